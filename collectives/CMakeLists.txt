@@ -12,8 +12,7 @@ target_compile_definitions(ringside_collectives PRIVATE OMPI_SKIP_MPICXX MPICH_S
 
 if(RINGSIDE_HAS_NCCL)
   ringside_layer(ringside_nccl nccl/module.cpp nccl/nccl_communicator.cpp nccl/session.cpp
-    USES ringside_collectives LINKS ${NCCL_LIBRARY})
-  target_include_directories(ringside_nccl SYSTEM PRIVATE ${NCCL_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
+    USES ringside_collectives LINKS ringside_libnccl)
 endif()
 
 add_subdirectory(predictor)

@@ -10,7 +10,7 @@ set_source_files_properties(cpu/elementwise.cpp PROPERTIES
 if(RINGSIDE_HAS_CUDA)
   ringside_layer(ringside_cuda
     cuda/cuda_device.cpp cuda/cuda_stream.cpp cuda/entry_points.cu
-    USES ringside_device LINKS CUDA::cudart CUDA::cublas ${CMAKE_DL_LIBS})
+    USES ringside_device LINKS ringside_cudart ringside_cublas ${CMAKE_DL_LIBS})
   target_compile_options(ringside_cuda PRIVATE
     "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;$<$<BOOL:${RINGSIDE_WERROR}>:--Werror=all-warnings>>")
 endif()
