@@ -74,12 +74,10 @@ def main() -> int:
     build, cache = Path(sys.argv[1]), Path(sys.argv[2])
     cache.mkdir(parents=True, exist_ok=True)
     entries = json.loads((build / "compile_commands.json").read_text())
+    # clang-tidy cannot parse current CUDA headers as CUDA, so kernels are checked as the emulator compiles them.
+    entries = [entry for entry in entries if " -x cu " not in entry["command"]]
     units = {members_of(Path(entry["file"])): flags_of(entry["command"]) for entry in entries}
     flags = {file: options for files, options in units.items() for file in files}
-    # clang-tidy cannot parse current CUDA headers as CUDA, so kernels are checked as the C++ that they also are.
-    for file in flags:
-        if file.suffix == ".cu":
-            units[file,] = flags[file.with_name("cuda_stream.cpp")]
     wanted = {Path(name).resolve() for name in sys.argv[3:]}
     for file in sorted(wanted - flags.keys()):
         print(f"{file.relative_to(ROOT)} is not part of this build, and is not checked")

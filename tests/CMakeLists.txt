@@ -30,6 +30,8 @@ function(ringside_mpi_test name ranks)
   set_tests_properties(${name} PROPERTIES LABELS system TIMEOUT 400)
 endfunction()
 
+add_subdirectory(emulator)
+
 file(GLOB sources CONFIGURE_DEPENDS unit/*_test.cpp)
 ringside_suite(unit_tests unit ${sources})
 
