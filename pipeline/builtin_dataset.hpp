@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include <ringside/dataset.hpp>
@@ -28,8 +29,8 @@ class BuiltinDataset : public Dataset {
   [[nodiscard]] virtual std::vector<std::string> class_names() const { return {}; }
 };
 
-/// What a model gets: the data's `spec`, after its `normalization`.
-SampleSpec delivered_spec(const Dataset& data);
+/// What a model gets: the data's `spec`, after its `normalization`, in a loader with this `layout`.
+SampleSpec delivered_spec(const Dataset& data, const std::optional<InputLayout>& layout = {});
 
 /// The target of data without labels: no values, so that no model can train on it by mistake.
 inline TensorSpec no_target() { return {DataType::kInt64, {0}}; }

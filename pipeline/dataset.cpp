@@ -7,6 +7,7 @@
 
 #include "pipeline/builtin_dataset.hpp"
 #include "pipeline/bytes.hpp"
+#include "platform/device/normalize.hpp"
 
 namespace ringside {
 
@@ -18,7 +19,7 @@ std::size_t TensorSpec::bytes() const { return elements() * size_of(type); }
 
 std::string Dataset::name(std::size_t index) const { return fmt::format("sample {}", index); }
 
-SampleSpec delivered_spec(const Dataset& data) {
+SampleSpec delivered_spec(const Dataset& data, const std::optional<InputLayout>& layout) {
   SampleSpec result = data.spec();
   const std::optional<Normalization> rule = data.normalization();
   if (!rule) return result;
@@ -31,12 +32,18 @@ SampleSpec delivered_spec(const Dataset& data) {
     throw InputError(
         fmt::format("normalising takes a mean and a positive deviation for each of {} channels", shape[2]));
   }
-  if (rule->type != DataType::kFloat32 && rule->type != DataType::kBfloat16) {
+  const InputLayout wanted = layout.value_or(InputLayout{.type = rule->type, .channels_last = rule->channels_last});
+  if (wanted.type != DataType::kFloat32 && wanted.type != DataType::kBfloat16) {
     throw InputError("normalising gives float32 or bfloat16");
   }
-  result.input.type = rule->type;
-  result.channels_last = rule->channels_last;
-  if (!rule->channels_last) shape = {shape[2], shape[0], shape[1]};
+  result.input.type = wanted.type;
+  result.channels_last = wanted.channels_last || wanted.folded;
+  result.folded = wanted.folded;
+  if (wanted.folded) {
+    shape = {kernels::folded_length(shape[0]), kernels::folded_length(shape[1]), kernels::folded_channels(shape[2])};
+  } else if (!wanted.channels_last) {
+    shape = {shape[2], shape[0], shape[1]};
+  }
   return result;
 }
 

@@ -16,6 +16,8 @@ struct Delivery {
   std::uint64_t identity = 0;
   /// As on the device, after normalisation.
   SampleSpec spec{};
+  /// An input's shape as the transform gives it, whatever the layout. Ranks and checkpoints compare this one.
+  std::vector<std::size_t> transformed_shape{};
   LoaderOptions options{};
   std::uint64_t dataset_size = 0;
   std::uint64_t fingerprint = 0;

@@ -71,7 +71,8 @@ Prefetcher::Prefetcher(Device& device, std::shared_ptr<const Dataset> dataset, c
     : dataset_(required(std::move(dataset))),
       sampler_(dataset_->size(), options),
       delivery_{.identity = new_identity(),
-                .spec = delivered_spec(*dataset_),
+                .spec = delivered_spec(*dataset_, options.layout),
+                .transformed_shape = delivered_spec(*dataset_).input.shape,
                 .options = with_defaults(options, device, *dataset_, sampler_.largest_batch()),
                 .dataset_size = dataset_->size(),
                 .fingerprint = dataset_->fingerprint(),
@@ -91,7 +92,7 @@ Prefetcher::Prefetcher(Device& device, std::shared_ptr<const Dataset> dataset, c
   pinned_ = std::move(pool.buffer);
   delivery_.memory = std::move(pool.status);
   on_device_ = device.allocate(pinned_.bytes());
-  if (dataset_->normalization()) normalizer_.emplace(device, *dataset_, delivery_.largest_batch);
+  if (dataset_->normalization()) normalizer_.emplace(device, *dataset_, delivery_.spec, delivery_.largest_batch);
   delivery_.pool_bytes = pinned_.bytes() + on_device_.bytes() + (normalizer_ ? normalizer_->bytes() : 0);
   for (std::size_t index = 0; index < slots_.size(); ++index) {
     slots_[index] = {.host = pinned_.data() + index * slot_bytes, .device = on_device_.data() + index * slot_bytes};

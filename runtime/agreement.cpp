@@ -56,7 +56,7 @@ json training_facts(const Optimizer& optimizer, const TrainerOptions& options) {
 json data_facts(const detail::Delivery& delivery) {
   const LoaderOptions& options = delivery.options;
   return {{"the number of samples", delivery.dataset_size},
-          {"the shape of a sample", delivery.spec.input.shape},
+          {"the shape of a sample", delivery.transformed_shape},
           {"the hash of the data and its transform", delivery.fingerprint},
           {"the global batch", options.global_batch},
           {"the loader's seed", options.seed},

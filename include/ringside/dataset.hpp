@@ -36,8 +36,22 @@ struct SampleSpec {
   std::optional<std::size_t> classes{};
   /// The input is an image of shape [height, width, channels], rather than [channels, height, width].
   bool channels_last = false;
+  /// The input is an image folded as `InputLayout::folded` says. Its channels are then last.
+  bool folded = false;
 
   bool operator==(const SampleSpec&) const = default;
+};
+
+/// The form in which a network wants its images.
+struct InputLayout {
+  /// float32 or bfloat16.
+  DataType type = DataType::kFloat32;
+  bool channels_last = false;
+  /// Makes each 2x2 patch one pixel, so that a 7x7 convolution of stride 2 and padding 3 becomes a 4x4 one of stride 1,
+  /// which suits tensor cores. H x W pixels of C channels get the shape [ceil(H/2) + 3, ceil(W/2) + 3, P], where P is
+  /// 4C rounded up to a multiple of 8, whatever `channels_last` says. Element [2 + r, 2 + c, 4 * channel + 2 * dy + dx]
+  /// is that channel of pixel (2r + dy, 2c + dx), and all the others are zero.
+  bool folded = false;
 };
 
 /// Where a sample is to be written: its place in a pinned slot.

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <iterator>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -45,6 +46,9 @@ struct LoaderOptions {
   std::size_t max_skipped = 0;
   /// Leaves out an epoch's last batch if it is short, for a model that cannot take few samples or none.
   bool drop_last = false;
+  /// For images that the loader normalises: overrides the transform's type and order of channels. Other data ignores
+  /// it. A checkpoint made with one layout resumes with any other.
+  std::optional<InputLayout> layout{};
 };
 
 /// Totals since a loader was made. They include batches that were read ahead.

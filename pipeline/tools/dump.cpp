@@ -149,6 +149,7 @@ Dump dump_dataset(const std::shared_ptr<const Dataset>& data, LoaderOptions opti
   const SampleSpec spec = delivered_spec(*data);
   Dump dump{.samples = std::min(most, data->size())};
   options.shuffle = false;
+  options.layout.reset();
   // Whole batches, so that damage beyond the last sample is never met.
   options.global_batch = std::clamp<std::size_t>(kBatchBytes / std::max<std::size_t>(spec.input.bytes(), 1), 1, 256);
   while (dump.samples < data->size() && dump.samples % options.global_batch != 0) --options.global_batch;

@@ -112,6 +112,7 @@ struct SoftmaxCrossEntropy {
   X(Combine)                        \
   X(ScaleBytes)                     \
   X(NormalizeImages)                \
+  X(FoldImages)                     \
   X(AddBias)                        \
   X(ReluBackward)                   \
   X(SumColumns)                     \

@@ -25,50 +25,104 @@ struct NormalizeImages {
   std::size_t pixels;
   std::size_t channels;
 
+  template <class Format>
+  [[nodiscard]] RINGSIDE_ELEMENT typename Format::Stored value_of(std::uint8_t byte, std::size_t channel) const {
+    return Format::store(static_cast<float>(byte) * scale[channel] + offset[channel]);
+  }
+
   template <class Format, std::size_t kChannels, bool kChannelsLast>
   RINGSIDE_ELEMENT void one(std::size_t image, std::size_t pixel) const {
     auto* out = reinterpret_cast<typename Format::Stored*>(values) + image * pixels * kChannels;
     const std::uint8_t* in = bytes + image * pixels * kChannels;
     for (std::size_t channel = 0; channel < kChannels; ++channel) {
       out[kChannelsLast ? pixel * kChannels + channel : channel * pixels + pixel] =
-          Format::store(static_cast<float>(in[pixel * kChannels + channel]) * scale[channel] + offset[channel]);
+          value_of<Format>(in[pixel * kChannels + channel], channel);
     }
   }
 
-  /// Calls `visitor.visit<Format, kChannels, kChannelsLast>(kernel)` for this kernel's settings.
+  /// Calls `visitor.visit<Format, kChannels>()` for this kernel's settings.
   template <class Visitor>
   RINGSIDE_ELEMENT void dispatch(Visitor visitor) const {
-    if (type == DataType::kBfloat16) return with_layout<Bfloat16>(visitor);
-    with_layout<Plain<float>>(visitor);
+    if (type == DataType::kBfloat16) return with_channels<Bfloat16>(visitor);
+    with_channels<Plain<float>>(visitor);
   }
 
   [[nodiscard]] Extent extent() const { return {images, pixels}; }
-  RINGSIDE_ELEMENT void operator()(std::size_t image, std::size_t pixel) const { dispatch(OnePixel{image, pixel}); }
+  RINGSIDE_ELEMENT void operator()(std::size_t image, std::size_t pixel) const {
+    dispatch(OnePixel{*this, image, pixel});
+  }
 
  private:
   struct OnePixel {
-    template <class Format, std::size_t kChannels, bool kChannelsLast>
-    RINGSIDE_ELEMENT void visit(const NormalizeImages& kernel) const {
-      kernel.one<Format, kChannels, kChannelsLast>(image, pixel);
+    template <class Format, std::size_t kChannels>
+    RINGSIDE_ELEMENT void visit() const {
+      if (kernel.channels_last) return kernel.one<Format, kChannels, true>(image, pixel);
+      kernel.one<Format, kChannels, false>(image, pixel);
     }
 
+    const NormalizeImages& kernel;
     std::size_t image;
     std::size_t pixel;
   };
 
-  template <class Format, std::size_t kChannels, class Visitor>
+  template <class Format, class Visitor>
   RINGSIDE_ELEMENT void with_channels(Visitor visitor) const {
-    if (channels_last) return visitor.template visit<Format, kChannels, true>(*this);
-    visitor.template visit<Format, kChannels, false>(*this);
+    if (channels == 1) return visitor.template visit<Format, 1>();
+    if (channels == 2) return visitor.template visit<Format, 2>();
+    if (channels == 3) return visitor.template visit<Format, 3>();
+    visitor.template visit<Format, kMostChannels>();
+  }
+};
+
+/// The rows or columns of a folded image: its 2x2 patches, with two of zeros before them and one after.
+RINGSIDE_ELEMENT constexpr std::size_t folded_length(std::size_t pixels) { return (pixels + 1) / 2 + 3; }
+/// The channels of a folded image. Tensor cores want a multiple of 8.
+RINGSIDE_ELEMENT constexpr std::size_t folded_channels(std::size_t channels) { return (4 * channels + 7) / 8 * 8; }
+
+/// Normalises images into the layout that `InputLayout::folded` describes. It writes the zeros too.
+struct FoldImages {
+  /// Its `channels_last` plays no part.
+  NormalizeImages normalize;
+  std::size_t height;
+  std::size_t width;
+
+  /// Writes the `folded_channels(kChannels)` values at one row and column of a folded image to `out`.
+  template <class Format, std::size_t kChannels>
+  RINGSIDE_ELEMENT void patch(std::size_t image, std::size_t row, std::size_t column,
+                              typename Format::Stored* out) const {
+    for (std::size_t i = 0; i < folded_channels(kChannels); ++i) out[i] = 0;
+    if (row < 2 || column < 2) return;
+    for (std::size_t corner = 0; corner < 4; ++corner) {
+      const std::size_t y = 2 * (row - 2) + corner / 2;
+      const std::size_t x = 2 * (column - 2) + corner % 2;
+      if (y >= height || x >= width) continue;
+      const std::uint8_t* in = normalize.bytes + ((image * height + y) * width + x) * kChannels;
+      for (std::size_t channel = 0; channel < kChannels; ++channel)
+        out[4 * channel + corner] = normalize.value_of<Format>(in[channel], channel);
+    }
   }
 
-  template <class Format, class Visitor>
-  RINGSIDE_ELEMENT void with_layout(Visitor visitor) const {
-    if (channels == 1) return visitor.template visit<Format, 1, true>(*this);
-    if (channels == 2) return with_channels<Format, 2>(visitor);
-    if (channels == 3) return with_channels<Format, 3>(visitor);
-    with_channels<Format, kMostChannels>(visitor);
+  [[nodiscard]] RINGSIDE_ELEMENT std::size_t patches() const { return folded_length(height) * folded_length(width); }
+
+  [[nodiscard]] Extent extent() const { return {normalize.images, patches()}; }
+  RINGSIDE_ELEMENT void operator()(std::size_t image, std::size_t place) const {
+    normalize.dispatch(OnePatch{*this, image, place});
   }
+
+ private:
+  struct OnePatch {
+    template <class Format, std::size_t kChannels>
+    RINGSIDE_ELEMENT void visit() const {
+      const std::size_t columns = folded_length(kernel.width);
+      auto* out = reinterpret_cast<typename Format::Stored*>(kernel.normalize.values);
+      kernel.patch<Format, kChannels>(image, place / columns, place % columns,
+                                      out + (image * kernel.patches() + place) * folded_channels(kChannels));
+    }
+
+    const FoldImages& kernel;
+    std::size_t image;
+    std::size_t place;
+  };
 };
 
 }  // namespace ringside::kernels

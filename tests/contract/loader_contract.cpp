@@ -1,8 +1,11 @@
+#include <nlohmann/json.hpp>
+
 #include <numeric>
 
 #include <ringside/loader.hpp>
 
 #include "platform/device/combine.hpp"
+#include "runtime/agreement.hpp"
 #include "tests/contract/contract.hpp"
 
 namespace ringside::test {
@@ -17,20 +20,23 @@ int byte_at(std::size_t image, std::size_t channel, std::size_t pixel) {
 /// Images in planes, each labelled with its index.
 class Patterned final : public Dataset {
  public:
-  explicit Patterned(std::size_t channels) : channels_(channels) {}
+  explicit Patterned(std::size_t channels, std::size_t height = 9, std::size_t width = 35)
+      : channels_(channels), height_(height), width_(width) {}
 
   [[nodiscard]] std::size_t size() const override { return 11; }
   [[nodiscard]] SampleSpec spec() const override {
-    return {.input = {DataType::kUint8, {channels_, 9, 35}}, .classes = 11};
+    return {.input = {DataType::kUint8, {channels_, height_, width_}}, .classes = 11};
   }
   void read(std::size_t index, const Sample& sample) const override {
     for (std::size_t at = 0; at < sample.input.size(); ++at)
-      sample.input[at] = std::byte(byte_at(index, at / kPixels, at % kPixels));
+      sample.input[at] = std::byte(byte_at(index, at / (height_ * width_), at % (height_ * width_)));
     std::memcpy(sample.target.data(), &index, sizeof index);
   }
 
  private:
   std::size_t channels_;
+  std::size_t height_;
+  std::size_t width_;
 };
 
 std::vector<float> values_of(const Batch& batch, const TensorSpec& spec) {
@@ -42,13 +48,24 @@ std::vector<float> values_of(const Batch& batch, const TensorSpec& spec) {
   return values;
 }
 
-void expect_normalized(std::size_t channels, bool narrow, bool last) {
-  const std::string transform = "normalize:" + std::string("0.1/0.2/0.3/0.4", 4 * channels - 1) + ":" +
-                                std::string("0.5/0.6/0.7/0.8", 4 * channels - 1) + (narrow ? ",bf16" : "") +
-                                (last ? ",channels-last" : "");
+std::string normalizing(std::size_t channels) {
+  return "normalize:" + std::string("0.1/0.2/0.3/0.4", 4 * channels - 1) + ":" +
+         std::string("0.5/0.6/0.7/0.8", 4 * channels - 1);
+}
+
+double normalized_at(std::size_t image, std::size_t channel, std::size_t pixel) {
+  const double tenths = 0.1 * static_cast<double>(channel);
+  return (byte_at(image, channel, pixel) / 255.0 - 0.1 - tenths) / (0.5 + tenths);
+}
+
+/// With `by_layout`, the transform asks for the opposite type and order.
+void expect_normalized(std::size_t channels, bool narrow, bool last, bool by_layout) {
+  const std::string transform =
+      normalizing(channels) + (narrow != by_layout ? ",bf16" : "") + (last != by_layout ? ",channels-last" : "");
   SCOPED_TRACE(transform);
-  Loader loader(device(), transform_images(std::make_shared<Patterned>(channels), {.transform = transform}),
-                {.global_batch = 4, .depth = 2});
+  LoaderOptions options{.global_batch = 4, .depth = 2};
+  if (by_layout) options.layout = {.type = narrow ? DataType::kBfloat16 : DataType::kFloat32, .channels_last = last};
+  Loader loader(device(), transform_images(std::make_shared<Patterned>(channels), {.transform = transform}), options);
   ASSERT_EQ(loader.spec().input,
             (TensorSpec{narrow ? DataType::kBfloat16 : DataType::kFloat32,
                         last ? std::vector<std::size_t>{9, 35, channels} : std::vector<std::size_t>{channels, 9, 35}}));
@@ -58,15 +75,76 @@ void expect_normalized(std::size_t channels, bool narrow, bool last) {
     const std::vector<float> values = values_of(batch, loader.spec().input);
     for (std::size_t at = 0; at < values.size(); ++at) {
       const std::size_t channel = last ? at % channels : at / kPixels % channels;
-      const int byte = byte_at(labels[at / kPixels / channels], channel, (last ? at / channels : at) % kPixels);
-      const double tenths = 0.1 * static_cast<double>(channel);
-      ASSERT_NEAR(values[at], (byte / 255.0 - 0.1 - tenths) / (0.5 + tenths), narrow ? 4e-3 : 1e-6) << at;
+      const std::size_t pixel = (last ? at / channels : at) % kPixels;
+      ASSERT_NEAR(values[at], normalized_at(labels[at / kPixels / channels], channel, pixel), narrow ? 4e-3 : 1e-6)
+          << at;
     }
   }
 }
 
 TEST(LoaderContract, NormalisesOnTheDeviceInEveryTypeAndLayout) {
-  for (std::size_t form = 0; form < 16; ++form) expect_normalized(form / 4 + 1, form % 2 == 1, form % 4 >= 2);
+  for (std::size_t form = 0; form < 16; ++form) expect_normalized(form / 4 + 1, form % 2 == 1, form % 4 >= 2, false);
+}
+
+TEST(LoaderContract, ALayoutOverridesTheTransform) {
+  for (std::size_t form = 0; form < 16; ++form) expect_normalized(form / 4 + 1, form % 2 == 1, form % 4 >= 2, true);
+}
+
+void expect_folded(std::size_t channels, std::size_t height, std::size_t width, DataType type) {
+  SCOPED_TRACE(testing::Message() << height << " x " << width << " x " << channels << " of " << size_of(type));
+  const auto images = std::make_shared<Patterned>(channels, height, width);
+  Loader loader(device(), transform_images(images, {.transform = normalizing(channels)}),
+                {.global_batch = 4, .depth = 2, .layout = InputLayout{.type = type, .folded = true}});
+  const std::size_t rows = height - height / 2 + 3;
+  const std::size_t columns = width - width / 2 + 3;
+  const std::size_t depth = channels <= 2 ? 8 : 16;
+  ASSERT_EQ(
+      loader.spec(),
+      (SampleSpec{.input = {type, {rows, columns, depth}}, .classes = 11, .channels_last = true, .folded = true}));
+  for (const Batch& batch : loader) {
+    const auto labels = get(device(), static_cast<const std::int64_t*>(batch.targets), batch.size);
+    std::vector<double> expected(batch.size * rows * columns * depth);
+    for (std::size_t at = 0; at < batch.size * height * width * channels; ++at) {
+      const std::size_t channel = at % channels;
+      const std::size_t x = at / channels % width;
+      const std::size_t y = at / channels / width % height;
+      const std::size_t image = at / channels / width / height;
+      expected[((image * rows + 2 + y / 2) * columns + 2 + x / 2) * depth + 4 * channel + 2 * (y % 2) + x % 2] =
+          normalized_at(labels[image], channel, y * width + x);
+    }
+    const std::vector<float> values = values_of(batch, loader.spec().input);
+    for (std::size_t at = 0; at < values.size(); ++at)
+      ASSERT_NEAR(values[at], expected[at], type == DataType::kBfloat16 && expected[at] != 0 ? 4e-3 : 1e-6) << at;
+  }
+}
+
+TEST(LoaderContract, FoldsImagesOfAnySize) {
+  for (const auto& [height, width] : {std::pair<std::size_t, std::size_t>{1, 1}, {2, 7}, {9, 6}, {32, 36}}) {
+    for (std::size_t channels = 1; channels <= 4; ++channels) {
+      expect_folded(channels, height, width, DataType::kFloat32);
+      expect_folded(channels, height, width, DataType::kBfloat16);
+    }
+  }
+}
+
+TEST(LoaderContract, ALayoutIsOnlyForNormalisedImages) {
+  const auto bytes = std::make_shared<Patterned>(3);
+  const InputLayout folded{.type = DataType::kBfloat16, .folded = true};
+  EXPECT_EQ(Loader(device(), bytes, {.layout = folded}).spec(), bytes->spec());
+  const auto images = transform_images(bytes, {.transform = "normalize"});
+  EXPECT_THAT([&] { Loader(device(), images, {.layout = InputLayout{.type = DataType::kFloat16}}); },
+              testing::ThrowsMessage<InputError>(testing::HasSubstr("float32 or bfloat16")));
+}
+
+/// Checkpoints store these facts, and ranks compare them.
+TEST(LoaderContract, ALayoutChangesNoFactAboutTheData) {
+  const auto images = transform_images(std::make_shared<Patterned>(3), {.transform = "normalize"});
+  const auto facts = [&](const LoaderOptions& options) {
+    return data_facts(*Loader(device(), images, options).next().delivery);
+  };
+  EXPECT_EQ(facts({})["the shape of a sample"], nlohmann::json({3, 9, 35}));
+  EXPECT_EQ(facts({.layout = InputLayout{.channels_last = true}}), facts({}));
+  EXPECT_EQ(facts({.layout = InputLayout{.type = DataType::kBfloat16, .folded = true}}), facts({}));
 }
 
 TEST(LoaderContract, SendsImagesAsBytesAndTimesTheCopies) {

@@ -39,6 +39,12 @@ const char* for_each_array(Kernel& kernel, Touch touch) {
     touch(k->values, k->images * k->pixels * k->channels * size_of(k->type), Use::kWrite);
     return "NormalizeImages";
   }
+  if (auto* k = std::get_if<FoldImages>(&kernel)) {
+    NormalizeImages& n = k->normalize;
+    touch(n.bytes, n.images * k->height * k->width * n.channels, Use::kRead);
+    touch(n.values, n.images * k->patches() * folded_channels(n.channels) * size_of(n.type), Use::kWrite);
+    return "FoldImages";
+  }
   if (auto* k = std::get_if<AddBias>(&kernel)) {
     touch(k->bias, k->columns, Use::kRead);
     touch(k->values, k->rows * k->columns, Use::kUpdate);
@@ -82,7 +88,7 @@ const char* for_each_array(Kernel& kernel, Touch touch) {
     touch(k->velocity, k->count, Use::kUpdate);
     return "SgdStep";
   }
-  static_assert(std::variant_size_v<Kernel> == 14, "describe the new kernel here");
+  static_assert(std::variant_size_v<Kernel> == 15, "describe the new kernel here");
   auto& k = std::get<AdamWStep>(kernel);
   touch(k.ledger, 1, Use::kRead);
   touch(k.gradients, k.count, Use::kRead);

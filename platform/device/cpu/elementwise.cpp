@@ -80,8 +80,16 @@ struct EveryElement {
 }
 
 struct EveryPixel {
+  const kernels::NormalizeImages& normalize;
+
+  template <class Format, std::size_t kChannels>
+  [[gnu::always_inline]] void visit() const {
+    if (kChannels == 1 || normalize.channels_last) return in_layout<Format, kChannels, true>(normalize);
+    in_layout<Format, kChannels, false>(normalize);
+  }
+
   template <class Format, std::size_t kChannels, bool kChannelsLast>
-  [[gnu::always_inline]] void visit(const kernels::NormalizeImages kernel) const {
+  [[gnu::always_inline]] static void in_layout(const kernels::NormalizeImages kernel) {
     using Stored = typename Format::Stored;
     constexpr std::size_t kLargeValues = std::size_t{2} << 20U;
     if (kernel.images * kernel.pixels * kChannels < kLargeValues)
@@ -122,8 +130,27 @@ struct EveryPixel {
 };
 
 [[gnu::always_inline]] inline void visit(const kernels::NormalizeImages& normalize) {
-  normalize.dispatch(EveryPixel{});
+  normalize.dispatch(EveryPixel{normalize});
 }
+
+struct EveryPatch {
+  kernels::FoldImages fold;
+
+  template <class Format, std::size_t kChannels>
+  [[gnu::always_inline]] void visit() const {
+    auto* out = reinterpret_cast<typename Format::Stored*>(fold.normalize.values);
+    for (std::size_t image = 0; image < fold.normalize.images; ++image) {
+      for (std::size_t row = 0; row < kernels::folded_length(fold.height); ++row) {
+        for (std::size_t column = 0; column < kernels::folded_length(fold.width); ++column) {
+          fold.patch<Format, kChannels>(image, row, column, out);
+          out += kernels::folded_channels(kChannels);
+        }
+      }
+    }
+  }
+};
+
+[[gnu::always_inline]] inline void visit(const kernels::FoldImages& fold) { fold.normalize.dispatch(EveryPatch{fold}); }
 
 struct EveryPair {
   SumBoth sum;
