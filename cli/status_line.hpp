@@ -24,6 +24,13 @@ class StatusLine {
     fmt::print(stderr, format, values...);
     if (!terminal_) std::fputc('\n', stderr);
   }
+  /// Prints at once, before a long pause.
+  template <class... Values>
+  void show_now(fmt::format_string<const Values&...> format, const Values&... values) {
+    due_ = Clock::now();
+    show(format, values...);
+    due_ = Clock::now();  // The next line ends the pause, however short it was.
+  }
   /// A bar, with the time that is left.
   void show_share(std::uint64_t done, std::uint64_t total);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <set>
 
 #include <ringside/ringside.hpp>
 
@@ -49,6 +50,25 @@ TrainerOptions trainer_options(const TrainOptions& options, std::uint64_t steps)
           .trace_file = options.trace};
 }
 
+Choice choice_of(const std::string& word) {
+  if (word == "auto") return Choice::kAuto;
+  return word == "on" ? Choice::kOn : Choice::kOff;
+}
+
+Precision precision_of(const std::string& word) {
+  if (word == "fp32") return Precision::kFloat32;
+  return word == "tf32" ? Precision::kTf32 : Precision::kBfloat16;
+}
+
+ModelRequest model_request(const TrainOptions& options, const Dataset& data) {
+  return {.name = options.model,
+          .spec = delivered_spec(data),
+          .seed = options.seed.value_or(0),
+          .precision = precision_of(options.precision),
+          .replay = choice_of(options.replay),
+          .fused = choice_of(options.fused)};
+}
+
 std::uint64_t total_steps(const TrainOptions& options, std::uint64_t steps_per_epoch) {
   constexpr std::uint64_t kEndless = UINT64_MAX;
   const std::uint64_t epochs = options.epochs.value_or(options.steps ? kEndless : TrainOptions::kDefaultEpochs);
@@ -77,8 +97,8 @@ Report train(Context& context, const TrainOptions& options) {
                         .seed = options.seed.value_or(0),
                         .drop_last = options.last_batch == "drop"};
   options.reading.apply(loading);
-  const auto model =
-      make_model({options.model, delivered_spec(*training_set), loading.seed, options.precision == "bf16"}, context);
+  const auto model = make_model(model_request(options, *training_set), context);
+  loading.layout = model->input_layout();
   check_fit(*model, context.device(), *training_set, options.data);
   if (test_set) check_fit(*model, context.device(), *test_set, "the test set of " + options.data);
 
@@ -93,8 +113,14 @@ Report train(Context& context, const TrainOptions& options) {
   try {
     StatusLine line(context.rank() == 0, 0);
     const auto epoch_of = [&](std::uint64_t number) { return (number - 1) / loader.batches_per_epoch() + 1; };
+    const bool tunes = model->execution().tunes;
+    std::set<std::size_t> tuned_sizes;
     for (; step < steps; ++step) {
-      trainer.step(loader.next());
+      const Batch& batch = loader.next();
+      if (tunes && tuned_sizes.insert(batch.global_size).second)
+        line.show_now("step {}/{}  cuDNN is trying its algorithms on batches of {}", step + 1, steps,
+                      batch.global_size);
+      trainer.step(batch);
       const Progress done = trainer.progress();
       if (done.steps == 0) continue;
       line.show("epoch {}/{}  step {}/{}  loss {:.4f}  {:.0f} samples/s", epoch_of(done.steps), epoch_of(steps),

@@ -15,7 +15,10 @@ void TrainOptions::add_to(Command& command) {
   command.section("Training");
   command.choice("--model", {kModelNames.begin(), kModelNames.end()}, model,
                  "Sized for the data; all but mlp run on LibTorch");
-  command.choice("--precision", {"fp32", "bf16"}, precision, "bf16 is LibTorch's autocast");
+  command.choice("--precision", {"fp32", "tf32", "bf16"}, precision,
+                 "tf32 lets a GPU's tensor cores round products' inputs; bf16 is mixed precision");
+  command.choice("--replay", {"auto", "on", "off"}, replay, "Whether a network's passes are replayed as CUDA graphs");
+  command.choice("--fused", {"auto", "on", "off"}, fused, "Whether a network runs fused layers, in bf16 on a GPU");
   command.integer<std::size_t>("--global-batch", 1, global_batch, "Samples in a step, over all ranks (default: 256)");
   command.choice("--last-batch", {"keep", "drop"}, last_batch, "What becomes of an epoch's last batch if it is short");
   command.integer("--accumulate", 1, accumulation, "Run each rank's share of a batch in N parts (default: 1)");
@@ -71,7 +74,10 @@ void TrainOptions::check() const {
   if (checkpoint.empty() && (checkpoint_steps || keep))
     throw InputError("--checkpoint-steps and --keep need --checkpoint");
   if (model == "mlp" && precision != "fp32")
-    throw InputError("--precision bf16 needs a LibTorch model: the MLP computes in fp32");
+    throw InputError("--precision " + precision + " needs a LibTorch model: the MLP computes in fp32");
+  if (model == "mlp" && (replay == "on" || fused == "on"))
+    throw InputError("--replay on and --fused on need a LibTorch model: the MLP runs Ringside's own kernels");
+  if (fused == "on" && precision != "bf16") throw InputError("--fused on needs --precision bf16");
 }
 
 }  // namespace ringside::cli

@@ -27,6 +27,8 @@ struct TrainOptions {
   DataOptions reading;
   std::string model = "mlp";
   std::string precision = "fp32";
+  std::string replay = "auto";
+  std::string fused = "auto";
   std::optional<std::size_t> global_batch;
   std::optional<std::uint64_t> epochs;
   std::optional<std::uint64_t> steps;

@@ -58,6 +58,7 @@ nvidia_library(ringside_cublas cublas ${CUDAToolkit_VERSION_MAJOR} ${CUDA_cublas
 if(torch_cuda_major)
   set(RINGSIDE_TORCH_HAS_CUDA ON)
   target_link_libraries(torch INTERFACE ringside_cudart)
+  file(WRITE ${PROJECT_BINARY_DIR}/torch-version "${Torch_VERSION} for CUDA ${torch_cuda_major}\n")  # For the bundle.
   find_path(NCCL_INCLUDE_DIR nccl.h PATHS ${torch_root}/../nvidia/nccl/include NO_DEFAULT_PATH NO_CACHE)
 endif()
 find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ENV NCCL_HOME PATH_SUFFIXES include NO_CACHE)

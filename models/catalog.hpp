@@ -12,15 +12,26 @@ namespace ringside {
 
 inline constexpr std::array kModelNames{"mlp", "resnet18", "resnet50", "gpt2", "gpt2-tiny"};
 
+enum class Precision { kFloat32, kTf32, kBfloat16 };
+/// Of a fast path: `kAuto` takes it where every rank can, and `kOn` is an error where one cannot.
+enum class Choice { kAuto, kOn, kOff };
+
 struct ModelRequest {
   std::string name;
   /// Of the training data, which sets the sizes of the first and the last layer.
   SampleSpec spec;
-  std::uint64_t seed;
-  bool bf16;
+  std::uint64_t seed = 0;
+  Precision precision = Precision::kFloat32;
+  Choice replay = Choice::kAuto;
+  Choice fused = Choice::kAuto;
 };
 
+/// Collective.
 std::unique_ptr<Model> make_model(const ModelRequest& request, Context& context);
+
+/// Whether all ranks take the fast path that `option` chooses. `obstacle` says why this rank cannot, or is empty.
+/// Collective.
+bool all_ranks_take(Context& context, const std::string& option, Choice choice, const std::string& obstacle);
 
 /// The entry to libringside_torch_models.so, which alone links LibTorch.
 extern "C" void ringside_make_torch_model(const ModelRequest& request, Context& context, std::unique_ptr<Model>& model);

@@ -28,7 +28,10 @@ std::vector<std::string> differing_facts(const nlohmann::json& own, const nlohma
 /// Collective. Throws, on every rank, an error that names a difference.
 void agree(Group& group, const std::string& phase, const nlohmann::json& facts);
 
-/// The same for a loader. Also checks that it gives this rank its own shard.
+/// The first of the ranks' objections that is not empty, naming its rank unless all have it. Collective.
+std::string first_objection(Group& group, const std::string& phase, const std::string& objection);
+
+/// As `agree`, for a loader. Also checks that it gives this rank its own shard.
 void agree_on_data(Group& group, const detail::Delivery& delivery);
 
 }  // namespace ringside

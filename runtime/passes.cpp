@@ -81,13 +81,29 @@ void Passes::gradient_ready(std::size_t parameter) {
 
 std::size_t Passes::parts_of(const Batch& batch) const { return std::min(accumulation_, batch.size); }
 
-void Passes::forward(const Batch& batch, std::size_t part) {
+std::size_t Passes::first_sample_of(const Batch& batch, std::size_t part) const {
+  return batch.size * part / parts_of(batch);
+}
+
+Batch Passes::part_of(const Batch& batch, std::size_t part) const {
   const SampleSpec& spec = batch.delivery->spec;
-  first_sample_ = batch.size * part / parts_of(batch);
-  part_ = batch;
-  part_.size = batch.size * (part + 1) / parts_of(batch) - first_sample_;
-  part_.inputs = static_cast<const std::byte*>(batch.inputs) + first_sample_ * spec.input.bytes();
-  part_.targets = static_cast<const std::byte*>(batch.targets) + first_sample_ * spec.target.bytes();
+  const std::size_t first = first_sample_of(batch, part);
+  Batch result = batch;
+  result.size = first_sample_of(batch, part + 1) - first;
+  result.inputs = static_cast<const std::byte*>(batch.inputs) + first * spec.input.bytes();
+  result.targets = static_cast<const std::byte*>(batch.targets) + first * spec.target.bytes();
+  return result;
+}
+
+std::vector<Batch> Passes::split(const Batch& batch) const {
+  std::vector<Batch> parts(parts_of(batch));
+  for (std::size_t part = 0; part < parts.size(); ++part) parts[part] = part_of(batch, part);
+  return parts;
+}
+
+void Passes::forward(const Batch& batch, std::size_t part) {
+  first_sample_ = first_sample_of(batch, part);
+  part_ = part_of(batch, part);
   model_.forward(*this);
 }
 

@@ -28,6 +28,9 @@ class Passes final : private Pass {
   /// One that some step gave no gradient.
   [[nodiscard]] const NamedTensor* unused() const { return unused_; }
 
+  /// This rank's share of a batch, as the model will get it.
+  [[nodiscard]] std::vector<Batch> split(const Batch& batch) const;
+
   /// Gets the model ready for a loader's batches. The device must be idle.
   void prepare(const detail::Delivery& delivery);
   /// Both leave the sum of this rank's losses, and of its right answers, in `totals`.
@@ -45,8 +48,11 @@ class Passes final : private Pass {
   float* gradient(std::size_t parameter) override { return reducer_.gradients() + slice_of(parameter).first; }
   float* scores() override { return scores_.data<float>() + 2 * first_sample_; }
   void gradient_ready(std::size_t parameter) override;
+  [[nodiscard]] std::size_t bucket(std::size_t parameter) const override { return layout_.bucket_of.at(parameter); }
 
   [[nodiscard]] std::size_t parts_of(const Batch& batch) const;
+  [[nodiscard]] std::size_t first_sample_of(const Batch& batch, std::size_t part) const;
+  [[nodiscard]] Batch part_of(const Batch& batch, std::size_t part) const;
   void forward(const Batch& batch, std::size_t part);
 
   Device& device_;

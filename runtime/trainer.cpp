@@ -11,6 +11,7 @@
 #include "runtime/agreement.hpp"
 #include "runtime/checkpoint/checkpointer.hpp"
 #include "runtime/passes.hpp"
+#include "runtime/replay_control.hpp"
 #include "runtime/report/metrics_log.hpp"
 #include "runtime/report/summary.hpp"
 #include "runtime/updater.hpp"
@@ -31,6 +32,7 @@ class Trainer::Impl {
         settings_(training_facts(optimizer, options)),
         ledger_(device_.allocate(sizeof(Ledger))),
         passes_(job, model, options),
+        replay_(job, passes_, model.replay()),
         updater_(device_, optimizer, options, job.group().size(), passes_.layout().floats,
                  options.clip_norm > 0 || job.overrides().wire.value_or(options.wire) == DataType::kFloat16),
         log_(job, passes_.layout().buckets.size(), !options.trace_file.empty(),
@@ -38,7 +40,10 @@ class Trainer::Impl {
     launch(stream(), kernels::Fill{ledger_.data<float>(), 0.0F, sizeof(Ledger) / sizeof(float)});
     if (job.group().rank() == 0 && !options.log_folder.empty()) metrics_.emplace(options.log_folder);
     if (job.group().rank() == 0 && !options.trace_file.empty()) require_writable(options.trace_file);
-    agree(job.group(), "making a trainer", settings_);
+    // Checkpoints are the same on every path, so the path is no part of `settings_`.
+    json facts = settings_;
+    facts.update({{"replay", model.replay() != nullptr}, {"fused layers", model.execution().fused}});
+    agree(job.group(), "making a trainer", facts);
   }
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
@@ -80,6 +85,7 @@ class Trainer::Impl {
   Evaluation evaluate(Loader& loader) {
     settle();
     const During phase(*device_.backend(), Phase::kEvaluation);
+    replay_.make_room();
     const std::uint64_t batches = loader.batches_per_epoch();
     if (loader.position() % batches != 0) loader.seek((loader.position() / batches + 1) * batches);
     // Each batch's totals come back on their own, since float32 could not count a large set exactly.
@@ -126,7 +132,8 @@ class Trainer::Impl {
                       .evaluation = evaluation_,
                       .interrupted = interrupted_,
                       .trace_file = options_.trace_file,
-                      .warnings = warnings});
+                      .warnings = warnings,
+                      .execution = model_.execution()});
   }
 
   [[nodiscard]] Progress progress() const { return log_.progress(); }
@@ -175,6 +182,9 @@ class Trainer::Impl {
   void queue_step(const Batch& batch) {
     evaluation_.reset();
     StepMarks& marks = log_.open(&batch);
+    const ReplayControl::Step path = replay_.before_step(batch, marks.step);
+    marks.replayed = path.replayed;
+    marks.warm_up = marks.warm_up || path.warm_up;
     passes_.train(batch, marks, &ledger()->loss);
     launch(stream(), kernels::Fill{&ledger()->attention, checkpointer_ && checkpointer_->has_news() ? 1.0F : 0.0F, 1});
     passes_.reducer().finish({&ledger()->loss, Ledger::kSummed}, &ledger()->squares, &ledger()->own_squares);
@@ -247,6 +257,7 @@ class Trainer::Impl {
   Buffer device_totals_;
   // These wait for the device as they are destroyed, before the buffers above go.
   Passes passes_;
+  ReplayControl replay_;
   Updater updater_;
   StepLog log_;
   std::optional<MetricsLog> metrics_;

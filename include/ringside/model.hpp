@@ -13,6 +13,10 @@
 
 namespace ringside {
 
+namespace detail {
+class Replay;
+}  // namespace detail
+
 /// A trainable float32 tensor, row-major. The trainer owns its values and its gradient.
 struct Parameter {
   std::string name;
@@ -34,6 +38,18 @@ struct Work {
   double bytes = 0;
 };
 
+/// How a model computes on this rank, for the progress line and the report.
+struct Execution {
+  /// Its training passes run Ringside's fused layers.
+  bool fused = false;
+  /// Whether its float32 products may be rounded to TF32, if it knows.
+  std::optional<bool> tf32{};
+  /// cuDNN tries its algorithms on each new size of batch, which takes seconds.
+  bool tunes = false;
+  /// The most GPU memory that it has had at once, apart from what it got from `Device::allocate`.
+  std::uint64_t peak_device_bytes = 0;
+};
+
 /// What a model works on during one pass. All pointers are to device memory, and all work goes on `stream`; on the
 /// CPU a model may instead synchronise that stream and compute at once. Parameters are numbered as in
 /// `Model::parameters`, and their weights and gradients never move.
@@ -53,6 +69,8 @@ class Pass {
   /// Says that all the work that writes this gradient is queued, so that its reduction can start. Another thread may
   /// call it while `Model::backward` waits. A parameter that is never signalled has a gradient of zero for this step.
   virtual void gradient_ready(std::size_t parameter) = 0;
+  /// Gradients with the same number are reduced together, so signalling one before the others gains nothing.
+  [[nodiscard]] virtual std::size_t bucket(std::size_t parameter) const { return parameter; }
 
  protected:
   ~Pass() = default;
@@ -80,6 +98,10 @@ class Model {
   [[nodiscard]] virtual std::vector<NamedTensor> state() { return {}; }
   /// For a batch of this many samples, after `prepare`. With it, the report has a roofline.
   [[nodiscard]] virtual std::optional<Work> work(std::size_t /*samples*/) const { return {}; }
+  /// The form of images that it computes on fastest. Pass it on in `LoaderOptions::layout`.
+  [[nodiscard]] virtual std::optional<InputLayout> input_layout() const { return {}; }
+  [[nodiscard]] virtual Execution execution() const { return {}; }
+  [[nodiscard]] virtual detail::Replay* replay() { return nullptr; }
 };
 
 }  // namespace ringside

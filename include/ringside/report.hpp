@@ -14,7 +14,8 @@ struct ReportDetails {
 };
 }  // namespace detail
 
-/// Shares of the training time, which add up to 1. docs/reports.md defines each, and every other field here.
+/// Shares of the training time after warm-up, which add up to 1. docs/reports.md defines each, and every other field
+/// here.
 struct TimeShares {
   double input = 0;
   double copy = 0;
@@ -40,6 +41,8 @@ struct RankReport {
   std::uint64_t peak_resident_bytes = 0;
   std::string weights_digest{};
   TimeShares shares{};
+  /// On a GPU: Ringside's own buffers and the model's, each at its most.
+  std::optional<std::uint64_t> peak_device_bytes{};
 };
 
 struct EpochReport {
@@ -82,6 +85,11 @@ struct Report {
   std::vector<EpochReport> epochs{};
   std::vector<RankReport> ranks{};
   std::vector<std::string> warnings{};
+  /// Without the steps of warm-up, if there were any others.
+  std::optional<double> steady_samples_per_second{};
+  /// Steps of this run that replayed captured graphs, and whether the model ran fused layers.
+  std::uint64_t replayed_steps = 0;
+  bool fused = false;
   detail::ReportDetails details{};
 };
 

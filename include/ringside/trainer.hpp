@@ -51,6 +51,7 @@ struct Progress {
   std::uint64_t steps = 0;
   /// Of the last of them, over all ranks.
   double loss = 0;
+  /// Without warm-up, once that is over.
   double samples_per_second = 0;
 };
 

@@ -55,7 +55,7 @@ std::unique_ptr<Model> resnet(const ModelRequest& request, Context& context) {
   check(request.spec);
   const auto layers = std::make_shared<networks::ResNet>(request.name == "resnet50", channels_of(request.spec),
                                                          request.spec.classes.value_or(0));
-  return std::make_unique<Network>(context, layers, request.bf16, check,
+  return std::make_unique<Network>(context, layers, request.precision == Precision::kBfloat16, check,
                                    [layers](double samples) { return layers->work(samples); });
 }
 
@@ -77,7 +77,7 @@ std::unique_ptr<Model> gpt(const ModelRequest& request, Context& context) {
   };
   check(request.spec);
   const auto layers = std::make_shared<networks::Gpt>(shape);
-  return std::make_unique<Network>(context, layers, request.bf16, check, [layers, length](double samples) {
+  return std::make_unique<Network>(context, layers, request.precision == Precision::kBfloat16, check, [layers, length](double samples) {
     return layers->work(samples, static_cast<double>(length));
   });
 }

@@ -66,6 +66,8 @@ class DeviceBackend {
   [[nodiscard]] virtual std::string name() const = 0;
   /// `bytes` is not 0.
   [[nodiscard]] virtual Buffer allocate(std::size_t bytes) = 0;
+  /// The most that `allocate` has had out at once, on a GPU.
+  [[nodiscard]] virtual std::size_t peak_bytes() const { return 0; }
   /// Takes over whole pages of host memory that are already in place, and pins them.
   virtual void pin(PinnedBuffer& memory) = 0;
   [[nodiscard]] virtual std::unique_ptr<StreamBackend> make_stream(const std::string& name) = 0;

@@ -13,6 +13,12 @@ namespace {
 
 constexpr int kReportVersion = 1;
 
+std::string peak_memory(const RankReport& rank) {
+  std::string text = fmt::format("{} MB", rank.peak_resident_bytes / 1'000'000);
+  if (rank.peak_device_bytes) text += fmt::format(", GPU {} MB", *rank.peak_device_bytes / 1'000'000);
+  return text;
+}
+
 std::string rank_table(const Report& report) {
   Table table({"rank", "host", "device", "cpus", "node", "pinned", "local pages", "peak memory"});
   for (std::size_t index = 0; index < report.ranks.size(); ++index) {
@@ -21,7 +27,7 @@ std::string rank_table(const Report& report) {
                rank.device == "cuda" ? fmt::format("{} {}", rank.device_name, rank.gpu.value_or("")) : rank.device,
                rank.cpus, rank.numa_node ? std::to_string(*rank.numa_node) : "unknown", rank.pinned ? "yes" : "no",
                rank.local_page_fraction ? fmt::format("{:.0f}%", *rank.local_page_fraction * 100) : "unknown",
-               fmt::format("{} MB", rank.peak_resident_bytes / 1'000'000)});
+               peak_memory(rank)});
   }
   return table.to_string();
 }
@@ -59,6 +65,25 @@ std::string time_lines(const Report& report, const nlohmann::json& details) {
   return text;
 }
 
+std::string speed_line(const Report& report, const nlohmann::json& details) {
+  if (!report.steady_samples_per_second || !details.contains("warm_up"))
+    return fmt::format("Speed      {:.0f} samples/s\n", report.samples_per_second);
+  const nlohmann::json& warm_up = details["warm_up"];
+  return fmt::format("Speed      {:.0f} samples/s, or {:.0f} with the warm-up of {} in {:.2f} s\n",
+                     *report.steady_samples_per_second, report.samples_per_second,
+                     counted(warm_up["steps"].get<std::uint64_t>(), "step"), warm_up["seconds"].get<double>());
+}
+
+/// Empty for a model that has only one way to run.
+std::string path_line(const Report& report, const nlohmann::json& details) {
+  const nlohmann::json tf32 = details.value("tf32", nlohmann::json());
+  if (tf32.is_null() && report.replayed_steps == 0 && !report.fused) return "";
+  std::string text = fmt::format("Path       {} layers, {} replayed", report.fused ? "fused" : "plain",
+                                 counted(report.replayed_steps, "step"));
+  if (!tf32.is_null()) text += tf32.get<bool>() ? ", TF32 on" : ", TF32 off";
+  return text + '\n';
+}
+
 }  // namespace
 
 std::string to_text(const Report& report) {
@@ -67,7 +92,7 @@ std::string to_text(const Report& report) {
   std::string text = fmt::format("Trained    {}, {}, in {:.2f} s{}\n", counted(report.steps - first_step, "step"),
                                  counted(report.samples, "sample"), report.seconds,
                                  first_step == 0 ? "" : fmt::format(", after resuming at step {}", first_step));
-  text += fmt::format("Speed      {:.0f} samples/s\n", report.samples_per_second);
+  text += speed_line(report, details) + path_line(report, details);
   if (report.loss) text += fmt::format("Loss       {:.4f} in the last step\n", *report.loss);
   if (const auto& test = report.evaluation) {
     text += fmt::format("Accuracy   {:.2f}% of {} samples, with loss {:.4f}\n", test->accuracy * 100, test->samples,
@@ -99,6 +124,9 @@ std::string to_json(const Report& report) {
                  {"samples", report.samples},
                  {"seconds", report.seconds},
                  {"samples_per_second", report.samples_per_second},
+                 {"steady_samples_per_second", report.steady_samples_per_second},
+                 {"replayed_steps", report.replayed_steps},
+                 {"fused", report.fused},
                  {"loss", report.loss},
                  {"accuracy", test ? std::optional(test->accuracy) : std::nullopt},
                  {"evaluation_loss", test ? std::optional(test->loss) : std::nullopt},

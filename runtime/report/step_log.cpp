@@ -33,6 +33,7 @@ StepLog::StepLog(detail::Job& job, std::size_t buckets, bool tracing, std::funct
   for (StepMarks& marks : in_flight_) marks.buckets.reserve(buckets);
   totals_.waits.reserve(StepTotals::kKeptWaits);
   totals_.epochs.reserve(1024);
+  sizes_.reserve(16);
 }
 
 StepLog::~StepLog() { drain(device_.compute()); }
@@ -64,6 +65,7 @@ StepMarks& StepLog::open(const Batch* batch) {
     marks.copy_started = delivery.copy_started;
     marks.copied = delivery.copied;
   }
+  marks.warm_up = std::find(sizes_.begin(), sizes_.end(), marks.global_size) == sizes_.end();
   if (!running_since_) running_since_ = Clock::now();
   marks.begun = device_.compute().record();
   return marks;
@@ -72,6 +74,7 @@ StepMarks& StepLog::open(const Batch* batch) {
 void StepLog::close(const kernels::Ledger* ledger) {
   const std::size_t slot = queued_++ % in_flight_.size();
   StepMarks& marks = in_flight_[slot];
+  if (std::find(sizes_.begin(), sizes_.end(), marks.global_size) == sizes_.end()) sizes_.push_back(marks.global_size);
   marks.has_ledger = ledger != nullptr;
   if (marks.has_ledger) device_.compute().copy(ledgers_.data<kernels::Ledger>() + slot, ledger, sizeof *ledger);
   marks.ended = device_.compute().record();
@@ -112,9 +115,10 @@ void StepLog::retire_oldest() {
   add_to_totals(marks, parts, seconds, ledger);
   timeline_.add(marks, parts);
   previous_end_ = marks.ended;
+  const StepTotals::Steady typical = totals_.typical();
   progress_ = {.steps = marks.step,
                .loss = ledger != nullptr ? ledger->loss / static_cast<double>(marks.global_size) : 0,
-               .samples_per_second = static_cast<double>(totals_.samples) / totals_.seconds};
+               .samples_per_second = static_cast<double>(typical.samples) / typical.seconds};
   if (ledger != nullptr) on_retired_({marks.step, marks.epoch, marks.global_size, seconds, ledger});
 }
 
@@ -123,11 +127,21 @@ void StepLog::add_to_totals(const StepMarks& marks, const TimeShares& parts, dou
   StepTotals& totals = totals_;
   for (const auto part : kTimeParts) totals.parts.*part += parts.*part;
   totals.seconds += seconds;
+  totals.replayed += marks.replayed ? 1 : 0;
+  if (!marks.warm_up) {
+    ++totals.steady.steps;
+    totals.steady.samples += marks.global_size;
+    for (const auto part : kTimeParts) totals.steady.parts.*part += parts.*part;
+    totals.steady.seconds += seconds;
+  }
   totals.step_seconds.add(seconds);
   totals.samples += marks.global_size;
   totals.global_batch = std::max(totals.global_batch, marks.global_size);
   if (totals.waits.size() < StepTotals::kKeptWaits) totals.waits.emplace_back();
-  totals.waits[totals.steps++ % StepTotals::kKeptWaits] = static_cast<float>(parts.all_reduce);
+  // Ranks take different times to warm up, which does not make one a straggler.
+  const bool is_typical = !marks.warm_up || totals.steady.steps == 0;
+  if (!marks.warm_up && totals.steady.steps == 1) std::fill(totals.waits.begin(), totals.waits.end(), 0.0F);
+  totals.waits[totals.steps++ % StepTotals::kKeptWaits] = is_typical ? static_cast<float>(parts.all_reduce) : 0;
   if (marks.copied.backend() != nullptr) totals.copying += marks.copied.seconds_since(marks.copy_started);
   for (const auto& [before, after] : marks.buckets) totals.reducing += after.seconds_since(before);
   totals.reductions += marks.buckets.empty() ? 0 : 1;

@@ -40,6 +40,9 @@ struct StepMarks {
   /// On the reduce stream, round each bucket.
   std::vector<std::pair<Event, Event>> buckets{};
   bool has_ledger = false;
+  bool replayed = false;
+  /// Libraries load kernels and try algorithms in the first step of each size, and a capture takes a few steps more.
+  bool warm_up = false;
 };
 
 /// A step that the device has finished.
@@ -72,13 +75,26 @@ struct StepTotals {
     double scored = 0;
   };
 
+  /// The steps that were not warm-up.
+  struct Steady {
+    std::uint64_t steps = 0;
+    std::uint64_t samples = 0;
+    TimeShares parts{};
+    double seconds = 0;
+  };
+
+  /// Those steps, or all of them while there are none.
+  [[nodiscard]] Steady typical() const { return steady.steps != 0 ? steady : Steady{steps, samples, parts, seconds}; }
+
   std::uint64_t steps = 0;
+  std::uint64_t replayed = 0;
   std::uint64_t skipped = 0;
   std::uint64_t samples = 0;
   std::size_t global_batch = 0;
   bool has_loss = false;
   TimeShares parts{};
   double seconds = 0;
+  Steady steady{};
   /// By the host's clock, with pauses left out.
   double wall_seconds = 0;
   /// For which the copy stream and the reduce stream were busy, hidden or not.
@@ -133,6 +149,8 @@ class StepLog {
   Buffer ledgers_;
   std::uint64_t queued_ = 0;
   std::uint64_t loader_ = 0;
+  /// Of the batches so far: a full one's and a short one's, for each loader.
+  std::vector<std::size_t> sizes_;
   Event previous_end_;
   std::optional<Clock::time_point> running_since_;
   Clock::time_point last_retired_;

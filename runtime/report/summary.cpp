@@ -43,7 +43,11 @@ RankReport describe_rank(detail::Job& job, const StepTotals& totals, const RunFa
                   .peak_resident_bytes = own_memory("VmHWM"),  // getrusage would include the launcher.
 
                   .weights_digest = digest(job.device(), facts.weights)};
-  for (const auto part : kTimeParts) rank.shares.*part = totals.seconds > 0 ? totals.parts.*part / totals.seconds : 0;
+  if (job.device().is_cuda())
+    rank.peak_device_bytes = job.device().backend()->peak_bytes() + facts.execution.peak_device_bytes;
+  const StepTotals::Steady typical = totals.typical();
+  for (const auto part : kTimeParts)
+    rank.shares.*part = typical.seconds > 0 ? typical.parts.*part / typical.seconds : 0;
   rank.shares.straggler = rank.shares.all_reduce * straggling_share(job, totals.waits);
   rank.shares.all_reduce -= rank.shares.straggler;
   return rank;
@@ -54,8 +58,14 @@ json timings_of(const StepTotals& totals) {
   for (const StepTotals::Epoch& epoch : totals.epochs)
     epochs.push_back({epoch.loss_sum / epoch.scored, epoch.samples / epoch.seconds});
   const LoaderStatistics& loader = totals.loader;
+  // The shares are of the typical steps, so they divide what the run would have taken at those steps' pace.
+  const StepTotals::Steady typical = totals.typical();
+  const double pace = typical.steps == 0 ? 0 : typical.seconds / static_cast<double>(typical.steps);
   return {
       {"seconds", totals.seconds},
+      {"steady_seconds", totals.steady.seconds},
+      {"typical_seconds", typical.seconds},
+      {"paced_seconds", pace * static_cast<double>(totals.steps)},
       {"wall_seconds", totals.wall_seconds},
       {"epochs", epochs},
       {"step_seconds", {{"median", totals.step_seconds.quantile(0.5)}, {"p99", totals.step_seconds.quantile(0.99)}}},
@@ -117,34 +127,38 @@ json details_of(const Report& report, const StepTotals& totals, const RunFacts& 
   const std::size_t gradient_bytes =
       std::accumulate(facts.bucket_bytes.begin(), facts.bucket_bytes.end(), std::size_t{0});
   const double sent = static_cast<double>(gradient_bytes * totals.reductions) * 2 * (ranks - 1) / ranks;
+  const double warm_up_seconds = report.seconds - slowest.at("steady_seconds").get<double>();
   std::size_t parameters = 0;
   for (const NamedTensor& tensor : facts.weights) parameters += tensor.spec.elements();
-  json details{{"first_step", report.steps - totals.steps},
-               {"skipped_steps", totals.skipped},
-               {"skipped_samples", std::llround(mean("skipped") * ranks)},
-               {"interrupted", facts.interrupted},
-               {"global_batch", totals.global_batch},
-               {"parameters", parameters},
-               {"gradient_bytes", gradient_bytes},
-               {"bucket_bytes", facts.bucket_bytes},
-               {"wall_seconds", slowest.at("wall_seconds")},
-               {"step_seconds", slowest.at("step_seconds")},
-               {"loader",
-                {{"workers", totals.workers},
-                 {"read", mean("read")},
-                 {"decode", mean("decode")},
-                 {"transform", mean("transform")}}},
-               {"hops",
-                {hop("read", mean("bytes_read"), mean("read")),
-                 hop("copy", mean("bytes_copied"), mean("loader_copying"),
-                     hidden_share(report.shares.copy * report.seconds, mean("copying"))),
-                 hop("all_reduce", sent, reducing, hidden_share(report.shares.all_reduce * report.seconds, reducing))}},
-               {"roofline", nullptr}};
+  json details{
+      {"first_step", report.steps - totals.steps},
+      {"skipped_steps", totals.skipped},
+      {"skipped_samples", std::llround(mean("skipped") * ranks)},
+      {"interrupted", facts.interrupted},
+      {"global_batch", totals.global_batch},
+      {"parameters", parameters},
+      {"gradient_bytes", gradient_bytes},
+      {"bucket_bytes", facts.bucket_bytes},
+      {"wall_seconds", slowest.at("wall_seconds")},
+      {"step_seconds", slowest.at("step_seconds")},
+      {"warm_up", {{"steps", totals.steps - totals.steady.steps}, {"seconds", warm_up_seconds}}},
+      {"tf32", facts.execution.tf32},
+      {"loader",
+       {{"workers", totals.workers},
+        {"read", mean("read")},
+        {"decode", mean("decode")},
+        {"transform", mean("transform")}}},
+      {"hops",
+       {hop("read", mean("bytes_read"), mean("read")),
+        hop("copy", mean("bytes_copied"), mean("loader_copying"),
+            hidden_share(report.shares.copy * mean("paced_seconds"), mean("copying"))),
+        hop("all_reduce", sent, reducing, hidden_share(report.shares.all_reduce * mean("paced_seconds"), reducing))}},
+      {"roofline", nullptr}};
   if (facts.work && mean("roof_bytes") > 0) {
     details["roofline"] =
         roofline_of(*facts.work, {mean("roof_operations"), mean("roof_bytes")},
-                    report.shares.compute * report.seconds * static_cast<double>(totals.global_batch) /
-                        static_cast<double>(totals.samples));
+                    report.shares.compute * mean("typical_seconds") * static_cast<double>(totals.global_batch) /
+                        static_cast<double>(totals.typical().samples));
   }
   return details;
 }
@@ -175,10 +189,17 @@ Report summarise(detail::Job& job, StepLog& log, const RunFacts& facts) {
                 .transport = job.transport(),
                 .ring = job.ring(),
                 .built_rings = job.built_rings(),
-                .epochs = slowest.at("epochs")};
+                .epochs = slowest.at("epochs"),
+                .replayed_steps = totals.replayed,
+                .fused = facts.execution.fused};
   std::set<std::string> hosts;
   for (const json& theirs : all) hosts.insert(report.ranks.emplace_back(theirs.at("rank")).host);
   if (totals.steps != 0) report.samples_per_second = static_cast<double>(report.samples) / report.seconds;
+  if (totals.steady.samples != 0) {
+    double seconds = 0;
+    for (const json& theirs : all) seconds = std::max(seconds, theirs.at("steady_seconds").get<double>());
+    report.steady_samples_per_second = static_cast<double>(totals.steady.samples) / seconds;
+  }
   if (totals.has_loss) report.loss = log.progress().loss;
   report.weights_digest = report.ranks.front().weights_digest;
   report.shares = mean_shares(report.ranks);

@@ -23,6 +23,7 @@ struct RunFacts {
   bool interrupted = false;
   std::filesystem::path trace_file{};
   std::vector<std::string> warnings{};
+  Execution execution{};
 };
 
 /// Puts every rank's figures together. The log must be paused. Collective.

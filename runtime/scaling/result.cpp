@@ -18,7 +18,11 @@ using nlohmann::json;
 
 constexpr int kScalingVersion = 1;
 
-double speed_of(const json& report) { return report.at("samples_per_second"); }
+/// Without warm-up, which a short run on a GPU may mostly be. Summaries of runs have only the plain field.
+double speed_of(const json& report) {
+  const json steady = report.value("steady_samples_per_second", json());
+  return steady.is_number() ? steady : report.at("samples_per_second");
+}
 
 bool shares_cores(const json& report) {
   std::map<std::string, CpuSet> taken;

@@ -170,8 +170,7 @@ TEST(TorchModels, HaveTheStandardParameterCounts) {
   for (const auto& [name, expected] :
        {std::pair<std::string, std::size_t>{"resnet18", 11'689'512}, {"resnet50", 25'557'032}, {"gpt2", 124'439'808}}) {
     std::size_t count = 0;
-    for (const Parameter& parameter :
-         make_model({name, name == "gpt2" ? tokens : imagenet, 0, false}, context())->parameters())
+    for (const Parameter& parameter : make_model({name, name == "gpt2" ? tokens : imagenet}, context())->parameters())
       count += TensorSpec{.shape = parameter.shape}.elements();
     EXPECT_EQ(count, expected) << name;
   }

@@ -10,7 +10,12 @@
 #include <torch/nn/module.h>
 #include <torch/version.h>
 
-#if __has_include(<c10/cuda/impl/cuda_cmake_macros.h>)
+#if TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR < 204
+#error "ringside::torch needs LibTorch 2.4 or later"
+#endif
+
+// Only a LibTorch with CUDA has the first header, and only a build that has found CUDA has the second.
+#if __has_include(<c10/cuda/impl/cuda_cmake_macros.h>) && __has_include(<cuda_runtime_api.h>)
 #define RINGSIDE_TORCH_CUDA
 #include <c10/core/Event.h>
 #include <c10/cuda/CUDAGuard.h>
@@ -46,17 +51,9 @@ class Autocast {
 
   State exchange(State next) const {  // NOLINT(*-nodiscard)
     namespace cast = at::autocast;
-#if TORCH_VERSION_MAJOR * 100 + TORCH_VERSION_MINOR >= 204
     const State before{cast::is_autocast_enabled(device_), cast::get_autocast_dtype(device_)};
     cast::set_autocast_enabled(device_, next.first);
     cast::set_autocast_dtype(device_, next.second);
-#else
-    const bool cpu = device_ == at::kCPU;
-    const State before = cpu ? State{cast::is_cpu_enabled(), cast::get_autocast_cpu_dtype()}
-                             : State{cast::is_enabled(), cast::get_autocast_gpu_dtype()};
-    (cpu ? cast::set_cpu_enabled : cast::set_enabled)(next.first);
-    (cpu ? cast::set_autocast_cpu_dtype : cast::set_autocast_gpu_dtype)(next.second);
-#endif
     return before;
   }
 

@@ -1,32 +1,19 @@
 #pragma once
 
-#include <deque>
-#include <functional>
 #include <memory>
-#include <mutex>
+#include <optional>
 
-#include <ringside/torch/bridge.hpp>
+#include <ringside/torch/replayer.hpp>
 
 namespace ringside::torch {
-
-/// One value for each sample. `right` may be left undefined.
-struct Scores {
-  at::Tensor losses;
-  at::Tensor right{};
-};
-
-/// Cross-entropy over the logits' last dimension. A sample with several targets scores their mean.
-inline Scores classify(const at::Tensor& logits, const at::Tensor& targets) {
-  const at::Tensor rows = logits.reshape({-1, logits.size(-1)}).to(at::kFloat);
-  const at::Tensor labels = targets.reshape(-1);
-  const auto by_sample = [&](const at::Tensor& values) { return values.view({logits.size(0), -1}).mean(1); };
-  return {by_sample(at::cross_entropy_loss(rows, labels, {}, at::Reduction::None)),
-          rows.requires_grad() ? at::Tensor() : by_sample(rows.argmax(1).eq(labels).to(at::kFloat))};
-}
 
 struct ModelOptions {
   /// Scores under `Autocast`.
   bool bf16 = false;
+  /// On a GPU, captures the training pass as CUDA graphs after a few steps, and replays those. The score function is
+  /// then no longer called for full batches, so it must not branch on data, count its calls or read anything on the
+  /// host that changes. It is called three more times, to make the capture and to prove it.
+  bool replay = false;
 };
 
 /// Lets a `Trainer` train a module, with its optimizers, checkpoints and reports. Training starts from the values of
@@ -34,20 +21,22 @@ struct ModelOptions {
 /// weights, so use or copy the module before the trainer goes. Frozen parameters and buffers are the model's state.
 class Model : public ringside::Model {
  public:
-  using Score = std::function<Scores(const at::Tensor& inputs, const at::Tensor& targets)>;
+  using Score = ScoreFunction;
 
   Model(Context& context, std::shared_ptr<::torch::nn::Module> module, Score score, const ModelOptions& options = {})
-      : device_(context.device()),
-        module_(std::move(module)),
-        score_(std::move(score)),
-        options_(options),
-        contents_(*module_) {
+      : Model(context, std::move(module), std::move(score), options, detail::graphs_of(context.device())) {}
+
+  Model(Context& context, std::shared_ptr<::torch::nn::Module> module, Score score, const ModelOptions& options,
+        detail::MakeGraphs make_graphs)
+      : device_(context.device()), runner_(std::move(module), std::move(score), options.bf16) {
     detail::fit_threads(context);
+    if (options.replay && make_graphs)
+      replayer_ = std::make_unique<detail::Replayer>(device_, runner_, std::move(make_graphs));
   }
 
   [[nodiscard]] std::vector<Parameter> parameters() const override {
     std::vector<Parameter> all;
-    for (const auto& [name, parameter] : contents_.trained) {
+    for (const auto& [name, parameter] : runner_.contents().trained) {
       if (parameter.scalar_type() != at::kFloat) throw InputError(name + " is not float32, which a trainer needs");
       all.push_back({name, {parameter.sizes().begin(), parameter.sizes().end()}});
     }
@@ -55,20 +44,20 @@ class Model : public ringside::Model {
   }
 
   void initialise(std::size_t parameter, std::span<float> values, std::uint64_t /*seed*/) const override {
-    const at::Tensor first = contents_.trained[parameter].second.detach();
+    const at::Tensor first = runner_.contents().trained[parameter].second.detach();
     at::from_blob(values.data(), first.sizes(), at::kFloat).copy_(first);
   }
 
   void prepare(Device& device, const SampleSpec& /*spec*/, std::size_t /*max_batch*/) override {
     const detail::OnComputeStream stream(device);
-    for (const auto* tensors : {&contents_.frozen, &contents_.buffers}) {
+    for (const auto* tensors : {&runner_.contents().frozen, &runner_.contents().buffers}) {
       for (const auto& entry : *tensors) entry.second.set_data(entry.second.to(stream.device()).contiguous());
     }
   }
 
   [[nodiscard]] std::vector<NamedTensor> state() override {
     std::vector<NamedTensor> all;
-    for (const auto* tensors : {&contents_.frozen, &contents_.buffers}) {
+    for (const auto* tensors : {&runner_.contents().frozen, &runner_.contents().buffers}) {
       for (const auto& [name, tensor] : *tensors) all.push_back(detail::describe(name, tensor));
     }
     return all;
@@ -77,61 +66,45 @@ class Model : public ringside::Model {
   void forward(Pass& pass) override {
     detail::catch_up(device_);
     const detail::OnComputeStream stream(device_);
-    if (&pass != pass_ || contents_.trained.front().second.data_ptr() != pass.weights(0)) attach(pass, stream.device());
-    module_->train(pass.training());
-    at::manual_seed(pass.seed());
-    const at::AutoGradMode grad_mode(pass.training());
+    if (!runner_.is_attached_to(pass)) {
+      if (replayer_) replayer_->release();  // Graphs hold the addresses of another trainer's weights.
+      runner_.attach(pass, stream.device());
+    }
+    at::manual_seed(pass.seed());  // A replay reads the generator's seed afresh.
     const auto [inputs, targets] = detail::tensors_of(pass.batch(), stream.device());
-    std::optional<Autocast> autocast;
-    if (options_.bf16) autocast.emplace(stream.device());
-    const Scores scores = score_(inputs, targets);
-    autocast.reset();
-    if (scores.losses.dim() != 1 || scores.losses.size(0) != inputs.size(0))
-      throw InputError("a model must give one loss for each sample");
-    losses_ = scores.losses;
+    std::optional<Scores> replayed;
+    if (replayer_ && pass.training()) replayed = replayer_->forward(pass.batch(), inputs, targets);
+    const Scores scores = replayed ? *replayed : runner_.forward(inputs, targets, pass.training());
+    plain_losses_ = replayed ? at::Tensor() : scores.losses;
+
     const at::Tensor columns =
         detail::view_of(pass.scores(), {.shape = {2}}, pass.batch().size, stream.device()).zero_();
-    columns.select(1, 0).copy_(losses_.detach());
+    columns.select(1, 0).copy_(scores.losses.detach());
     if (scores.right.defined()) columns.select(1, 1).copy_(scores.right.detach());
   }
 
   void backward(Pass& pass) override {
     const detail::OnComputeStream stream(device_);
-    (std::exchange(losses_, {}).sum() / static_cast<double>(pass.batch().global_size)).backward();
-  }
-
- private:
-  void attach(Pass& pass, at::Device device) {
-    pass_ = &pass;
-    hooks_.clear();
-    for (const auto& entry : contents_.trained) {
-      const at::Tensor& parameter = entry.second;
-      const std::size_t index = hooks_.size();
-      const auto view = [&](const float* data) {
-        return at::from_blob(const_cast<float*>(data), parameter.sizes(), at::device(device).dtype(at::kFloat));
-      };
-      parameter.set_data(view(pass.weights(index)));
-      parameter.mutable_grad().reset();
-      hooks_.emplace_back(parameter, [this, index, gradient = view(pass.gradient(index))] {
-        const at::Tensor fresh = std::move(contents_.trained[index].second.mutable_grad());
-        if (!fresh.defined()) return;
-        const std::lock_guard lock(mutex_);
-        const detail::OnComputeStream stream(device_);
-        gradient.copy_(fresh.is_sparse() ? fresh.to_dense() : fresh);
-        pass_->gradient_ready(index);
-      });
+    const auto signal = [&](const detail::Indices& ready) {
+      for (const std::size_t index : ready) pass.gradient_ready(index);
+    };
+    if (plain_losses_.defined()) {
+      signal(runner_.backward(std::exchange(plain_losses_, {}), pass.batch().global_size, signal));
+    } else {
+      replayer_->backward(pass.batch(), signal);
     }
   }
 
+  [[nodiscard]] Execution execution() const override { return {.peak_device_bytes = detail::peak_bytes_of(device_)}; }
+
+  [[nodiscard]] ringside::detail::Replay* replay() override { return replayer_.get(); }
+
+ private:
   Device& device_;
-  std::shared_ptr<::torch::nn::Module> module_;
-  Score score_;
-  ModelOptions options_;
-  detail::Contents contents_;
-  Pass* pass_ = nullptr;
-  std::deque<detail::GradientHook> hooks_;
-  std::mutex mutex_;
-  at::Tensor losses_;
+  detail::ModuleRunner runner_;
+  std::unique_ptr<detail::Replayer> replayer_;
+  /// Of the forward pass that awaits its backward pass, unless that was replayed.
+  at::Tensor plain_losses_;
 };
 
 }  // namespace ringside::torch

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <nvtx3/nvToolsExt.h>
 
+#include <algorithm>
+
 #include <ringside/error.hpp>
 
 #include "platform/device/cuda/cuda_stream.hpp"
@@ -76,7 +78,9 @@ Buffer CudaDevice::allocate(std::size_t bytes) {
                             total >> 20));
   }
   check(status, "cudaMalloc");
-  const auto release = [device = shared_from_this()](void* pointer) {
+  peak_bytes_ = std::max(peak_bytes_.load(), allocated_bytes_ += bytes);
+  const auto release = [device = shared_from_this(), bytes](void* pointer) {
+    device->allocated_bytes_ -= bytes;
     device->release("cudaFree", [&] { return cudaFree(pointer); });
   };
   return {std::shared_ptr<void>(memory, release), bytes};

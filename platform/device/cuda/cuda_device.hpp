@@ -19,6 +19,7 @@ class CudaDevice final : public GpuBackend, public std::enable_shared_from_this<
   [[nodiscard]] bool is_cuda() const override { return true; }
   [[nodiscard]] std::string name() const override { return name_; }
   Buffer allocate(std::size_t bytes) override;
+  [[nodiscard]] std::size_t peak_bytes() const override { return peak_bytes_; }
   void pin(PinnedBuffer& memory) override;
   std::unique_ptr<detail::StreamBackend> make_stream(const std::string& name) override;
   [[nodiscard]] bool lost() const override { return failed_; }
@@ -56,6 +57,8 @@ class CudaDevice final : public GpuBackend, public std::enable_shared_from_this<
   std::string address_;
   std::string name_;
   int ordinal_ = 0;
+  std::atomic<std::size_t> allocated_bytes_ = 0;
+  std::atomic<std::size_t> peak_bytes_ = 0;
   std::atomic<bool> failed_ = false;
   std::mutex error_mutex_;
   std::exception_ptr error_;
