@@ -26,6 +26,7 @@ struct SweepOptions {
   std::string rings = "planned";
   std::string memory = "allocated";
   std::string library = "ringside";
+  bool agreed = false;
   bool compare = false;
   bool as_json = false;
 };
@@ -63,6 +64,8 @@ json measure(Context& context, const SweepOptions& options, Communicator* commun
         return context.job().group().library_all_reduce(output.data<float>(), test.count);
       }
       if (!in_place) device.compute().copy(output.data(), separate.data(), bytes);
+      if (options.agreed)
+        return all_reduce_agreed(*communicator, output.data(), test.count, test.type, test.reduction, device.compute());
       communicator->all_reduce(output.data(), test.count, test.type, test.reduction, device.compute());
     };
     const auto [seconds, wrong] = time_all_reduce(device, context.job().group(), test,
@@ -93,7 +96,9 @@ json compare(Context& context, const SweepOptions& options) {
     if (mode == "forced" && on_cpu) continue;  // There it is the same as planned.
     try {
       const Connection other = context.job().connect_again(parse_ring_mode(mode));
+      context.job().warn(other.warnings);
       add(mode, measure(context, options, other.communicator.get(), true));
+      sides.back()["built_rings"] = other.built_rings;
       if (mode == "planned" && on_cpu)
         add("planned, ordinary memory", measure(context, options, other.communicator.get(), false));
     } catch (const InputError& refusal) {
@@ -153,6 +158,7 @@ void report(Context& context, const SweepOptions& options) {
       {"ranks", context.world_size()},
       {"rings", options.rings},
       {"transport", by_mpi ? "MPI_Allreduce" : context.job().transport()},
+      {"agreed", options.agreed},
       {"ring", context.job().ring()},
       {"built_rings", context.job().built_rings()},
       {"type", name_of(options.test.type)},
@@ -204,6 +210,7 @@ int bench_allreduce_command(const Arguments& arguments) {
   command.choice("--memory", {"allocated", "ordinary"}, options.memory,
                  "Buffers from the communicator, or from the device");
   command.choice("--library", {"ringside", "mpi"}, options.library, "Whose all-reduce to time");
+  command.flag("--agreed", options.agreed, "Call it as for a gradient bucket, which on GPUs waits for no handshake");
   command.flag("--compare", options.compare,
                "Also time every ring mode, and on the CPU ordinary memory and MPI_Allreduce");
   command.device(device);

@@ -54,6 +54,13 @@ void give_up_on(const Group& group, const Signature& signature, int awaited) {
                             group.timeout().count()));
 }
 
+void all_reduce_agreed(Communicator& communicator, void* data, std::size_t count, DataType type, Reduction reduction,
+                       Stream& stream) {
+  detail::Collective collective = checked({Kind::kAllReduce, type, reduction, 0, count}, data);
+  collective.agreed = true;
+  collective.start(communicator, stream);
+}
+
 void Communicator::all_reduce(void* data, std::size_t count, DataType type, Reduction reduction, Stream& stream) {
   start(checked({Kind::kAllReduce, type, reduction, 0, count}, data), stream);
 }

@@ -33,7 +33,10 @@ namespace detail {
 struct Collective {
   Signature signature{};
   std::uint8_t* data = nullptr;
+  /// The ranks have already agreed on this call's arguments, so it need not wait to compare them.
+  bool agreed = false;
 
+  void start(Communicator& communicator, Stream& stream) const { communicator.start(*this, stream); }
   [[nodiscard]] std::uint8_t* at(std::size_t element) const { return data + element * size_of(signature.type); }
   /// Takes one more rank's terms into the values at `to`.
   [[nodiscard]] kernels::Combine combining(std::uint8_t* to, const void* terms, std::size_t count) const {
@@ -48,6 +51,11 @@ struct Collective {
 };
 
 }  // namespace detail
+
+/// As `Communicator::all_reduce`, for a call that follows from a layout that the ranks have agreed on. The caller waits
+/// for no other rank. Calls are still compared, but a difference may come to light only in a later one.
+void all_reduce_agreed(Communicator& communicator, void* data, std::size_t count, DataType type, Reduction reduction,
+                       Stream& stream);
 
 /// As nccl-tests spell them.
 const char* name_of(DataType type);

@@ -14,13 +14,17 @@ namespace ringside {
 /// The rings that a communicator is to use.
 struct RingChoice {
   RingMode mode = RingMode::kPlanned;
-  /// Each lists every rank. The first is the order that NCCL is given, and the CPU's one ring.
+  /// Each lists every rank. The first is the CPU's one ring.
   std::vector<std::vector<int>> rings{};
+  /// For each rank, its host's place along them, from 0.
+  std::vector<int> hosts{};
   /// This host's part of them, for `RingMode::kForced`.
   NcclGraph graph{};
   bool across_hosts = false;
   /// Whether to find out which rings NCCL built.
   bool read_back = false;
+  /// Whether NCCL's calls block. That saves a thread for each, but they cannot be aborted.
+  bool blocking = false;
 };
 
 /// A communicator, and how it came to be connected.

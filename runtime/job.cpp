@@ -41,8 +41,11 @@ void Job::locate(const std::string& fabric_file, const std::string& switch_path)
 }
 
 RingChoice Job::rings_for(RingMode mode) {
-  return choose_rings(group_, nccl_host_id_.empty() ? group_.host(group_.rank()) : nccl_host_id_, host_place_, machine_,
-                      placement_, device_->is_cuda(), mode);
+  RingChoice choice = choose_rings(group_, nccl_host_id_.empty() ? group_.host(group_.rank()) : nccl_host_id_,
+                                   host_place_, machine_, placement_, device_->is_cuda(), mode);
+  choice.read_back = read_back_;
+  choice.blocking = overrides_.blocking;
+  return choice;
 }
 
 void Job::connect(Device device, RingMode mode, bool read_back,
@@ -50,8 +53,8 @@ void Job::connect(Device device, RingMode mode, bool read_back,
   backend_ = device.backend();
   backend_->tuning = {overrides_.pinning, overrides_.prefetch, overrides_.workers.value_or(0)};
   device_ = std::make_unique<Device>(std::move(device));
-  RingChoice choice = rings_for(mode);
-  choice.read_back = read_back;
+  read_back_ = read_back;
+  const RingChoice choice = rings_for(mode);
   if (mode == RingMode::kRankOrder) host_order_ = "ranks";
   ring_ = choice.rings.front();
   connection_ = connector(*device_, group_, choice);

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <ringside/context.hpp>
@@ -53,13 +54,13 @@ class Job {
   /// Measured the first time.
   [[nodiscard]] const Roof& roof();
 
-  /// The device's errors surface late, and belong to the step that was being waited for.
+  /// The device's errors surface late, and belong to the step that was being waited for unless they name their own.
   template <class Work>
   void naming_the_step(Work work) {
     try {
       work();
     } catch (const Error& error) {
-      if (typeid(error) != typeid(Error)) throw;
+      if (typeid(error) != typeid(Error) || std::string_view(error.what()).starts_with("step ")) throw;
       throw Error("step " + std::to_string(activity().step) + ": " + error.what());
     }
   }
@@ -92,6 +93,7 @@ class Job {
   std::optional<Roof> roof_;
   std::string nccl_host_id_;
   int host_place_ = 0;
+  bool read_back_ = false;
   std::string host_order_ = "ranks";
   /// Outlives the device, to tell of errors in closing it.
   std::shared_ptr<DeviceBackend> backend_;

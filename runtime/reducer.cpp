@@ -6,6 +6,8 @@
 
 #include <ringside/error.hpp>
 
+#include "collectives/collective.hpp"
+
 namespace ringside {
 namespace {
 
@@ -97,13 +99,13 @@ void Reducer::start_complete_buckets() {
 void Reducer::reduce(const Layout::Bucket& bucket) {
   const auto [first, count] = bucket.slice;
   if (bucket.type != DataType::kFloat32 || wire_ == DataType::kFloat32) {
-    communicator_.all_reduce(gradients() + first, count * sizeof(float) / size_of(bucket.type), bucket.type, reduction_,
-                             stream_);
+    all_reduce_agreed(communicator_, gradients() + first, count * sizeof(float) / size_of(bucket.type), bucket.type,
+                      reduction_, stream_);
     return;
   }
   std::uint16_t* narrow = narrow_.data<std::uint16_t>() + first;
   launch(stream_, kernels::Convert{gradients() + first, narrow, wire_, false, count});
-  communicator_.all_reduce(narrow, count, wire_, reduction_, stream_);
+  all_reduce_agreed(communicator_, narrow, count, wire_, reduction_, stream_);
   launch(stream_, kernels::Convert{gradients() + first, narrow, wire_, true, count});
 }
 
@@ -116,7 +118,7 @@ void Reducer::finish(std::span<float> totals, float* squares, float* own_squares
   squares_.total(side(), own_squares);
   side().copy(squares, own_squares, sizeof(float));
   if (!alone_) {
-    communicator_.all_reduce(totals.data(), totals.size(), stream_);
+    all_reduce_agreed(communicator_, totals.data(), totals.size(), DataType::kFloat32, Reduction::kSum, stream_);
     compute_.wait(stream_.record());  // Or the ranks would drift apart.
   }
   marks_->reduced = compute_.record();

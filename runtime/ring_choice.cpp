@@ -18,15 +18,29 @@ namespace {
 using nlohmann::json;
 using Rings = std::vector<std::vector<int>>;
 
+/// For each of these GPUs, all of them from the nearest over PCIe to the farthest, by the driver's indices.
+std::map<int, std::vector<int>> nearest_over_pcie(const Machine& machine, const std::map<int, int>& gpu_by_index) {
+  std::map<int, std::vector<int>> nearest;
+  for (const auto& [index, gpu] : gpu_by_index) {
+    std::multimap<Relation, int> by_distance;
+    for (const auto& [other_index, other] : gpu_by_index)
+      by_distance.emplace(relation(machine.gpus[gpu].at, machine.gpus[other].at), other_index);
+    for (const auto& [distance, other_index] : by_distance) nearest[index].push_back(other_index);
+  }
+  return nearest;
+}
+
 /// The rings through `ranks`, which are one host's in their fallback order, and the same in NCCL's terms.
 json plan_host(const Machine& machine, const std::vector<int>& ranks, const std::vector<json>& seats,
                bool across_hosts) {
   std::vector<int> gpus;
+  std::map<int, int> gpu_by_index;
   for (const int rank : ranks) {
     const auto address = PciAddress::parse(seats[rank].at("gpu").get<std::string>());
     const auto gpu = address ? machine.find_gpu(*address) : std::nullopt;
-    if (!gpu) return {{"rings", Rings{ranks}}, {"indices", Rings{}}, {"bandwidth", 0}, {"type", "SYS"}};
+    if (!gpu) return {{"rings", Rings{ranks}}};
     gpus.push_back(*gpu);
+    gpu_by_index[seats[rank].at("index")] = *gpu;
   }
   const RingPlan plan = plan_rings(machine, gpus, across_hosts);
   Rings rings;
@@ -45,7 +59,8 @@ json plan_host(const Machine& machine, const std::vector<int>& ranks, const std:
   return {{"rings", rings},
           {"indices", indices},
           {"bandwidth", plan.bandwidth / static_cast<double>(rings.size())},
-          {"type", type}};
+          {"type", type},
+          {"nearest", nearest_over_pcie(machine, gpu_by_index)}};
 }
 
 }  // namespace
@@ -101,6 +116,9 @@ RingChoice choose_rings(Group& group, const std::string& host, int host_place, c
   RingChoice choice{.mode = mode, .across_hosts = here.size() != order.size()};
   if (mode == RingMode::kRankOrder) std::iota(order.begin(), order.end(), 0);
   choice.rings = {order};
+  choice.hosts.resize(order.size());
+  std::map<std::string, int> places;
+  for (const int rank : order) choice.hosts[rank] = places.emplace(locations[rank].host, places.size()).first->second;
   if (mode == RingMode::kRankOrder || !on_gpus) return choice;
 
   const auto plans = group.exchange(
@@ -115,8 +133,9 @@ RingChoice choose_rings(Group& group, const std::string& host, int host_place, c
     }
   }
   const json& own = plans[here.front()];
-  choice.graph = {own.at("indices"), own.at("bandwidth"), own.at("type")};
-  choice.graph.rings.resize(std::min(count, choice.graph.rings.size()));
+  if (!own.contains("indices")) return choice;
+  choice.graph = {own.at("indices"), own.at("bandwidth"), own.at("type"), own.at("nearest")};
+  choice.graph.rings.resize(count);
   return choice;
 }
 

@@ -123,8 +123,8 @@ void Watchdog::join(Group& group) {
       const std::lock_guard alarm_lock(mutex_);
       if (group_ == nullptr) return false;
       gave_up_ = true;
-      raise(fmt::format("{}: {}{}", name(),
-                        activity_->step == 0 ? "" : fmt::format("step {}: ", activity_->step.load()), message));
+      const bool has_step = message.starts_with("step ") || activity_->step == 0;
+      raise(fmt::format("{}: {}{}", name(), has_step ? "" : fmt::format("step {}: ", activity_->step.load()), message));
     }
     changed_.notify_one();
     return true;

@@ -2,15 +2,16 @@
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <cstdlib>
 
 #include "collectives/nccl/nccl_communicator.hpp"
-#include "platform/topology/descriptor.hpp"
+#include "collectives/nccl/settings.hpp"
+#include "collectives/planner/ring_order.hpp"
 #include "platform/topology/formats/source.hpp"
 #include "platform/topology/output_file.hpp"
+#include "platform/topology/text.hpp"
 
 namespace ringside {
 namespace {
@@ -31,62 +32,76 @@ int common_version(Group& group) {
   return version;
 }
 
-/// A file with no name on any disk, which NCCL can open by its path.
-class MemoryFile {
- public:
-  MemoryFile() : file_(memfd_create("ringside-nccl", MFD_CLOEXEC)) {
-    if (!file_.valid()) throw Error("cannot make a file for NCCL");
+/// Runs `attempt`. If that refuses on any rank, every rank throws the same `InputError`, so that a caller who catches
+/// it stays in step with the others. Collective.
+template <class Attempt>
+void refuse_together(Group& group, Attempt attempt) {
+  std::string own;
+  try {
+    attempt();
+  } catch (const InputError& refusal) {
+    own = refusal.what();
   }
-
-  [[nodiscard]] std::string path() const { return fmt::format("/proc/self/fd/{}", file_.get()); }
-  [[nodiscard]] std::string text() const { return Source::load(path()).text(); }
-
- private:
-  Descriptor file_;
-};
-
-/// NCCL takes these only from the environment, as a communicator is made. What was there comes back afterwards.
-class Settings {
- public:
-  Settings() = default;
-  Settings(const Settings&) = delete;
-  Settings& operator=(const Settings&) = delete;
-  ~Settings() {
-    for (const auto& [name, value] : before_) value ? setenv(name, value->c_str(), 1) : unsetenv(name);
+  const auto all = group.exchange("forcing rings", own);
+  for (int rank = 0; rank < group.size(); ++rank) {
+    const std::string cause = all[rank];
+    if (cause.empty()) continue;
+    const bool everyone = std::count(all.begin(), all.end(), all[rank]) == group.size();
+    throw InputError(everyone ? cause : fmt::format("{}: {}", group.describe(rank), cause));
   }
+}
 
-  /// Returns what was there.
-  std::string set(const char* name, const std::string& value) {
-    const char* old = std::getenv(name);
-    before_.emplace_back(name, old != nullptr ? std::optional<std::string>(old) : std::nullopt);
-    setenv(name, value.c_str(), 1);
-    return before_.back().second.value_or("");
-  }
+/// The graphs that NCCL chooses for this host when it is left alone. Collective.
+std::string dump_of_unforced(GpuBackend& gpu, Group& group, NcclSettings& settings) {
+  write_file(settings.dump.path(), "");
+  const SwitchedVariable::On dumping(settings.dump_file);
+  const NcclSession unforced(gpu, group, settings.dumping_position, settings);
+  return Source::load(settings.dump.path()).text();
+}
 
- private:
-  std::vector<std::pair<const char*, std::optional<std::string>>> before_;
-};
+/// Writes the graph file, and returns the job's rings as the hosts' files have them. Collective.
+Rings write_forced_graph(GpuBackend& gpu, Group& group, const RingChoice& choice, NcclSettings& settings, int version) {
+  refuse_together(group, [&] {
+    constexpr int kCheckedRelease = 228;
+    if (version / 100 != kCheckedRelease) {
+      throw InputError(
+          fmt::format("forced rings rely on a file format that has been checked only for NCCL 2.28, and this is {}: "
+                      "use planned or explicit rings",
+                      version_text(version)));
+    }
+    if (choice.graph.rings.empty())
+      throw InputError("forced rings need every GPU of a host to be known to its first rank");
+  });
+  const std::string dump = choice.across_hosts ? dump_of_unforced(gpu, group, settings) : "";
+  NcclGraph graph = choice.graph;
+  // Read only now, since NCCL's first call adds the settings of its own files to the environment.
+  const char* cross_nic = std::getenv("NCCL_CROSS_NIC");
+  graph.may_cross_cards = cross_nic == nullptr || parse_integer(cross_nic) != 0;
+  bool reversed = false;
+  refuse_together(group, [&] {
+    if (choice.across_hosts && dump.empty())
+      throw InputError("NCCL did not dump its graphs, so its rings cannot be forced: unset NCCL_GRAPH_DUMP_FILE");
+    // A ring then enters each host by the card that it left the one before by, and so stays on that card's rail.
+    reversed = choice.hosts[group.rank()] % 2 == 1 && crosses_cards(graph, dump);
+    if (reversed) {
+      for (std::vector<int>& ring : graph.rings) std::reverse(ring.begin(), ring.end());
+    }
+    const std::string xml = nccl_graph_xml(graph, dump);
+    validate_nccl_graph(xml, graph.rings.front(), choice.across_hosts);
+    write_file(settings.graph.path(), xml);
+  });
 
-std::string forced_graph(GpuBackend& gpu, Group& group, const RingChoice& choice, int position, int version) {
-  constexpr int kCheckedRelease = 228;
-  if (version / 100 != kCheckedRelease) {
-    throw InputError(
-        fmt::format("forced rings rely on a file format that has been checked only for NCCL 2.28, and this is {}: "
-                    "use planned or explicit rings",
-                    version_text(version)));
+  const auto reversed_on = group.exchange("forcing rings", reversed);
+  Rings rings = choice.rings;
+  for (std::vector<int>& ring : rings) {
+    for (auto first = ring.begin(); first != ring.end();) {
+      const auto end =
+          std::find_if(first, ring.end(), [&](int rank) { return choice.hosts[rank] != choice.hosts[*first]; });
+      if (reversed_on[*first].get<bool>()) std::reverse(first, end);
+      first = end;
+    }
   }
-  if (choice.graph.rings.empty())
-    throw InputError("forced rings need every GPU of a host to be known to its first rank");
-  const MemoryFile dump;
-  if (choice.across_hosts) {
-    Settings settings;
-    settings.set("NCCL_GRAPH_DUMP_FILE", dump.path());
-    settings.set("NCCL_GRAPH_DUMP_FILE_RANK", std::to_string(position));
-    const NcclSession unforced(gpu, group, position);
-  }
-  std::string xml = nccl_graph_xml(choice.graph, dump.text());
-  validate_nccl_graph(xml, choice.graph.rings.front(), choice.across_hosts);
-  return xml;
+  return rings;
 }
 
 Rings from_rank_zero(Rings rings) {
@@ -96,8 +111,8 @@ Rings from_rank_zero(Rings rings) {
   return rings;
 }
 
-void compare_rings(Group& group, const RingChoice& choice, const std::string& log, Connection& connection) {
-  const std::vector<int>& order = choice.rings.front();
+/// The rings that the ranks' logs tell of. `order` has the ranks by their numbers in NCCL. Collective.
+Rings rings_in_logs(Group& group, const std::vector<int>& order, const std::string& log) {
   const auto by_rank = group.exchange("reading NCCL's rings", next_ranks_in_log(log));
   std::vector<std::map<int, int>> by_position(order.size());
   std::transform(order.begin(), order.end(), by_position.begin(),
@@ -105,11 +120,13 @@ void compare_rings(Group& group, const RingChoice& choice, const std::string& lo
   Rings built = rings_from_next_ranks(by_position);
   for (std::vector<int>& ring : built)
     std::transform(ring.begin(), ring.end(), ring.begin(), [&](int position) { return order[position]; });
-  connection.built_rings = from_rank_zero(built);
-  const Rings planned = from_rank_zero(choice.rings);
-  if (built.empty()) {
+  return from_rank_zero(built);
+}
+
+void compare_rings(const Rings& planned, RingMode mode, Connection& connection) {
+  if (connection.built_rings.empty()) {
     connection.warnings.emplace_back("NCCL's log does not show its rings in a form that can be read");
-  } else if (connection.built_rings != planned && choice.mode != RingMode::kExplicit) {
+  } else if (connection.built_rings != planned && mode != RingMode::kExplicit) {
     connection.warnings.push_back(fmt::format("NCCL built the rings {}, where the plan has {}",
                                               nlohmann::json(connection.built_rings).dump(),
                                               nlohmann::json(planned).dump()));
@@ -120,31 +137,27 @@ void compare_rings(Group& group, const RingChoice& choice, const std::string& lo
 
 void ringside_connect_nccl(Device& device, Group& group, const RingChoice& choice, Connection& connection) {
   auto& gpu = dynamic_cast<GpuBackend&>(*device.backend());
-  // NCCL chains hosts in the order of its own ranks, so a rank's place in the ring is its rank there.
-  const std::vector<int>& order = choice.rings.front();
+  const std::vector<int> order = nccl_order(choice.hosts);
   const auto position = static_cast<int>(std::find(order.begin(), order.end(), group.rank()) - order.begin());
-  const MemoryFile log;
-  const MemoryFile graph;
-  Settings settings;
-  // It wins over a communicator's own configuration.
-  if (settings.set("NCCL_COMM_BLOCKING", "0") == "1")
-    connection.warnings.emplace_back("NCCL_COMM_BLOCKING=1 is ignored: a blocking call could not be given a deadline");
-  if (choice.read_back) {
-    settings.set("NCCL_DEBUG", "INFO");
-    settings.set("NCCL_DEBUG_SUBSYS", "GRAPH");
-    settings.set("NCCL_DEBUG_FILE", log.path());
-  }
+  NcclSettings& settings = NcclSettings::of_process(choice, position);
+  connection.warnings = settings.warnings;
   const int version = common_version(group);
+
+  Rings planned = choice.rings;
+  std::optional<SwitchedVariable::On> graph_file;
+  std::optional<SwitchedVariable::On> ring_algorithm;
   if (choice.mode == RingMode::kForced) {
-    write_file(graph.path(), forced_graph(gpu, group, choice, position, version));
-    settings.set("NCCL_GRAPH_FILE", graph.path());
-    settings.set("NCCL_ALGO", "allreduce:ring");
+    planned = write_forced_graph(gpu, group, choice, settings, version);
+    graph_file.emplace(settings.graph_file);
+    ring_algorithm.emplace(settings.ring_algorithm);
   }
-  const std::size_t earlier_lines = log.text().size();
-  connection.communicator =
-      make_nccl_communicator(device, group, choice, std::make_unique<NcclSession>(gpu, group, position));
-  connection.transport = "NCCL " + version_text(version);
-  if (choice.read_back) compare_rings(group, choice, log.text().substr(earlier_lines), connection);
+  if (settings.log) settings.log->take_ring_lines();  // Those are earlier communicators'.
+  connection.communicator = make_nccl_communicator(device, group, choice, order,
+                                                   std::make_unique<NcclSession>(gpu, group, position, settings));
+  connection.transport = "NCCL " + version_text(version) + (settings.blocking ? ", blocking" : "");
+  if (!choice.read_back) return;
+  connection.built_rings = rings_in_logs(group, order, settings.log ? settings.log->take_ring_lines() : "");
+  compare_rings(from_rank_zero(planned), choice.mode, connection);
 }
 
 }  // namespace ringside

@@ -1,7 +1,11 @@
 #include "collectives/nccl/nccl_communicator.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
+#include "collectives/handshake.hpp"
+#include "collectives/permutation.hpp"
 #include "collectives/ring_schedule.hpp"
 
 namespace ringside {
@@ -18,24 +22,43 @@ ncclDataType_t nccl_type(DataType type) {
 
 /// A mean is a sum that is divided afterwards: ncclAvg would round 1/N to the element type.
 ncclRedOp_t nccl_op(Reduction reduction) {
-  return reduction == Reduction::kMin ? ncclMin : reduction == Reduction::kMax ? ncclMax : ncclSum;
+  if (reduction == Reduction::kMin) return ncclMin;
+  return reduction == Reduction::kMax ? ncclMax : ncclSum;
+}
+
+std::vector<int> positions_in(const std::vector<int>& order) {
+  std::vector<int> positions(order.size());
+  for (int position = 0; const int rank : order) positions[rank] = position++;
+  return positions;
 }
 
 class NcclCommunicator final : public Communicator {
  public:
-  NcclCommunicator(Device& device, Group& group, const RingChoice& choice, std::unique_ptr<NcclSession> session)
+  NcclCommunicator(Device& device, Group& group, const RingChoice& choice, const std::vector<int>& order,
+                   std::unique_ptr<NcclSession> session)
       : device_(device),
+        gpu_(dynamic_cast<GpuBackend&>(*device.backend())),
         group_(group),
         rings_(choice.rings),
         explicit_(choice.mode == RingMode::kExplicit),
-        in_rank_order_(std::is_sorted(rings_.front().begin(), rings_.front().end())),
-        positions_(group.size()),
+        positions_(positions_in(order)),
+        into_nccl_order_(order),
+        into_rank_order_(positions_),
         neighbours_(rings_.front(), group.rank(), {}, 1),
-        links_(group.connect(neighbours_.previous(), neighbours_.next())),
-        scratch_(device.allocate(explicit_ || !in_rank_order_ ? kScratchBytes : 1)),
+        handshake_(group, neighbours_.previous(), neighbours_.next()),
+        scratch_(device.allocate(explicit_ || !into_nccl_order_.is_identity() ? kScratchBytes : 1)),
         session_(std::move(session)) {
-    for (int position = 0; position < group.size(); ++position) positions_[rings_.front()[position]] = position;
     parts_.reserve(rings_.size());
+  }
+  NcclCommunicator(const NcclCommunicator&) = delete;
+  NcclCommunicator& operator=(const NcclCommunicator&) = delete;
+
+  ~NcclCommunicator() override {
+    try {
+      settle_calls(0);
+    } catch (...) {
+      return;  // The device keeps the error.
+    }
   }
 
   Buffer allocate(std::size_t bytes) override { return device_.allocate(bytes); }
@@ -43,30 +66,21 @@ class NcclCommunicator final : public Communicator {
   void start(const Collective& collective, Stream& stream) override {
     const Signature& call = collective.signature;
     check_root(group_, collective);
-    agree(call);
-    if (call.kind == Kind::kBarrier) {
-      return session_->launch(call.name(), "ncclAllReduce", stream, [&](ncclComm_t comm, cudaStream_t native) {
-        return ncclAllReduce(scratch_.data(), scratch_.data(), 1, ncclUint8, ncclMax, comm, native);
-      });
+    if (gpu_.is_capturing(stream)) {
+      throw InputError(fmt::format(
+          "{}: the stream is being captured into a CUDA graph, where a collective would have no deadline and no check "
+          "that the ranks agree. End the capture before it",
+          call.name()));
     }
+    handshake_.announce(call);
+    settle_calls(collective.agreed ? Handshake::kWindow - 1 : 0);
+    if (call.kind == Kind::kBarrier) return queue_barrier(stream);
     if (call.count == 0) return;
-    // NCCL would deal out the ranks' parts by its own numbers for them.
-    if (explicit_ || (call.is_per_rank() && !in_rank_order_)) return go_round(collective, stream);
-    std::uint8_t* own = call.is_per_rank() ? collective.at(call.count * group_.rank()) : collective.data;
-    constexpr std::array kFunctions{"ncclAllReduce", "ncclReduceScatter", "ncclAllGather", "ncclBroadcast"};
-    session_->launch(call.name(), kFunctions.at(static_cast<std::size_t>(call.kind)), stream,
-                     [&](ncclComm_t comm, cudaStream_t native) {
-                       const ncclDataType_t type = nccl_type(call.type);
-                       if (call.kind == Kind::kAllReduce)
-                         return ncclAllReduce(own, own, call.count, type, nccl_op(call.reduction), comm, native);
-                       if (call.kind == Kind::kReduceScatter)
-                         return ncclReduceScatter(collective.data, own, call.count, type, nccl_op(call.reduction), comm,
-                                                  native);
-                       if (call.kind == Kind::kAllGather)
-                         return ncclAllGather(own, collective.data, call.count, type, comm, native);
-                       return ncclBroadcast(own, own, call.count, type, positions_[call.root], comm, native);
-                     });
-    launch(stream, collective.finishing(own, call.count, group_.size()));
+    if (explicit_) return go_round(collective, stream);
+    if (call.kind == Kind::kAllReduce) return queue_all_reduce(collective, stream);
+    if (call.kind == Kind::kReduceScatter) return queue_reduce_scatter(collective, stream);
+    if (call.kind == Kind::kAllGather) return queue_all_gather(collective, stream);
+    queue_broadcast(collective, stream);
   }
 
  private:
@@ -79,21 +93,69 @@ class NcclCommunicator final : public Communicator {
     std::uint8_t* scratch;
   };
 
-  /// NCCL would hang, or quietly give a wrong result, if the ranks' calls differed.
-  void agree(const Signature& call) {
+  /// Waits until all but `allowed` calls have been compared with the neighbours'. NCCL would hang, or quietly give a
+  /// wrong result, if the ranks' calls differed.
+  void settle_calls(std::size_t allowed) {
     try {
-      compare_with_neighbour(group_, call, neighbours_.previous(), neighbours_.next(), links_,
-                             [&](const Backoff& idle, int rank) {
-                               session_->check();
-                               // A rank that is held up by an earlier collective is better described by that one's
-                               // deadline.
-                               if (idle.waited() > group_.timeout() + Seconds(1)) give_up_on(group_, call, rank);
-                               idle.pause();
-                             });
+      const Group::Waiting waiting(group_);
+      for (const Backoff idle; const std::optional<int> awaited = handshake_.advance(allowed); idle.pause()) {
+        session_->check();
+        // A rank that is held up by an earlier collective is better described by that one's deadline.
+        if (idle.waited() > group_.timeout() + Seconds(1)) give_up_on(group_, handshake_.oldest(), *awaited);
+      }
     } catch (const Error&) {
       session_->abandon(std::current_exception());
       throw;
     }
+  }
+
+  void queue_barrier(Stream& stream) {
+    session_->launch("barrier", "ncclAllReduce", stream, [&](ncclComm_t comm, cudaStream_t native) {
+      return ncclAllReduce(scratch_.data(), scratch_.data(), 1, ncclUint8, ncclMax, comm, native);
+    });
+  }
+
+  void queue_all_reduce(const Collective& collective, Stream& stream) {
+    const Signature& call = collective.signature;
+    session_->launch(call.name(), "ncclAllReduce", stream, [&](ncclComm_t comm, cudaStream_t native) {
+      return ncclAllReduce(collective.data, collective.data, call.count, nccl_type(call.type), nccl_op(call.reduction),
+                           comm, native);
+    });
+    launch(stream, collective.finishing(collective.data, call.count, group_.size()));
+  }
+
+  void queue_reduce_scatter(const Collective& collective, Stream& stream) {
+    const Signature& call = collective.signature;
+    const std::size_t bytes = call.count * size_of(call.type);
+    std::uint8_t* own = collective.data + bytes * group_.rank();
+    std::uint8_t* in_nccl = collective.data + bytes * positions_[group_.rank()];
+    into_nccl_order_.apply(collective.data, bytes, scratch_, stream);
+    session_->launch(call.name(), "ncclReduceScatter", stream, [&](ncclComm_t comm, cudaStream_t native) {
+      return ncclReduceScatter(collective.data, in_nccl, call.count, nccl_type(call.type), nccl_op(call.reduction),
+                               comm, native);
+    });
+    if (own != in_nccl) stream.copy(own, in_nccl, bytes);
+    launch(stream, collective.finishing(own, call.count, group_.size()));
+  }
+
+  void queue_all_gather(const Collective& collective, Stream& stream) {
+    const Signature& call = collective.signature;
+    const std::size_t bytes = call.count * size_of(call.type);
+    const std::uint8_t* own = collective.data + bytes * group_.rank();
+    std::uint8_t* in_nccl = collective.data + bytes * positions_[group_.rank()];
+    if (own != in_nccl) stream.copy(in_nccl, own, bytes);
+    session_->launch(call.name(), "ncclAllGather", stream, [&](ncclComm_t comm, cudaStream_t native) {
+      return ncclAllGather(in_nccl, collective.data, call.count, nccl_type(call.type), comm, native);
+    });
+    into_rank_order_.apply(collective.data, bytes, scratch_, stream);
+  }
+
+  void queue_broadcast(const Collective& collective, Stream& stream) {
+    const Signature& call = collective.signature;
+    session_->launch(call.name(), "ncclBroadcast", stream, [&](ncclComm_t comm, cudaStream_t native) {
+      return ncclBroadcast(collective.data, collective.data, call.count, nccl_type(call.type), positions_[call.root],
+                           comm, native);
+    });
   }
 
   /// The CPU's schedule, with the rings side by side. Only an all-reduce can be cut among several.
@@ -147,14 +209,17 @@ class NcclCommunicator final : public Communicator {
   }
 
   Device& device_;
+  GpuBackend& gpu_;
   Group& group_;
   std::vector<std::vector<int>> rings_;
   bool explicit_;
-  bool in_rank_order_;
   /// NCCL's number for each rank.
   std::vector<int> positions_;
+  /// NCCL deals out the ranks' blocks by its own numbers for them.
+  BlockPermutation into_nccl_order_;
+  BlockPermutation into_rank_order_;
   RingSchedule neighbours_;
-  Group::Links links_;
+  Handshake handshake_;
   Buffer scratch_;
   std::vector<Part> parts_;
   /// Last, so that it has finished with the scratch memory before that is freed.
@@ -164,8 +229,9 @@ class NcclCommunicator final : public Communicator {
 }  // namespace
 
 std::unique_ptr<Communicator> make_nccl_communicator(Device& device, Group& group, const RingChoice& choice,
+                                                     const std::vector<int>& order,
                                                      std::unique_ptr<NcclSession> session) {
-  return std::make_unique<NcclCommunicator>(device, group, choice, std::move(session));
+  return std::make_unique<NcclCommunicator>(device, group, choice, order, std::move(session));
 }
 
 }  // namespace ringside

@@ -8,8 +8,9 @@
 
 namespace ringside {
 
-/// Collective. The session's ranks are numbered by their places in the choice's first ring.
+/// Collective. `order` has the ranks by their numbers in the session.
 std::unique_ptr<Communicator> make_nccl_communicator(Device& device, Group& group, const RingChoice& choice,
+                                                     const std::vector<int>& order,
                                                      std::unique_ptr<NcclSession> session);
 
 }  // namespace ringside

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include <cstdlib>
+#include <filesystem>
 
 namespace ringside {
 namespace {
@@ -20,18 +21,25 @@ ncclUniqueId shared_identifier(Group& group) {
   return id;
 }
 
-/// Runs a call that may never return on a thread of its own. Empty if it has not returned in time.
-template <class Call>
-std::optional<ncclResult_t> within(Seconds patience, Call call) {
-  std::packaged_task<ncclResult_t()> task(call);
-  std::future<ncclResult_t> result = task.get_future();
-  std::thread thread(std::move(task));
-  if (result.wait_for(patience) != std::future_status::ready) {
-    thread.detach();
-    return std::nullopt;
+/// NCCL's last words may be about a later effect of a full /dev/shm, so this looks at the room there too.
+bool lacks_shared_memory(ncclResult_t result, const std::string& detail) {
+  constexpr std::uintmax_t kPoolBytes = std::uintmax_t{32} << 20U;
+  std::error_code ignored;
+  return result == ncclSystemError && (detail.find("creating shared memory segment /dev/shm/") != std::string::npos ||
+                                       std::filesystem::space("/dev/shm", ignored).available < kPoolBytes);
+}
+
+/// What to do about the failures that come from how a job was started.
+std::string remedy_for(ncclResult_t result, const std::string& detail) {
+  if (lacks_shared_memory(result, detail)) {
+    return ". /dev/shm is too small: NCCL needs 32 MiB or more there for each rank. Give Docker --shm-size=1g, or "
+           "mount an emptyDir with medium: Memory there in Kubernetes";
   }
-  thread.join();
-  return result.get();
+  if (result == ncclUnhandledCudaError && detail.find("invalid device ordinal") != std::string::npos) {
+    return ". The ranks of a host must be able to open each other's GPUs: under Slurm use --gpus-per-node, or add "
+           "--gres-flags=allow-task-sharing";
+  }
+  return "";
 }
 
 }  // namespace
@@ -40,25 +48,33 @@ void check_nccl(ncclResult_t result, const char* call) {
   if (result != ncclSuccess) throw Error(fmt::format("{} failed: {}", call, ncclGetErrorString(result)));
 }
 
-NcclSession::NcclSession(GpuBackend& gpu, Group& group, int position) : gpu_(gpu), group_(group) {
-  const ncclUniqueId id = shared_identifier(group);
-  gpu_.select();
-  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-  config.blocking = 0;
-  settle(ncclCommInitRankConfig(&communicator_, group.size(), id, position, &config), "ncclCommInitRankConfig");
+std::string NcclSession::Work::describe() const { return step == 0 ? name : fmt::format("step {}: {}", step, name); }
+
+NcclSession::NcclSession(GpuBackend& gpu, Group& group, int position, NcclSettings& settings)
+    : gpu_(gpu), group_(group), settings_(settings), watchman_([this] { keep_watch(); }) {
+  try {
+    const std::lock_guard lock(mutex_);
+    gpu_.select();
+    const ncclUniqueId id = shared_identifier(group);
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = settings.blocking ? 1 : 0;
+    perform("ncclCommInitRankConfig", nullptr,
+            [&] { return ncclCommInitRankConfig(&communicator_, group.size(), id, position, &config); });
+  } catch (...) {
+    dismiss_watchman();
+    throw;
+  }
   gpu_.watch(*this);
-  watchman_ = std::thread([this] { keep_watch(); });
 }
 
 NcclSession::~NcclSession() {
-  dismissal_.set_value();
-  watchman_.join();
   gpu_.unwatch(*this);
   try {
-    if (communicator_ != nullptr) close();
+    close();
   } catch (...) {
-    abort(std::current_exception());  // The device keeps the error.
+    abandon(std::current_exception());  // The device keeps the error.
   }
+  dismiss_watchman();
 }
 
 void NcclSession::abandon(const std::exception_ptr& error) {
@@ -74,74 +90,137 @@ void NcclSession::check() {
 /// The program's own threads can be stuck inside the driver, behind a collective, where they check nothing.
 void NcclSession::keep_watch() {
   try {
-    while (dismissed_.wait_for(kWatchInterval) != std::future_status::ready) check();
+    while (dismissed_.wait_for(kWatchInterval) != std::future_status::ready) {
+      pass_on_log();
+      const std::unique_lock lock(mutex_, std::try_to_lock);
+      if (lock.owns_lock()) {
+        poll();
+      } else {
+        check_blocked_call();
+      }
+    }
   } catch (...) {
     abandon(std::current_exception());
   }
   // An abort frees them. If it has hung, and they do not come here soon, nothing but an exit will.
-  if (!abort_hung_ || dismissed_.wait_for(2 * kAbortPatience) == std::future_status::ready) return;
-  fmt::print(stderr, "ringside: error: {}: {}; NCCL's abort has hung too\n", group_.describe(group_.rank()), failure_);
-  std::_Exit(1);
+  if (abort_hung_ && dismissed_.wait_for(2 * kAbortPatience) != std::future_status::ready)
+    exit_with(failure_ + "; NCCL's abort has hung too");
+}
+
+void NcclSession::check_blocked_call() {
+  const char* operation = calling_;
+  if (operation == nullptr || Clock::now() - called_at_.load() <= group_.timeout()) return;
+  const std::string message = raise_alarm({operation, gpu_.activity->step});
+  // This gives the watchdog time to find the rank that is at fault, and to end the process itself.
+  std::this_thread::sleep_for(2 * kAbortPatience);
+  exit_with(message);
+}
+
+void NcclSession::dismiss_watchman() {
+  dismissal_.set_value();
+  watchman_.join();
+  pass_on_log();
 }
 
 /// Looks for an asynchronous error, and runs the clock on the oldest collective once its stream has reached it.
 void NcclSession::poll() {
   gpu_.select();
-  const char* operation = oldest().operation;
-  for (; finished_ < queued_ && gpu_.reached(oldest().finished); ++finished_) {
-    oldest() = {};
-    running_.reset();
+  if (communicator_ == nullptr) return;
+  retire_finished();
+  // After the events, so that a collective that has failed and yet completed is never taken for a success.
+  const ncclResult_t state = settled(ncclInProgress, last_finished_);
+  if (state != ncclSuccess) {
+    // NCCL does not say whose error it is. The stream had got to that collective before the error was set.
+    retire_finished();
+    fail_in_nccl(state, oldest_is_running() ? oldest().work : last_finished_, nullptr);
   }
-  // After the events: a collective that fails completes too, and sets the error first.
-  settle(ncclInProgress, operation);
-  if (finished_ == queued_ || !gpu_.reached(oldest().reached)) return;
+  if (!oldest_is_running()) return;
   if (!running_) running_.emplace();
-  if (running_->waited() > group_.timeout()) give_up(oldest().operation);
+  if (running_->waited() > group_.timeout()) fail(raise_alarm(oldest().work));
 }
 
-/// Waits until a call that returned `result` has really succeeded. A collective's `function` may only be the first to
-/// see an earlier one's error.
-void NcclSession::settle(ncclResult_t result, const char* call, const char* function) {
+void NcclSession::retire_finished() {
+  for (; finished_ < queued_ && gpu_.reached(oldest().finished); ++finished_) {
+    last_finished_ = std::exchange(oldest(), {}).work;
+    running_.reset();
+  }
+}
+
+/// What finally comes of a call that returned `result`.
+ncclResult_t NcclSession::settled(ncclResult_t result, const Work& work) {
   for (const Backoff backoff; result == ncclInProgress;) {
     const ncclResult_t query = ncclCommGetAsyncError(communicator_, &result);
     if (query != ncclSuccess) fail(fmt::format("ncclCommGetAsyncError failed: {}", ncclGetErrorString(query)));
     if (result != ncclInProgress) break;
-    if (backoff.waited() > group_.timeout()) give_up(call);
+    if (backoff.waited() > group_.timeout()) fail(raise_alarm(work));
     backoff.pause();
   }
-  if (result == ncclSuccess) return;
-  const std::string detail = ncclGetLastError(communicator_);
-  fail(fmt::format("{} failed in NCCL: {}{}{}", call, ncclGetErrorString(result),
-                   detail.empty() ? "" : " (" + detail + ")",
-                   function == nullptr ? "" : fmt::format("; seen by {}", function)));
+  return result;
 }
 
-void NcclSession::give_up(const char* call) {
-  const std::string message = fmt::format("{} has not finished after {:g} s", call, group_.timeout().count());
+void NcclSession::pass_on_log() {
+  if (settings_.log) settings_.log->pass_on();
+}
+
+/// Tells the watchdog that this is overdue, and returns the message.
+std::string NcclSession::raise_alarm(const Work& work) {
+  pass_on_log();
+  std::string message = fmt::format("{} has not finished after {:g} s", work.describe(), group_.timeout().count());
   group_.raise_alarm(message);
-  fail(message);
+  return message;
+}
+
+void NcclSession::fail_in_nccl(ncclResult_t result, const Work& work, const char* function) {
+  const std::string detail = ncclGetLastError(communicator_);
+  fail(fmt::format("{} failed in NCCL: {}{}{}{}", work.describe(), ncclGetErrorString(result),
+                   detail.empty() ? "" : " (" + detail + ")",
+                   function == nullptr ? "" : fmt::format("; seen by {}", function), remedy_for(result, detail)));
 }
 
 void NcclSession::fail(const std::string& message) {
+  pass_on_log();
   failure_ = message;
   abort(std::make_exception_ptr(Error(message)));
   throw Error(message);
 }
 
+void NcclSession::exit_with(const std::string& message) {
+  fmt::print(stderr, "ringside: error: {}: {}\n", group_.describe(group_.rank()), message);
+  std::_Exit(1);
+}
+
+/// Destroys or aborts the communicator, on a thread of its own since that may never return. Empty if it has not
+/// returned in time. Whatever comes of it, nothing more can be done with the communicator.
+std::optional<ncclResult_t> NcclSession::end_within(Seconds patience, ncclResult_t (*end)(ncclComm_t)) {
+  std::packaged_task<ncclResult_t()> task(
+      [end, doomed = std::exchange(communicator_, nullptr), select_gpu = gpu_.selector()] {
+        // NCCL ends by setting the thread's device again, and a new thread's is GPU 0. That would make a context there.
+        select_gpu();
+        return end(doomed);
+      });
+  std::future<ncclResult_t> result = task.get_future();
+  std::thread thread(std::move(task));
+  if (result.wait_for(patience) != std::future_status::ready) {
+    thread.detach();
+    return std::nullopt;
+  }
+  thread.join();
+  return result.get();
+}
+
 void NcclSession::abort(const std::exception_ptr& error) {
   gpu_.fail(error);  // First, since aborting lets the streams run on over garbage.
-  if (communicator_ == nullptr) return;
-  // Whatever comes of it, nothing more can be done with this communicator.
-  abort_hung_ =
-      !within(kAbortPatience, [doomed = std::exchange(communicator_, nullptr)] { return ncclCommAbort(doomed); });
+  if (communicator_ != nullptr) abort_hung_ = !end_within(kAbortPatience, ncclCommAbort);
 }
 
 void NcclSession::close() {
-  for (const Backoff backoff; poll(), finished_ < queued_;) backoff.pause();
-  settle(ncclCommFinalize(communicator_), "ncclCommFinalize");
-  const auto result =
-      within(group_.timeout(), [doomed = std::exchange(communicator_, nullptr)] { return ncclCommDestroy(doomed); });
-  if (!result) give_up("ncclCommDestroy");
+  const std::lock_guard lock(mutex_);
+  if (communicator_ == nullptr) return;
+  poll();
+  for (const Backoff backoff; finished_ < queued_; poll()) backoff.pause();
+  perform("ncclCommFinalize", nullptr, [&] { return ncclCommFinalize(communicator_); });
+  const auto result = end_within(group_.timeout(), ncclCommDestroy);
+  if (!result) fail(raise_alarm({"ncclCommDestroy"}));
   check_nccl(*result, "ncclCommDestroy");
 }
 

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "collectives/group.hpp"
+#include "collectives/nccl/settings.hpp"
 #include "platform/device/cuda/module.hpp"
 
 namespace ringside {
@@ -17,12 +18,12 @@ namespace ringside {
 /// Throws unless a call that has no communicator has succeeded.
 void check_nccl(ncclResult_t result, const char* call);
 
-/// One NCCL communicator, with a deadline on everything that it does. It is non-blocking, since only those may be
-/// aborted while a call is under way.
+/// One NCCL communicator, with a deadline on everything that it does. Only a non-blocking one may be aborted while a
+/// call is under way, so a blocking call that passes its deadline ends the process.
 class NcclSession final : private Hazard {
  public:
   /// `position` is this rank's number in NCCL. Collective.
-  NcclSession(GpuBackend& gpu, Group& group, int position);
+  NcclSession(GpuBackend& gpu, Group& group, int position, NcclSettings& settings);
   NcclSession(const NcclSession&) = delete;
   NcclSession& operator=(const NcclSession&) = delete;
   ~NcclSession();
@@ -31,12 +32,13 @@ class NcclSession final : private Hazard {
   template <class Call>
   void launch(const char* operation, const char* function, Stream& stream, Call call) {
     auto* native = static_cast<cudaStream_t>(stream.native_handle());
-    const Event reached = stream.record();
+    const Event reached = gpu_.record_untimed(stream);
     const std::lock_guard lock(mutex_);
-    for (const Backoff backoff; poll(), queued_ - finished_ == pending_.size();) backoff.pause();
-    settle(call(communicator_, native), operation, function);
+    poll();
+    for (const Backoff backoff; queued_ - finished_ == pending_.size(); poll()) backoff.pause();
+    perform(operation, function, [&] { return call(communicator_, native); });
     // An event recorded any sooner would come before the kernel.
-    pending_[queued_++ % pending_.size()] = {reached, stream.record(), operation};
+    pending_[queued_++ % pending_.size()] = {reached, gpu_.record_untimed(stream), {operation, gpu_.activity->step}};
   }
 
   /// Gives up on the communicator and the GPU.
@@ -44,23 +46,54 @@ class NcclSession final : private Hazard {
   void check() override;
 
  private:
+  /// What a failure is blamed on.
+  struct Work {
+    [[nodiscard]] std::string describe() const;
+
+    const char* name = "a collective";
+    /// The step that queued it, which is often not the one that the host has reached. 0 if there is none.
+    std::uint64_t step = 0;
+  };
+
   struct Pending {
     Event reached;
     Event finished;
-    const char* operation = "a collective";
+    Work work;
   };
 
+  /// Makes a call, and waits until it has really succeeded. A collective's `function` may only be the first to see an
+  /// earlier one's error.
+  template <class Call>
+  void perform(const char* operation, const char* function, Call call) {
+    called_at_ = Clock::now();
+    calling_ = operation;
+    const ncclResult_t returned = call();
+    calling_ = nullptr;
+    const Work work{operation, function != nullptr ? gpu_.activity->step.load() : 0};
+    const ncclResult_t result = settled(returned, work);
+    if (result != ncclSuccess) fail_in_nccl(result, work, function);
+  }
+
   void keep_watch();
+  void check_blocked_call();
+  void dismiss_watchman();
   void poll();
+  void retire_finished();
   Pending& oldest() { return pending_[finished_ % pending_.size()]; }
-  void settle(ncclResult_t result, const char* call, const char* function = nullptr);
-  [[noreturn]] void give_up(const char* call);
+  [[nodiscard]] bool oldest_is_running() { return finished_ < queued_ && gpu_.reached(oldest().reached); }
+  ncclResult_t settled(ncclResult_t result, const Work& work);
+  void pass_on_log();
+  std::string raise_alarm(const Work& work);
+  [[noreturn]] void fail_in_nccl(ncclResult_t result, const Work& work, const char* function);
   [[noreturn]] void fail(const std::string& message);
+  [[noreturn]] void exit_with(const std::string& message);
+  std::optional<ncclResult_t> end_within(Seconds patience, ncclResult_t (*end)(ncclComm_t));
   void abort(const std::exception_ptr& error);
   void close();
 
   GpuBackend& gpu_;
   Group& group_;
+  NcclSettings& settings_;
 
   // NCCL allows one thread at a time in a communicator, even to ask for its state.
   std::mutex mutex_;
@@ -68,9 +101,14 @@ class NcclSession final : private Hazard {
   std::array<Pending, 1024> pending_;
   std::size_t queued_ = 0;
   std::size_t finished_ = 0;
+  Work last_finished_;
   std::optional<Backoff> running_;
   std::string failure_ = "the GPU has failed";
+
+  // The watchman reads these while another thread holds the mutex.
   std::atomic<bool> abort_hung_ = false;
+  std::atomic<const char*> calling_ = nullptr;
+  std::atomic<Clock::time_point> called_at_ = Clock::now();
 
   std::promise<void> dismissal_;
   std::future<void> dismissed_ = dismissal_.get_future();

@@ -24,33 +24,94 @@ int device_of(Node element) {
 
 /// How NCCL reaches the network from this host.
 struct Nets {
-  /// The cards that it used beside each GPU.
+  /// The cards by which it comes in to each GPU. A ring's way out says nothing of what is near, since NCCL may send
+  /// through another GPU to that one's card (PXN).
   std::map<int, std::vector<std::string>> by_gpu{};
-  std::vector<std::string> all{};
   std::string path_type = "PIX";
-
-  [[nodiscard]] const std::string& near(int gpu, std::size_t turn) const {
-    const std::vector<std::string>& cards = by_gpu.contains(gpu) ? by_gpu.at(gpu) : all;
-    return cards[turn % cards.size()];
-  }
 };
 
-Nets nets_in(const std::string& dump) {
+Nets nets_in(const std::string& dump, std::size_t gpus) {
   Nets nets;
   const Source source("NCCL's dump of its graphs", dump);
   const Xml xml(source);
   const Node rings = xml.root().find_child_by_attribute("graph", "id", "0");
   nets.path_type = rings.attribute("typeinter").as_string("SYS");
   for (const Node channel : rings.children("channel")) {
-    for (const Node net : channel.children("net")) {
-      nets.all.emplace_back(net.attribute("dev").value());
-      nets.by_gpu[device_of(net == channel.first_child() ? net.next_sibling() : net.previous_sibling())].push_back(
-          nets.all.back());
+    const auto members = channel.children("gpu");
+    const auto listed = static_cast<std::size_t>(std::distance(members.begin(), members.end()));
+    if (listed != gpus) {
+      throw InputError(fmt::format("NCCL takes {} for one node where this host has {}{}, so its rings cannot be forced",
+                                   counted(listed, "GPU"), gpus, listed > gpus ? " (multi-node NVLink)" : ""));
+    }
+    if (channel.child("net").empty()) continue;
+    const std::string card = channel.child("net").attribute("dev").value();
+    std::vector<std::string>& cards = nets.by_gpu[device_of(channel.child("gpu"))];
+    if (std::count(cards.begin(), cards.end(), card) == 0) cards.push_back(card);
+  }
+  if (nets.by_gpu.empty())
+    throw InputError("NCCL does not reach the other hosts through a network card, so its rings cannot be forced");
+  return nets;
+}
+
+/// The cards of the nearest GPU that has any, or else all of them.
+std::vector<std::string> cards_near(int gpu, const NcclGraph& graph, const Nets& nets) {
+  if (nets.by_gpu.contains(gpu)) return nets.by_gpu.at(gpu);
+  if (graph.nearest.contains(gpu)) {
+    for (const int other : graph.nearest.at(gpu)) {
+      if (nets.by_gpu.contains(other)) return nets.by_gpu.at(other);
     }
   }
-  if (nets.all.empty())
-    throw Error("NCCL does not reach the other hosts through a network card, so its rings cannot be forced");
-  return nets;
+  std::vector<std::string> all;
+  for (const auto& [other, cards] : nets.by_gpu) all.insert(all.end(), cards.begin(), cards.end());
+  return all;
+}
+
+/// One of NCCL's channels. On one host it has no cards.
+struct Channel {
+  std::vector<int> gpus;
+  std::string card_in{};
+  std::string card_out{};
+};
+
+struct Channels {
+  std::vector<Channel> all{};
+  /// The farthest path between a GPU and its card.
+  std::string path_type = "PIX";
+
+  [[nodiscard]] bool cross_cards() const {
+    return std::any_of(all.begin(), all.end(), [](const Channel& one) { return one.card_in != one.card_out; });
+  }
+};
+
+Channels channels_for(const NcclGraph& graph, const std::string& dump) {
+  // NCCL gives a channel one block of threads, which cannot move much more than 30 GB/s.
+  const std::size_t copies = graph.ring_bandwidth > 30 && 2 * graph.rings.size() <= RingPlan::kMostRings ? 2 : 1;
+  Channels channels;
+  for (std::size_t index = 0; index < graph.rings.size() * copies; ++index)
+    channels.all.push_back({graph.rings[index % graph.rings.size()]});
+  if (dump.empty()) return channels;
+
+  const Nets nets = nets_in(dump, graph.rings.at(0).size());
+  const bool pxn = nets.path_type == "PXN";
+  channels.path_type = nets.path_type;
+  // Cards that are equally near take turns.
+  std::map<std::vector<std::string>, std::size_t> turns_in;
+  std::map<std::vector<std::string>, std::size_t> turns_out;
+  for (Channel& channel : channels.all) {
+    const std::vector<std::string> in = cards_near(channel.gpus.front(), graph, nets);
+    const std::vector<std::string> out = cards_near(channel.gpus.back(), graph, nets);
+    channel.card_in = in[turns_in[in]++ % in.size()];
+    if (pxn || in == out) {
+      channel.card_out = channel.card_in;
+    } else if (graph.may_cross_cards) {
+      channel.card_out = out[turns_out[out]++ % out.size()];
+    } else {
+      channel.card_out = channel.card_in;
+      // That card may be anywhere, and a flattering path would let NCCL use a protocol that is not safe on it.
+      channels.path_type = "SYS";
+    }
+  }
+  return channels;
 }
 
 void check_channel(const Xml& xml, Node channel, const std::vector<int>& gpus, bool across_hosts) {
@@ -71,43 +132,38 @@ void check_channel(const Xml& xml, Node channel, const std::vector<int>& gpus, b
 }  // namespace
 
 std::string nccl_graph_xml(const NcclGraph& graph, const std::string& dump) {
-  const Nets nets = dump.empty() ? Nets{} : nets_in(dump);
-  // NCCL gives a channel one block of threads, which cannot move much more than 30 GB/s.
-  const std::size_t copies = graph.ring_bandwidth > 30 && 2 * graph.rings.size() <= RingPlan::kMostRings ? 2 : 1;
-  const std::string speed = fmt::format("{:g}", std::max(0.1, graph.ring_bandwidth / static_cast<double>(copies)));
+  const Channels channels = channels_for(graph, dump);
+  const double share = static_cast<double>(graph.rings.size()) / static_cast<double>(channels.all.size());
+  const std::string speed = fmt::format("{:g}", std::max(0.1, graph.ring_bandwidth * share));
   const bool all_alike =
       std::count(graph.rings.begin(), graph.rings.end(), graph.rings.at(0)) == std::ssize(graph.rings);
+  // Pattern 4 is a ring, 3 a tree in which one GPU does all the networking, and 1 a balanced tree.
+  const char* tree_pattern = dump.empty() ? "1" : "3";
   pugi::xml_document document;
   const Node graphs = add_element(document, "graphs", {{"version", "1"}});
   for (const bool tree : {false, true}) {
-    // Pattern 4 is a ring, 3 a tree in which one GPU does all the networking, and 1 a balanced tree.
     const Node element = add_element(graphs, "graph",
                                      {{"id", tree ? "1" : "0"},
-                                      {"pattern", !tree          ? "4"
-                                                  : dump.empty() ? "1"
-                                                                 : "3"}});
-    bool crosses_cards = false;
-    for (std::size_t index = 0; index < graph.rings.size() * copies; ++index) {
-      const std::vector<int>& ring = graph.rings[index % graph.rings.size()];
+                                      {"pattern", tree ? tree_pattern : "4"},
+                                      {"crossnic", !tree && channels.cross_cards() ? "1" : "0"},
+                                      {"nchannels", std::to_string(channels.all.size())},
+                                      {"speedintra", speed},
+                                      {"speedinter", speed},
+                                      {"latencyinter", "0"},
+                                      {"typeintra", graph.path_type},
+                                      {"typeinter", channels.path_type},
+                                      {"samechannels", all_alike ? "1" : "0"}});
+    for (const auto& [gpus, card_in, card_out] : channels.all) {
       const Node channel = add_element(element, "channel", {});
-      if (!dump.empty()) add_element(channel, "net", {{"dev", nets.near(ring.front(), index)}});
-      for (const int gpu : ring) add_element(channel, "gpu", {{"dev", fmt::format("{:#x}", gpu)}});
-      if (dump.empty()) continue;
-      const std::string& out = nets.near(tree ? ring.front() : ring.back(), index);
-      add_element(channel, "net", {{"dev", out}});
-      crosses_cards = crosses_cards || out != nets.near(ring.front(), index);
+      if (!dump.empty()) add_element(channel, "net", {{"dev", card_in}});
+      for (const int gpu : gpus) add_element(channel, "gpu", {{"dev", fmt::format("{:#x}", gpu)}});
+      if (!dump.empty()) add_element(channel, "net", {{"dev", tree ? card_in : card_out}});
     }
-    set_attributes(element, {{"crossnic", crosses_cards ? "1" : "0"},
-                             {"nchannels", std::to_string(graph.rings.size() * copies)},
-                             {"speedintra", speed},
-                             {"speedinter", speed},
-                             {"latencyinter", "0"},
-                             {"typeintra", graph.path_type},
-                             {"typeinter", nets.path_type},
-                             {"samechannels", all_alike ? "1" : "0"}});
   }
   return xml_text(graphs);
 }
+
+bool crosses_cards(const NcclGraph& graph, const std::string& dump) { return channels_for(graph, dump).cross_cards(); }
 
 void validate_nccl_graph(const std::string& text, std::vector<int> gpus, bool across_hosts) {
   const Source source("the graph for NCCL", text);
@@ -140,12 +196,11 @@ void validate_nccl_graph(const std::string& text, std::vector<int> gpus, bool ac
 }
 
 std::map<int, int> next_ranks_in_log(const std::string& log) {
-  constexpr std::string_view kLabel = "NCCL INFO Ring ";
   std::map<int, int> next;
   for (const std::string_view line : split(log, '\n')) {
-    const std::size_t at = line.find(kLabel);
+    const std::size_t at = line.find(kRingLabelInLog);
     if (at == std::string_view::npos) continue;
-    const auto words = split(trim(line.substr(at + kLabel.size())), ' ');
+    const auto words = split(trim(line.substr(at + kRingLabelInLog.size())), ' ');
     const auto channel = parse_integer(words.front());
     const auto rank = parse_integer(words.back());
     if (words.size() == 7 && channel && rank) next[*channel] = *rank;

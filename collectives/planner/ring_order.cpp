@@ -20,4 +20,17 @@ std::vector<int> ring_order(const std::vector<RankLocation>& ranks) {
   return order;
 }
 
+std::vector<int> nccl_order(const std::vector<int>& hosts) {
+  std::vector<int> order(hosts.size());
+  std::iota(order.begin(), order.end(), 0);
+  int hosts_seen = 0;
+  for (const int host : hosts) {
+    if (host == hosts_seen) ++hosts_seen;
+    if (host < hosts_seen) continue;
+    std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return hosts[a] < hosts[b]; });
+    break;
+  }
+  return order;
+}
+
 }  // namespace ringside

@@ -19,4 +19,8 @@ struct RankLocation {
 /// and leaves each of them once. Hosts with the same place come in the order of their lowest ranks.
 std::vector<int> ring_order(const std::vector<RankLocation>& ranks);
 
+/// The ranks in the order in which NCCL is to number them, given each one's host's place along the ring. NCCL chains
+/// hosts by their lowest numbers and finds its own order inside a host, so ranks keep their own numbers if they can.
+std::vector<int> nccl_order(const std::vector<int>& hosts);
+
 }  // namespace ringside

@@ -27,11 +27,9 @@ DataType parse_wire_type(std::string_view name) {
 
 Overrides Overrides::parse(std::string_view text) {
   Overrides set;
-  const std::map<std::string_view, bool*> switches{{"binding", &set.binding},
-                                                   {"pinning", &set.pinning},
-                                                   {"prefetch", &set.prefetch},
-                                                   {"overlap", &set.overlap},
-                                                   {"report", &set.report}};
+  const std::map<std::string_view, bool*> switches{{"binding", &set.binding},   {"pinning", &set.pinning},
+                                                   {"prefetch", &set.prefetch}, {"overlap", &set.overlap},
+                                                   {"blocking", &set.blocking}, {"report", &set.report}};
   for (const std::string_view setting : words(text, ", ")) {
     const std::string_view key = setting.substr(0, setting.find('='));
     const std::string_view value = setting.substr(std::min(key.size() + 1, setting.size()));
@@ -48,8 +46,8 @@ Overrides Overrides::parse(std::string_view text) {
       (key == "cores" ? set.cores : set.workers) = number;
     } else {
       throw InputError(fmt::format(
-          "RINGSIDE_OVERRIDE has '{}': it takes binding, pinning, prefetch, overlap or report with on or off; "
-          "rings or wire with a name; and bucket, workers or cores with a number",
+          "RINGSIDE_OVERRIDE has '{}': it takes binding, pinning, prefetch, overlap, blocking or report with on or "
+          "off; rings or wire with a name; and bucket, workers or cores with a number",
           excerpt(setting)));
     }
   }

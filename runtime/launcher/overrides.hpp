@@ -17,6 +17,8 @@ struct Overrides {
   bool pinning = true;
   bool prefetch = true;
   bool overlap = true;
+  /// NCCL's calls block; see `RingChoice::blocking`.
+  bool blocking = false;
   std::optional<RingMode> rings{};
   std::optional<DataType> wire{};
   std::optional<std::size_t> bucket_bytes{};

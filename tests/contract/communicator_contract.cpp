@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "platform/topology/shared_library.hpp"
 #include "runtime/job.hpp"
 #include "tests/contract/contract.hpp"
 #include "tests/support/all_reduce_check.hpp"
@@ -49,6 +50,22 @@ TEST(CommunicatorContract, RunsInStreamOrderWithoutBlockingTheCaller) {
   reduced.synchronize();
   const int ranks = context().world_size();
   EXPECT_THAT(value.read(), ElementsAre(ranks * ranks * ranks));
+}
+
+TEST(CommunicatorContract, RefusesAStreamThatIsBeingCapturedAndWorksAfterwards) {
+  if (!device().is_cuda() || context().world_size() == 1) GTEST_SKIP() << "only NCCL's collectives could be captured";
+  const SharedLibrary cuda = SharedLibrary::module("libringside_cuda.so");
+  const OnDevice<> value(device(), {1});
+  Stream stream = device().make_stream("test");
+  constexpr int kThreadLocalMode = 1;
+  ASSERT_EQ(cuda.get<int(void*, int)>("cudaStreamBeginCapture")(stream.native_handle(), kThreadLocalMode), 0);
+  EXPECT_THAT(error_of<InputError>([&] { context().communicator().all_reduce(value.data(), 1, stream); }),
+              HasSubstr("all-reduce: the stream is being captured into a CUDA graph"));
+  void* empty_graph = nullptr;
+  ASSERT_EQ(cuda.get<int(void*, void**)>("cudaStreamEndCapture")(stream.native_handle(), &empty_graph), 0);
+  context().communicator().all_reduce(value.data(), 1, stream);
+  stream.synchronize();
+  EXPECT_THAT(value.read(), ElementsAre(context().world_size()));
 }
 
 }  // namespace

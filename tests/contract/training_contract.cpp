@@ -5,6 +5,7 @@
 #include <ringside/mlp.hpp>
 #include <ringside/trainer.hpp>
 
+#include "runtime/job.hpp"
 #include "tests/contract/contract.hpp"
 #include "tests/support/datasets.hpp"
 #include "tests/support/reference.hpp"
@@ -45,6 +46,20 @@ double mean_loss(const std::vector<std::vector<double>>& weights, const Rows& da
     total += std::log(partition) - x[data.labels[sample]];
   }
   return total / static_cast<double>(data.size());
+}
+
+TEST(TrainingContract, AStepIsQueuedWithoutWaitingForTheOtherRanks) {
+  Loader loader(device(), std::make_shared<Rows>(11, 5, 3), {.shard = context().shard()});
+  Mlp model({5, 7, 3});
+  Trainer trainer(context(), model, Sgd{}, {.bucket_bytes = 1});
+  // In the first step the ranks agree on their data, and NCCL connects.
+  trainer.step(loader.next());
+  static_cast<void>(trainer.report());
+  if (context().rank() == 0) trainer.step(loader.next());
+  context().job().group().exchange("rank 0 has queued its step", {});
+  if (context().rank() != 0) trainer.step(loader.next());
+  const auto all = context().job().group().exchange("comparing", trainer.weights(0));
+  EXPECT_EQ(std::count(all.begin(), all.end(), all.front()), context().world_size());
 }
 
 TEST(TrainingContract, GradientsAgreeWithFiniteDifferences) {

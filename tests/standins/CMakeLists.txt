@@ -19,7 +19,7 @@ endfunction()
 ringside_standin(cudart ${CUDAToolkit_VERSION_MAJOR} cuda_kernels.cpp cuda_runtime.cpp)
 ringside_standin(cublas ${CUDAToolkit_VERSION_MAJOR} cublas.cpp)
 ringside_standin(nvidia-ml 1 nvml.cpp)
-ringside_standin(nccl 2 fabric.cpp nccl.cpp nccl_rings.cpp)
+ringside_standin(nccl 2 fabric.cpp nccl.cpp nccl_process.cpp nccl_rings.cpp)
 target_link_libraries(standin_cublas PRIVATE PkgConfig::openblas)
 
 # Checks the stand-ins themselves, by breaking each rule.

@@ -225,3 +225,24 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
   *milliseconds = std::chrono::duration<float, std::milli>(end->moment.get() - start->moment.get()).count();
   return cudaSuccess;
 }
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {
+  STANDIN_CALL(cudaError_t);
+  check_stream(stream);
+  return std::exchange(stream->capturing, true) ? cudaErrorIllegalState : cudaSuccess;
+}
+
+/// Only empty captures are possible here, and they give no graph.
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+  STANDIN_CALL(cudaError_t);
+  check_stream(stream);
+  *graph = nullptr;
+  return std::exchange(stream->capturing, false) ? cudaSuccess : cudaErrorIllegalState;
+}
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  STANDIN_CALL(cudaError_t);
+  check_stream(stream);
+  *status = stream->capturing ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
+  return cudaSuccess;
+}

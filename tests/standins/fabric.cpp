@@ -16,12 +16,14 @@
 namespace standin {
 
 struct Fabric::Shared {
-  using Text = std::array<char, 128>;
+  using Text = std::array<char, 256>;
 
   struct Member {
     std::atomic<int> claims;
     std::atomic<int> size;
     Text identity;
+    std::atomic<bool> has_published;
+    Text published;
   };
   struct Wire {
     std::atomic<bool> full;
@@ -102,6 +104,18 @@ bool Fabric::has_duplicate_gpu() const {
 }
 
 std::string Fabric::identity(int member) const { return shared_->members[member].identity.data(); }
+
+void Fabric::publish(const std::string& text) {
+  store(shared_->members[rank].published, text);
+  shared_->members[rank].has_published = true;
+}
+
+bool Fabric::everyone_published() const {
+  return std::all_of(shared_->members.begin(), shared_->members.begin() + size,
+                     [](const Shared::Member& member) { return member.has_published.load(); });
+}
+
+std::string Fabric::published(int member) const { return shared_->members[member].published.data(); }
 
 void Fabric::run(const std::vector<Transfer>& transfers, const std::atomic<bool>& aborted) {
   std::vector<Progress> progress(transfers.size());

@@ -31,6 +31,10 @@ class Fabric {
   [[nodiscard]] bool everyone_joined() const;
   [[nodiscard]] bool has_duplicate_gpu() const;
   [[nodiscard]] std::string identity(int member) const;
+  /// Gives every rank a short text of this one's, once.
+  void publish(const std::string& text);
+  [[nodiscard]] bool everyone_published() const;
+  [[nodiscard]] std::string published(int member) const;
   /// Advances all the transfers together until they are done or `aborted` is set. A send is done only once it has been
   /// received, so it can wait for ever, as in NCCL.
   void run(const std::vector<Transfer>& transfers, const std::atomic<bool>& aborted);

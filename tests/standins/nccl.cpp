@@ -1,4 +1,4 @@
-// Stands in for libnccl, with non-blocking communicators. Every call that may return ncclInProgress does, and takes
+// Stands in for libnccl. On a non-blocking communicator every call that may return ncclInProgress does, and takes
 // effect only on the second poll after it.
 
 #include <fmt/core.h>
@@ -9,6 +9,7 @@
 #include "platform/device/combine.hpp"
 #include "tests/standins/fabric.hpp"
 #include "tests/standins/memory.hpp"
+#include "tests/standins/nccl_process.hpp"
 #include "tests/standins/nccl_rings.hpp"
 #include "tests/standins/streams.hpp"
 #include "tests/standins/world.hpp"
@@ -19,9 +20,11 @@ using namespace standin;
 struct ncclComm {  // NOLINT(readability-identifier-naming): what ncclComm_t points to
   Fabric fabric;
   int device;
+  bool blocking;
   /// The call in progress, which says when it has finished.
   std::function<ncclResult_t()> pending{};
   int polls = 0;
+  bool connected = false;
   bool finalized = false;
   bool error_reported = false;
   std::atomic<bool> ended = false;
@@ -52,9 +55,35 @@ ncclResult_t begin(ncclComm_t comm, std::function<ncclResult_t()> call) {
   require(!comm->pending, "an NCCL call came while the one before was still in progress");
   require(!comm->error_reported, "a communicator was used after it had reported an error");
   require(!comm->finalized, "a communicator was used after ncclCommFinalize");
+  if (comm->blocking) {
+    if (const int injected = injected_status("ncclBlockingCall")) return static_cast<ncclResult_t>(injected);
+    ncclResult_t result = call();
+    for (; result == ncclInProgress; result = call()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    return result;
+  }
   comm->pending = std::move(call);
   comm->polls = 0;
   return ncclInProgress;
+}
+
+/// With the action "hang:CODE" it fails as NCCL's kernels do when a peer is lost, and so runs until it is aborted.
+void run_kernel(ncclComm_t comm, const std::function<void()>& kernel) {
+  const std::string action = fault("ncclKernel").value_or("");
+  if (action.empty() && comm->error == ncclSuccess && !comm->ended) kernel();
+  if (!action.empty() && action != "hang") {
+    nccl_warning("the stand-in's connection was closed");
+    comm->error = static_cast<ncclResult_t>(std::stoi(action.substr(action.find(':') + 1)));
+  }
+  while (action.starts_with("hang") && !comm->ended) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  --comm->kernels;
+}
+
+/// NCCL's last act in these calls is to set the thread's device again, which makes a context there if it has none.
+ncclResult_t end(ncclComm_t comm) {
+  require(current_device() == comm->device, "ending a communicator made a context on another GPU");
+  check_nccl_environment();
+  comm->ended = true;
+  return ncclSuccess;
 }
 
 ncclResult_t launch(ncclComm_t comm, cudaStream_t stream, const std::function<void()>& kernel) {
@@ -62,16 +91,13 @@ ncclResult_t launch(ncclComm_t comm, cudaStream_t stream, const std::function<vo
   require(stream->device == comm->device, "a stream and a communicator are on different devices");
   stream->awaiting_nccl = true;
   return begin(comm, [=] {
-    ++comm->kernels;
-    push(stream, [=] {
-      const auto action = fault("ncclKernel");
-      while (action == "hang" && !comm->ended) std::this_thread::sleep_for(std::chrono::milliseconds(1));
-      if (!action && comm->error == ncclSuccess && !comm->ended) kernel();
-      if (action && action != "hang") comm->error = static_cast<ncclResult_t>(std::stoi(*action));
-      --comm->kernels;
-    });
+    const ncclResult_t result = std::exchange(comm->connected, true) ? ncclSuccess : connect_peers(comm->fabric);
+    if (result == ncclSuccess) {
+      ++comm->kernels;
+      push(stream, [=] { run_kernel(comm, kernel); });
+    }
     stream->awaiting_nccl = false;
-    return ncclSuccess;
+    return result;
   });
 }
 
@@ -169,7 +195,7 @@ const char* ncclGetErrorString(ncclResult_t result) {
   return result == ncclRemoteError ? "remote process exited or there was a network error" : "a stand-in's error";
 }
 
-const char* ncclGetLastError(ncclComm_t /*comm*/) { return ""; }
+const char* ncclGetLastError(ncclComm_t /*comm*/) { return last_nccl_warning(); }
 
 ncclResult_t ncclGetVersion(int* version) {
   STANDIN_CALL(ncclResult_t);
@@ -179,6 +205,7 @@ ncclResult_t ncclGetVersion(int* version) {
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   STANDIN_CALL(ncclResult_t);
+  check_nccl_environment();
   *id = make_fabric();
   return ncclSuccess;
 }
@@ -186,15 +213,18 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* result, int size, ncclUniqueId id, int rank, ncclConfig_t* config) {
   STANDIN_CALL(ncclResult_t);
   require(config != nullptr && config->magic == 0xcafebeef, "an ncclConfig_t is not from NCCL_CONFIG_INITIALIZER");
-  require(config->blocking == 0 && setting("NCCL_COMM_BLOCKING") != "1",
-          "a communicator is blocking, and so could not be aborted");
+  check_nccl_environment();
+  const bool blocking = nccl_parameter("NCCL_COMM_BLOCKING", config->blocking) != 0;
   const std::string gpu = gpus_by_ordinal()[current_device()].bus_id(4);
 
-  ncclComm_t comm = *result = new ncclComm{{id, rank, size, setting("NCCL_HOSTID") + " " + gpu}, current_device()};
-  return begin(comm, [comm, stuck = fault("ncclBootstrap").has_value()] {
+  ncclComm_t comm = *result =
+      new ncclComm{{id, rank, size, setting("NCCL_HOSTID") + " " + gpu}, current_device(), blocking};
+  return begin(comm, [comm, stuck = fault("ncclBootstrap").has_value(), channels = std::vector<Channel>()]() mutable {
     if (stuck || !comm->fabric.everyone_joined()) return ncclInProgress;
     if (comm->fabric.has_duplicate_gpu()) return ncclInvalidUsage;
-    build_rings(comm->fabric);
+    if (channels.empty()) channels = choose_channels(comm->fabric);
+    if (!comm->fabric.everyone_published()) return ncclInProgress;
+    join_channels(comm->fabric, channels);
     return ncclSuccess;
   });
 }
@@ -289,13 +319,11 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
   STANDIN_CALL(ncclResult_t);
   const Visit visit(comm);
   require(comm->finalized, "a communicator was destroyed before ncclCommFinalize had finished");
-  comm->ended = true;
-  return ncclSuccess;
+  return end(comm);
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
   STANDIN_CALL(ncclResult_t);
   const Visit visit(comm);
-  comm->ended = true;
-  return ncclSuccess;
+  return end(comm);
 }

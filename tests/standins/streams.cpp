@@ -70,6 +70,7 @@ void check_stream(cudaStream_t stream) {
 }
 
 void push(cudaStream_t stream, std::function<void()> work) {
+  require(!stream->capturing, "work was captured into a graph");
   const std::lock_guard lock(stream->mutex);
   stream->work.push_back(std::move(work));
   stream->changed.notify_all();

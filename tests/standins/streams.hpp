@@ -14,6 +14,7 @@ struct CUstream_st {  // NOLINT(readability-identifier-naming): what cudaStream_
   bool destroyed = false;
   /// NCCL has taken a call for this stream, and has not yet said that it is queued.
   std::atomic<bool> awaiting_nccl = false;
+  bool capturing = false;
 
   std::mutex mutex;
   std::condition_variable changed;

@@ -117,6 +117,14 @@ TEST(StandIn, RefusesMisuseOfCuda) {
 TEST(StandIn, RefusesMisuseOfNccl) {
   expect_breach("still in progress", [](Rank& r) { static_cast<void>(r.sum(1)); });
   expect_breach("before ncclCommFinalize", [](Rank& r) { ncclCommDestroy(r.comm); });
+  expect_breach("a context on another GPU", [](Rank& r) {
+    cudaSetDevice(1);
+    ncclCommAbort(r.comm);
+  });
+  expect_breach("raced with NCCL's threads", [](Rank& r) {
+    setenv("NCCL_ALGO", "ring", 1);
+    ncclCommAbort(r.comm);
+  });
   expect_breach("after ncclCommAbort", [](Rank& r) {
     ncclCommAbort(r.comm);
     static_cast<void>(r.sum(1));

@@ -30,6 +30,17 @@ class Gpu : public OnStandIns {
                        on_standins({"STANDIN_FAULTS=" + faults}) + train(options));
   }
 
+  /// A rank for each letter, which names its host. Hosts are chained in the alphabet's order, from rank 0's on.
+  static Words on_hosts(const std::string& hosts, const Words& settings = {}) {
+    const char* script = R"(host=$(echo "$0" | cut -c $((OMPI_COMM_WORLD_RANK + 1)))
+                            NCCL_HOSTID=$host SLURM_TOPOLOGY_ADDR=switch.$host exec "$@")";
+    return mpirun(static_cast<int>(hosts.size())) + on_standins(settings) + Words{"sh", "-c", script, hosts};
+  }
+
+  static Words bench_once(const Words& options) {
+    return ringside() + Words{"bench", "allreduce", "--json", "-b", "1001", "-e", "1001", "-n", "2"} + options;
+  }
+
   static void expect_failure(const Result& result, const std::string& cause, int status = 1) {
     EXPECT_EQ(result.status, status) << result.err;
     EXPECT_THAT(result.messages("error"), Contains(HasSubstr(cause))) << result.err;
@@ -57,8 +68,20 @@ TEST_F(Gpu, KeepsEveryContract) {
 }
 
 TEST_F(Gpu, StaysNonBlockingWhateverNcclIsTold) {
-  const auto report = run_command(mpirun(2) + on_standins({"NCCL_COMM_BLOCKING=1"}) + train()).json();
+  const Words settings{"NCCL_COMM_BLOCKING=1", "STANDIN_FAULTS=ncclBlockingCall=5"};
+  const auto report = run_command(mpirun(2) + on_standins(settings) + train()).json();
   EXPECT_THAT(report.at("warnings").dump(), HasSubstr("NCCL_COMM_BLOCKING=1 is ignored"));
+}
+
+TEST_F(Gpu, BlocksOnRequestAndStillHasADeadline) {
+  const auto sweep =
+      run_command(mpirun(2) + on_standins({"RINGSIDE_OVERRIDE=blocking=on"}) + bench_once({"--agreed", "--compare"}));
+  EXPECT_THAT(sweep.json().at("transport").get<std::string>(), testing::EndsWith(", blocking"));
+  EXPECT_EQ(sweep.json().at("agreed"), true);
+  // The first call makes the communicator, so this is the seventh collective.
+  const Words stuck{"RINGSIDE_OVERRIDE=blocking=on", "STANDIN_FAULTS=ncclBlockingCall#8=hang"};
+  expect_failure(run_command(mpirun(2) + on_standins(stuck) + train({"--timeout", "3"})),
+                 "step 2: all-reduce has not finished after 3 s");
 }
 
 TEST_F(Gpu, OutlivesAnNvmlThatLacksOptionalCalls) {
@@ -107,20 +130,79 @@ TEST_F(Gpu, ForcedRingsAreTheOnesThatNcclBuilds) {
   const auto planned = run_command(described + train({"--steps", "1", "--check-rings"})).json();
   EXPECT_THAT(planned.at("warnings").dump(),
               HasSubstr("NCCL built the rings [[0,1,2,3]], where the plan has [[0,2,1,3],[0,3,1,2]]"));
-  const auto sides =
-      run_command(described + ringside() +
-                  Words{"bench", "allreduce", "--json", "-b", "1001", "-e", "1001", "-n", "2", "--compare"})
-          .json()
-          .at("comparison");
-  EXPECT_EQ(sides.size(), 4);
+  EXPECT_EQ(run_command(described + bench_once({"--compare"})).json().at("comparison").size(), 4);
 
-  const Words own_hosts =
-      mpirun(3) + on_standins() + Words{"sh", "-c", R"(NCCL_HOSTID=$OMPI_COMM_WORLD_RANK exec "$@")", "sh"};
+  const Words own_hosts = on_hosts("abc");
   EXPECT_EQ(
       run_command(own_hosts + train({"--steps", "1", "--rings", "forced", "--check-rings"})).json().at("built_rings"),
       nlohmann::json::parse("[[0, 1, 2]]"));
   expect_failure(run_command(mpirun(2) + on_standins({"STANDIN_NCCL_VERSION=23007"}) + train({"--rings", "forced"})),
                  "checked only for NCCL 2.28, and this is 2.30.7", 2);
+}
+
+TEST_F(Gpu, ForcesRingsAcrossHostsAfterOtherCommunicators) {
+  // The first communicator numbers the ranks otherwise than the forced one, and the user has a setting of their own.
+  const auto sides = run_command(on_hosts("acb", {"NCCL_ALGO=tree"}) +
+                                 bench_once({"--rings", "rank-order", "--compare", "--check-rings"}))
+                         .json()
+                         .at("comparison");
+  ASSERT_EQ(sides.size(), 4);
+  EXPECT_EQ(sides[1].at("built_rings"), nlohmann::json::parse("[[0, 1, 2]]"));
+  EXPECT_EQ(sides[3].at("name"), "forced");
+  EXPECT_EQ(sides[3].at("built_rings"), nlohmann::json::parse("[[0, 2, 1]]"));
+}
+
+TEST_F(Gpu, AllRanksRefuseForcedRingsIfOneDoes) {
+  // NCCL then dumps its graphs on rank 0 alone.
+  const Words own_dump{"NCCL_GRAPH_DUMP_FILE=" + (data.path() / "dump").string()};
+  const Result result = run_command(on_hosts("ab", own_dump) + bench_once({"--compare"}));
+  EXPECT_EQ(result.json().at("comparison").size(), 3);
+  EXPECT_THAT(result.messages("warning"), Contains(testing::ContainsRegex("rank 1 on .*: NCCL did not dump")));
+  EXPECT_THAT(read_file(data.path() / "dump"), HasSubstr("<graphs"));
+  expect_failure(run_command(on_hosts("ab", {"STANDIN_CARDS=nvlink"}) + bench_once({"--rings", "forced"})),
+                 "(multi-node NVLink), so its rings cannot be forced", 2);
+}
+
+TEST_F(Gpu, ForcedRingsEnterByTheirGpusCardsAndStayOnTheirRails) {
+  // The stand-in checks the cards. It would build 0-1-2-3 by itself, and here the plan has 1-0-3-2.
+  const Words shuffled{"CUDA_DEVICE_ORDER=PCI_BUS_ID", "CUDA_VISIBLE_DEVICES=1,0,3,2"};
+  for (const Words& cards :
+       {Words{"STANDIN_CARDS=pxn"}, {"STANDIN_CARDS=crossed"}, {"STANDIN_CARDS=crossed", "NCCL_CROSS_NIC=0"}}) {
+    const Result result =
+        run_command(on_hosts("aabb", shuffled + cards) + bench_once({"--rings", "forced", "--check-rings"}));
+    EXPECT_EQ(result.json().at("built_rings").size(), 1) << cards.back();
+    EXPECT_THAT(result.err, Not(HasSubstr("NCCL"))) << cards.back();
+  }
+}
+
+TEST_F(Gpu, GathersAndScattersWithNcclsOwnCollectivesInAnyOrderOfHosts) {
+  const Words settings{"CUDA_DEVICE_ORDER=PCI_BUS_ID", "CUDA_VISIBLE_DEVICES=2,0,3,1", "STANDIN_FAULTS=ncclSend=5"};
+  for (const char* hosts : {"aaaa", "acbb"}) {
+    const Result result = run_command(on_hosts(hosts, settings) +
+                                      Words{built("tests/contract_tests"), "--gtest_filter=*EveryCollective*"});
+    EXPECT_EQ(result.status, 0) << hosts << result.out << result.err;
+  }
+}
+
+TEST_F(Gpu, CheckingRingsKeepsNcclsLog) {
+  EXPECT_THAT(train_with_faults("ncclKernel#7=6", {"--check-rings"}).err, HasSubstr("NCCL WARN the stand-in's"));
+  const Words logging{"NCCL_DEBUG=INFO", "NCCL_DEBUG_FILE=" + (data.path() / "100%%").string()};
+  const Words checking = bench_once({"--check-rings"});
+  const Result result =
+      run_command(mpirun(1) + on_standins(logging) + checking + Words{":", "-np", "1"} + on_standins() + checking);
+  EXPECT_EQ(result.json().at("built_rings"), nlohmann::json::parse("[[0, 1]]"));
+  EXPECT_THAT(read_file(data.path() / "100%"), HasSubstr("NCCL INFO Init COMPLETE"));
+  EXPECT_THAT(result.err, Not(HasSubstr("NCCL INFO")));
+}
+
+TEST_F(Gpu, NamesTheRemedyWhenNcclCannotConnect) {
+  // Docker's default holds the pools of two ranks.
+  EXPECT_EQ(run_command(on_hosts("ab", {"STANDIN_SHM_MIB=64"}) + bench_once({})).status, 0);
+  expect_failure(run_command(on_hosts("abc", {"STANDIN_SHM_MIB=64"}) + bench_once({})), "--shm-size=1g");
+  // As under a device cgroup for each task.
+  expect_failure(run_command(mpirun(1) + on_standins({"STANDIN_GPUS=43"}) + train() + Words{":", "-np", "1"} +
+                             on_standins({"STANDIN_GPUS=44"}) + train()),
+                 "--gres-flags=allow-task-sharing");
 }
 
 TEST_F(Gpu, RanksThatDisagreeAreNamedBeforeNcclIsCalled) {
@@ -198,7 +280,8 @@ TEST_F(Gpu, EveryCallsFailureEndsTheRunAndIsNamed) {
   for (const std::string& call : calls) {
     SCOPED_TRACE(call);
     const Words failing = on_standins({"STANDIN_FAULTS=" + call + "#1=999"});
-    const bool needs_peer = call.starts_with("nccl") || call.find("NvLink") != std::string::npos;
+    const bool needs_peer =
+        call.starts_with("nccl") || call.find("NvLink") != std::string::npos || call == "cudaStreamIsCapturing";
     const Words launcher = needs_peer ? mpirun(2) : Words{};
     expect_failure(run_command(launcher + failing + train(one_step)), call.substr(0, call.rfind("_v")));
   }
@@ -209,6 +292,16 @@ TEST_F(Gpu, AnAsynchronousErrorEndsEveryRank) {
   expect_failure(result, "all-reduce failed in NCCL: remote process exited");
   EXPECT_THAT(result.err, testing::ContainsRegex("rank 1 on .*: step [23]: "));
   EXPECT_EQ(result.out, "");
+}
+
+TEST_F(Gpu, AFailureNamesItsCollectivesStepWhereverTheHostHasGot) {
+  // Step 1's first collective hangs, and the host sticks in the first product of step 2.
+  const Words hung{"STANDIN_FAULTS=ncclKernel#4=hang,cublasSgemm_v2#9=sync"};
+  expect_failure(run_command(mpirun(2) + on_standins(hung) + train({"--timeout", "3"})),
+                 ": step 1: all-reduce has not finished after 3 s");
+  // Step 2's last collective fails, and the host is in step 3 or still waits for step 1.
+  const Words failed{"STANDIN_FAULTS=ncclKernel#9=hang:6,cublasSgemm_v2#17=sync"};
+  expect_failure(run_command(mpirun(2) + on_standins(failed) + train()), ": step 2: all-reduce failed in NCCL");
 }
 
 TEST_F(Gpu, AHungCollectiveIsAbortedAtTheDeadline) {

@@ -118,6 +118,18 @@ void CudaDevice::select() {
   check(cudaSetDevice(ordinal_), "cudaSetDevice");
 }
 
+std::function<void()> CudaDevice::selector() const {
+  return [ordinal = ordinal_] { static_cast<void>(cudaSetDevice(ordinal)); };
+}
+
+Event CudaDevice::record_untimed(Stream& stream) { return record_untimed_event(stream); }
+
+bool CudaDevice::is_capturing(Stream& stream) {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  check(cudaStreamIsCapturing(static_cast<cudaStream_t>(stream.native_handle()), &status), "cudaStreamIsCapturing");
+  return status != cudaStreamCaptureStatusNone;
+}
+
 void CudaDevice::fail(const std::exception_ptr& error) {
   const std::lock_guard lock(error_mutex_);
   if (!error_) error_ = error;

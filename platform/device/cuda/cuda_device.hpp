@@ -28,6 +28,9 @@ class CudaDevice final : public GpuBackend, public std::enable_shared_from_this<
   void close_range() override;
 
   void select() override;
+  [[nodiscard]] std::function<void()> selector() const override;
+  [[nodiscard]] Event record_untimed(Stream& stream) override;
+  [[nodiscard]] bool is_capturing(Stream& stream) override;
   void fail(const std::exception_ptr& error) override;
   [[nodiscard]] bool reached(const Event& event) override;
   void watch(Hazard& hazard) override;

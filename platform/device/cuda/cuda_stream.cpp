@@ -4,6 +4,7 @@
 
 #include <array>
 #include <atomic>
+#include <optional>
 
 #include <ringside/error.hpp>
 
@@ -22,9 +23,9 @@ class CudaEvent final : public detail::EventBackend {
     return own->event_;
   }
 
-  explicit CudaEvent(std::shared_ptr<CudaDevice> device) : device_(std::move(device)) {
+  CudaEvent(std::shared_ptr<CudaDevice> device, unsigned flags) : device_(std::move(device)) {
     device_->select();
-    device_->check(cudaEventCreateWithFlags(&event_, cudaEventDefault), "cudaEventCreateWithFlags");
+    device_->check(cudaEventCreateWithFlags(&event_, flags), "cudaEventCreateWithFlags");
   }
   CudaEvent(const CudaEvent&) = delete;
   CudaEvent& operator=(const CudaEvent&) = delete;
@@ -111,11 +112,12 @@ class CudaStream final : public detail::StreamBackend {
     device_->check(cudaLaunchHostFunc(stream_, HostCall::run, &call), "cudaLaunchHostFunc");
   }
 
-  Event record() override {
-    std::shared_ptr<CudaEvent> event = events_.take();
-    device_->select();
-    device_->check(cudaEventRecord(CudaEvent::handle_of(*event), stream_), "cudaEventRecord");
-    return Event(std::move(event));
+  Event record() override { return record_from(events_); }
+
+  Event record_untimed() {
+    if (!untimed_events_)
+      untimed_events_.emplace([this] { return std::make_shared<CudaEvent>(device_, cudaEventDisableTiming); });
+    return record_from(*untimed_events_);
   }
 
   void wait(const Event& event) override {
@@ -135,6 +137,13 @@ class CudaStream final : public detail::StreamBackend {
     std::array<HostCall, 256> ring{};
     std::size_t next = 0;
   };
+
+  Event record_from(EventPool<CudaEvent>& pool) {
+    std::shared_ptr<CudaEvent> event = pool.take();
+    device_->select();
+    device_->check(cudaEventRecord(CudaEvent::handle_of(*event), stream_), "cudaEventRecord");
+    return Event(std::move(event));
+  }
 
   void check_blas(cublasStatus_t status, const char* call) {
     if (status != CUBLAS_STATUS_SUCCESS) device_->fail_with(call, cublasGetStatusString(status));
@@ -170,7 +179,9 @@ class CudaStream final : public detail::StreamBackend {
   std::shared_ptr<CudaDevice> device_;
   cudaStream_t stream_ = nullptr;
   cublasHandle_t blas_ = nullptr;
-  EventPool<CudaEvent> events_{[this] { return std::make_shared<CudaEvent>(device_); }};
+  EventPool<CudaEvent> events_{[this] { return std::make_shared<CudaEvent>(device_, cudaEventDefault); }};
+  /// Only streams that run collectives have them.
+  std::optional<EventPool<CudaEvent>> untimed_events_;
   std::unique_ptr<HostCalls> calls_{new HostCalls{device_}};
 };
 
@@ -178,6 +189,12 @@ class CudaStream final : public detail::StreamBackend {
 
 std::unique_ptr<detail::StreamBackend> make_cuda_stream(std::shared_ptr<CudaDevice> device) {
   return std::make_unique<CudaStream>(std::move(device));
+}
+
+Event record_untimed_event(Stream& stream) {
+  auto* own = dynamic_cast<CudaStream*>(&stream.backend());
+  if (own == nullptr) throw Error("a stream of the CPU device cannot be used on a GPU");
+  return own->record_untimed();
 }
 
 cudaEvent_t native_event(const Event& event) { return CudaEvent::handle_of(*event.backend()); }

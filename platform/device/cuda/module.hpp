@@ -2,6 +2,7 @@
 
 // The entry to libringside_cuda.so. CUDA and cuBLAS are linked only there, so that a run on the CPU never loads them.
 
+#include <functional>
 #include <memory>
 
 #include "platform/device/backend.hpp"
@@ -24,6 +25,12 @@ class GpuBackend : public detail::DeviceBackend {
  public:
   /// Makes this the calling thread's current device. Throws if the device has failed.
   virtual void select() = 0;
+  /// A function that does the same even after a failure, and that may outlive the device.
+  [[nodiscard]] virtual std::function<void()> selector() const = 0;
+  /// As `Stream::record`, for an event that is only waited for. It is cheaper, since it takes no time stamp.
+  [[nodiscard]] virtual Event record_untimed(Stream& stream) = 0;
+  /// Whether the stream's work is going into a CUDA graph.
+  [[nodiscard]] virtual bool is_capturing(Stream& stream) = 0;
   /// Whether an event is complete. Unlike `Event::done`, it checks no hazards, so a hazard may call it.
   [[nodiscard]] virtual bool reached(const Event& event) = 0;
   /// Has every wait on the device check `hazard`, until `unwatch`.

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "collectives/connect.hpp"
+#include "collectives/nccl/log.hpp"
+#include "collectives/nccl/memory_file.hpp"
+
+namespace ringside {
+
+/// An environment variable that can be turned on while other threads call `getenv`, which `setenv` and `unsetenv`
+/// cannot. It is always in the environment, but under another name while it is off.
+class SwitchedVariable {
+ public:
+  /// Changes the environment, and must never be destroyed.
+  SwitchedVariable(const std::string& name, const std::string& value);
+  SwitchedVariable(const SwitchedVariable&) = delete;
+  SwitchedVariable& operator=(const SwitchedVariable&) = delete;
+
+  /// While one exists, the variable has this value in place of the user's.
+  class On {
+   public:
+    explicit On(SwitchedVariable& variable);
+    On(const On&) = delete;
+    On& operator=(const On&) = delete;
+    ~On();
+
+   private:
+    SwitchedVariable& variable_;
+  };
+
+ private:
+  std::string entry_;
+  char initial_;
+};
+
+/// What NCCL takes only from the environment. It keeps its numeric settings and its log for the life of the process,
+/// and its threads read the environment at any time. So all is set once, before NCCL's first call.
+struct NcclSettings {
+  /// The first call decides for the whole process. `position` is this rank's number in the first communicator.
+  static NcclSettings& of_process(const RingChoice& choice, int position);
+
+  bool blocking;
+  /// This rank's NCCL dumps its graphs only in a communicator where it has this number.
+  int dumping_position;
+  std::vector<std::string> warnings;
+  /// Only if rings are read back.
+  std::optional<NcclLog> log;
+
+  MemoryFile dump;
+  MemoryFile graph;
+  SwitchedVariable dump_file{"NCCL_GRAPH_DUMP_FILE", dump.path()};
+  SwitchedVariable graph_file{"NCCL_GRAPH_FILE", graph.path()};
+  SwitchedVariable ring_algorithm{"NCCL_ALGO", "allreduce:ring"};
+
+ private:
+  NcclSettings(const RingChoice& choice, int position);
+};
+
+}  // namespace ringside
