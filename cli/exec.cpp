@@ -54,6 +54,7 @@ int exec_command(const Arguments& arguments) {
 
   std::vector<std::string>& warnings = seat.placement.warnings;
   if (!host.nvml.error.empty()) warnings.push_back(fmt::format("NVIDIA's driver does not work ({})", host.nvml.error));
+  if (const auto warning = meeting_warning(host, environment)) warnings.push_back(*warning);
   if (!environment.rebinding_variable.empty()) {
     warnings.push_back(environment.rebinding_variable +
                        " is set, so OpenMP may bind the command's threads again, to fewer CPUs");

@@ -29,7 +29,9 @@ int probe_command(const Arguments& arguments) {
   environment.machine_file = environment.saved_machine_file = "";
   const Host host = discover_host(environment, true);
   Machine machine = host.machine;
-  const std::vector<int> gpus = visible_gpus(machine, environment.visible_gpus, environment.gpus_in_pci_order).gpus;
+  // The saved description would lack that GPU once it is back.
+  if (!host.nvml.lost.empty()) throw Error(describe_lost(host.nvml) + ": reboot before probing");
+  const std::vector<int> gpus = visible_gpus(host, environment).gpus;
   if (host.nvml.driver != NvmlAnswer::Driver::kWorking || gpus.empty()) {
     throw Error("there is nothing to probe: no NVIDIA GPU with a working driver is visible");
   }

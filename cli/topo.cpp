@@ -26,6 +26,7 @@ int topo_command(const Arguments& arguments) {
   const Host host = load_host(file, read_environment());
   print_warnings(host.warnings);
   if (!host.nvml.error.empty()) print_warnings({fmt::format("NVIDIA's driver does not work ({})", host.nvml.error)});
+  if (!host.nvml.lost.empty()) print_warnings({describe_lost(host.nvml)});
   fmt::print("{}", (json ? machine_json : svg ? machine_svg : nccl ? nccl_topology_xml : machine_text)(host.machine));
   return 0;
 }

@@ -45,8 +45,8 @@ spec:
               command: [sh, -ec]
               args:
                 - |
-                  mpirun --allow-run-as-root --map-by ppr:1:node ringside fabric probe --out /tmp/fabric.json
-                  mpirun --allow-run-as-root -np 32 ringside train --fabric /tmp/fabric.json
+                  mpirun --allow-run-as-root --bind-to none --map-by ppr:1:node ringside fabric probe --out /tmp/fabric.json
+                  mpirun --allow-run-as-root --bind-to none -np 32 ringside train --fabric /tmp/fabric.json
     Worker:
       replicas: 4
       template:
@@ -65,3 +65,15 @@ spec:
               resources:
                 claims:
                   - name: gpus
+                # Without an RDMA device, NCCL joins hosts over TCP. The resource's name is the cluster's own:
+                # limits:
+                #   rdma/rdma_shared_device_a: 1
+              volumeMounts:
+                - name: shm
+                  mountPath: /dev/shm
+          # NCCL takes about 33 MB of /dev/shm for each rank, and a pod has only 64 MB unless it asks.
+          volumes:
+            - name: shm
+              emptyDir:
+                medium: Memory
+                sizeLimit: 1Gi

@@ -1,7 +1,7 @@
 # Apart from the rest of the runtime, so that commands which only look or launch load neither MPI nor a device.
 ringside_layer(ringside_launcher
-  launcher/checkup.cpp launcher/environment.cpp launcher/exports.cpp launcher/failure.cpp launcher/grant.cpp
-  launcher/mpirun.cpp launcher/overrides.cpp launcher/process.cpp launcher/seat.cpp
+  launcher/checkup.cpp launcher/daemon.cpp launcher/environment.cpp launcher/exports.cpp launcher/failure.cpp
+  launcher/grant.cpp launcher/mpirun.cpp launcher/overrides.cpp launcher/process.cpp launcher/seat.cpp
   scaling/charts.cpp scaling/page.cpp scaling/result.cpp scaling/sheets.cpp scaling/study.cpp
   USES ringside_planner)
 

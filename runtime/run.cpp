@@ -85,6 +85,7 @@ class Run {
                         {.placement = {.cores_per_rank = options_.cores_per_rank},
                          .choose_gpus = options_.rings != RingMode::kRankOrder,
                          .use_gpus = options_.device != DeviceChoice::kCpu});
+    if (seat_.visible_by_uuid) setenv("CUDA_VISIBLE_DEVICES", seat_.visible_by_uuid->c_str(), 1);
     if (!overrides_.binding) {
       seat_.placement.cpus = seat_.grant.cpus;
       seat_.placement.numa_node.reset();

@@ -9,6 +9,7 @@
 #include <ringside/error.hpp>
 
 #include "platform/topology/shared_library.hpp"
+#include "platform/topology/text.hpp"
 
 namespace ringside {
 namespace {
@@ -21,8 +22,12 @@ constexpr Status kInvalidArgument = 2;
 constexpr Status kNotSupported = 3;
 constexpr Status kNoPermission = 4;
 constexpr Status kNotFound = 6;
+constexpr Status kInsufficientPower = 8;
 constexpr Status kDriverNotLoaded = 9;
+constexpr Status kInterruptIssue = 11;
 constexpr Status kFunctionNotFound = 13;
+constexpr Status kGpuIsLost = 15;
+constexpr Status kUnknownError = 999;
 
 struct PciInfo {
   std::array<char, 16> legacy_bus_id;
@@ -31,18 +36,44 @@ struct PciInfo {
 };
 static_assert(sizeof(PciInfo) == 68);
 
+struct FieldValue {
+  unsigned field = 0;
+  unsigned scope = 0;
+  long long timestamp = 0;
+  long long latency = 0;
+  int type = 0;
+  Status status = kSuccess;
+  /// The first member of a union of 8 bytes.
+  unsigned value = 0;
+};
+static_assert(sizeof(FieldValue) == 40);
+
+/// A fault of one GPU, and not of the driver.
+class GpuFault : public Error {
+ public:
+  using Error::Error;
+};
+
 class Nvml {
  public:
   explicit Nvml(const SharedLibrary& library) : library_(library) {}
+
+  [[nodiscard]] bool has(const char* function) const { return library_.find<void()>(function) != nullptr; }
 
   template <class... Arguments>
   Status attempt(const char* function, Arguments... arguments) const {
     return library_.get<Status(Arguments...)>(function)(arguments...);
   }
 
+  [[nodiscard]] std::string explain(const char* function, Status status) const {
+    return fmt::format("{}: {}", function, library_.get<const char*(Status)>("nvmlErrorString")(status));
+  }
+
   void check(const char* function, Status status) const {
     if (status == kSuccess) return;
-    throw Error(fmt::format("{}: {}", function, library_.get<const char*(Status)>("nvmlErrorString")(status)));
+    if (status == kGpuIsLost || status == kInsufficientPower || status == kInterruptIssue)
+      throw GpuFault(explain(function, status));
+    throw Error(explain(function, status));
   }
 
   template <class... Arguments>
@@ -53,7 +84,7 @@ class Nvml {
   /// For what only some GPUs and drivers have. False if this one does not.
   template <class... Arguments>
   bool offers(const char* function, Arguments... arguments) const {
-    if (library_.find<void()>(function) == nullptr) return false;
+    if (!has(function)) return false;
     const Status status = attempt(function, arguments...);
     if (status == kInvalidArgument || status == kNotSupported || status == kNoPermission || status == kNotFound ||
         status == kFunctionNotFound)
@@ -102,20 +133,47 @@ CpuSet nodes_near(const Nvml& nvml, Handle gpu) {
   return nodes;
 }
 
+bool link_is_active(const Nvml& nvml, Handle gpu, unsigned link) {
+  constexpr const char* kCall = "nvmlDeviceGetNvLinkState";
+  unsigned active = 0;
+  if (nvml.offers(kCall, gpu, link, &active)) return active != 0;
+  if (!nvml.has(kCall) || nvml.attempt(kCall, gpu, link, &active) != kNotSupported) return false;
+  // From Hopper on, the state is also a field, which is where NCCL reads it.
+  constexpr unsigned kLinkState = 165;
+  FieldValue state{.field = kLinkState, .scope = link};
+  return nvml.offers("nvmlDeviceGetFieldValues", gpu, 1, &state) && state.status == kSuccess && state.value == 1;
+}
+
+/// Whether a link's far end, whose type the driver does not give, is an NVSwitch. One that this host does not show at
+/// all is, since a virtual machine gets its GPUs without their switches.
+bool is_switch(const Nvml& nvml, const PciAddress& address) {
+  Handle gpu = nullptr;
+  const Status status = nvml.attempt("nvmlDeviceGetHandleByPciBusId_v2", address.to_string().c_str(), &gpu);
+  if (status != kNotFound && status != kInvalidArgument) return false;  // A GPU, even if withheld or lost.
+  const std::string pci_class = first_line(fmt::format("/sys/bus/pci/devices/{}/class", address.to_string()));
+  return pci_class.empty() || pci_class == "0x068000";
+}
+
+/// Empty for an NVSwitch.
+std::optional<PciAddress> far_end(const Nvml& nvml, Handle gpu, unsigned link) {
+  constexpr unsigned kToSwitch = 2;
+  constexpr unsigned kToUnknown = 0xff;
+  unsigned kind = kToUnknown;
+  if (!nvml.offers("nvmlDeviceGetNvLinkRemoteDeviceType", gpu, link, &kind)) kind = kToUnknown;
+  // A virtual machine sees no address at the far end of a link to a switch, or one that is all ones.
+  PciInfo remote{};
+  if (kind == kToSwitch || !nvml.offers("nvmlDeviceGetNvLinkRemotePciInfo_v2", gpu, link, &remote)) return std::nullopt;
+  if (lower_case(remote.bus_id.data()).starts_with("fffffff")) return std::nullopt;
+  const PciAddress address = address_of(remote);
+  if (kind == kToUnknown && is_switch(nvml, address)) return std::nullopt;
+  return address;
+}
+
 std::vector<std::optional<PciAddress>> links_of(const Nvml& nvml, Handle gpu) {
   constexpr unsigned kMostLinks = 36;
-  constexpr unsigned kToSwitch = 2;
   std::vector<std::optional<PciAddress>> links;
   for (unsigned link = 0; link < kMostLinks; ++link) {
-    unsigned active = 0;
-    if (!nvml.offers("nvmlDeviceGetNvLinkState", gpu, link, &active) || active == 0) continue;
-    unsigned kind = 0;
-    PciInfo remote{};
-    // A virtual machine sees no address at the far end of a link to a switch.
-    const bool to_switch =
-        (nvml.offers("nvmlDeviceGetNvLinkRemoteDeviceType", gpu, link, &kind) && kind == kToSwitch) ||
-        !nvml.offers("nvmlDeviceGetNvLinkRemotePciInfo_v2", gpu, link, &remote);
-    links.push_back(to_switch ? std::nullopt : std::optional(address_of(remote)));
+    if (link_is_active(nvml, gpu, link)) links.push_back(far_end(nvml, gpu, link));
   }
   return links;
 }
@@ -139,29 +197,54 @@ void locate_by_driver(const Machine& machine, Attachment& at, const CpuSet& node
   machine.locate(at, near.empty() ? machine.all_cpus() : near);
 }
 
-std::vector<NvmlGpu> list_gpus(const Nvml& nvml, int gpus_for_links) {
+/// Empty for a GPU that a device cgroup withholds, which the count includes.
+std::optional<NvmlGpu> read_gpu(const Nvml& nvml, unsigned index, bool with_links) {
+  constexpr const char* kCall = "nvmlDeviceGetHandleByIndex_v2";
+  Handle handle = nullptr;
+  const Status status = nvml.attempt(kCall, index, &handle);
+  if (status == kNoPermission) return std::nullopt;
+  // Many drivers have no better word for a GPU that has fallen off the bus. Such a one never answers again.
+  if (status == kUnknownError && nvml.attempt(kCall, index, &handle) == status)
+    throw GpuFault(nvml.explain(kCall, status));
+  nvml.check(fmt::format("{}, for GPU {}", kCall, index).c_str(), status);
+  PciInfo pci{};
+  nvml.call("nvmlDeviceGetPciInfo_v3", handle, &pci);
+  NvmlGpu gpu{.pci = address_of(pci),
+              .index = static_cast<int>(index),
+              .name = nvml.text("nvmlDeviceGetName", handle),
+              .uuid = nvml.text("nvmlDeviceGetUUID", handle),
+              .instance_uuids = instances_of(nvml, handle),
+              .nodes = nodes_near(nvml, handle)};
+  if (with_links) gpu.links = links_of(nvml, handle);
+  return gpu;
+}
+
+NvmlAnswer list_gpus(const Nvml& nvml, int gpus_for_links) {
   unsigned count = 0;
   nvml.call("nvmlDeviceGetCount_v2", &count);
-  std::vector<NvmlGpu> gpus;
+  NvmlAnswer answer{.driver = NvmlAnswer::Driver::kWorking};
   for (unsigned index = 0; index < count; ++index) {
-    Handle handle = nullptr;
-    const Status status = nvml.attempt("nvmlDeviceGetHandleByIndex_v2", index, &handle);
-    if (status == kNoPermission) continue;  // The count includes GPUs that a device cgroup withholds.
-    nvml.check(fmt::format("nvmlDeviceGetHandleByIndex_v2, for GPU {}", index).c_str(), status);
-    PciInfo pci{};
-    nvml.call("nvmlDeviceGetPciInfo_v3", handle, &pci);
-    gpus.push_back({.pci = address_of(pci),
-                    .index = static_cast<int>(index),
-                    .name = nvml.text("nvmlDeviceGetName", handle),
-                    .uuid = nvml.text("nvmlDeviceGetUUID", handle),
-                    .instance_uuids = instances_of(nvml, handle),
-                    .nodes = nodes_near(nvml, handle)});
-    if (static_cast<int>(count) >= gpus_for_links) gpus.back().links = links_of(nvml, handle);
+    try {
+      if (auto gpu = read_gpu(nvml, index, static_cast<int>(count) >= gpus_for_links))
+        answer.gpus.push_back(std::move(*gpu));
+    } catch (const GpuFault& fault) {
+      answer.lost.push_back({.index = static_cast<int>(index),
+                             .ordinal = static_cast<int>(answer.gpus.size() + answer.lost.size()),
+                             .error = fault.what()});
+    }
   }
-  return gpus;
+  if (answer.gpus.empty() && !answer.lost.empty()) throw Error(describe_lost(answer));
+  return answer;
 }
 
 }  // namespace
+
+std::string describe_lost(const NvmlAnswer& answer) {
+  std::string text;
+  for (const LostGpu& gpu : answer.lost)
+    text += fmt::format("{}GPU {} is lost ({})", text.empty() ? "" : "; ", gpu.index, gpu.error);
+  return text;
+}
 
 NvmlAnswer ask_nvml(int gpus_for_links) {
   const SharedLibrary library("libnvidia-ml.so.1");
@@ -171,7 +254,7 @@ NvmlAnswer ask_nvml(int gpus_for_links) {
     const Status status = nvml.attempt("nvmlInit_v2");
     if (status == kDriverNotLoaded) return {};
     nvml.check("nvmlInit_v2", status);
-    NvmlAnswer answer{.driver = NvmlAnswer::Driver::kWorking, .gpus = list_gpus(nvml, gpus_for_links)};
+    NvmlAnswer answer = list_gpus(nvml, gpus_for_links);
     nvml.call("nvmlShutdown");
     return answer;
   } catch (const Error& error) {

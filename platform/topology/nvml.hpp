@@ -19,6 +19,15 @@ struct NvmlGpu {
   std::vector<std::optional<PciAddress>> links{};
 };
 
+/// A GPU that the driver counts but cannot reach, such as one that has fallen off the bus.
+struct LostGpu {
+  /// As nvidia-smi numbers it.
+  int index = 0;
+  /// Its number among the GPUs that this process was given.
+  int ordinal = 0;
+  std::string error{};
+};
+
 /// What NVIDIA's driver says about this host.
 struct NvmlAnswer {
   enum class Driver { kAbsent, kBroken, kWorking };
@@ -28,7 +37,12 @@ struct NvmlAnswer {
   std::string error{};
   /// Those that this process may use, whatever CUDA_VISIBLE_DEVICES says.
   std::vector<NvmlGpu> gpus{};
+  /// A driver that has lost every GPU counts as broken.
+  std::vector<LostGpu> lost{};
 };
+
+/// "GPU 1 is lost (the call and its error)", for each lost GPU.
+std::string describe_lost(const NvmlAnswer& answer);
 
 /// Asks NVML, if the host has it. Does not start CUDA. Asking for NVLinks takes many slow calls, and is done only on a
 /// host with at least this many GPUs.

@@ -23,12 +23,19 @@ std::map<std::string, std::string> process_status(int pid) {
   return status_fields(fmt::format("/proc/{}/status", pid));
 }
 
-std::optional<std::string> process_variable(int pid, const std::string& name) {
+std::map<std::string, std::string> process_variables(int pid) {
+  std::map<std::string, std::string> variables;
   const std::string environment = process_file(pid, "environ");
   for (const std::string_view entry : split(environment, '\0')) {
-    if (entry.starts_with(name + '=')) return std::string(entry.substr(name.size() + 1));
+    const std::size_t equals = entry.find('=');
+    if (equals != std::string_view::npos) variables.emplace(entry.substr(0, equals), entry.substr(equals + 1));
   }
-  return std::nullopt;
+  return variables;
+}
+
+std::optional<std::string> process_variable(int pid, const std::string& name) {
+  const auto variables = process_variables(pid);
+  return variables.contains(name) ? std::optional(variables.at(name)) : std::nullopt;
 }
 
 std::multimap<int, int> children_by_parent() {
@@ -51,7 +58,7 @@ std::string this_host() {
 }
 
 bool is_mpi_daemon(const std::string& name) {
-  constexpr std::array kDaemons{"mpirun", "mpiexec", "orterun", "orted", "prterun", "prted", "hydra_pmi"};
+  constexpr std::array kDaemons{"mpirun", "mpiexec", "orterun", "orted", "prte", "hydra_pmi"};
   return std::any_of(kDaemons.begin(), kDaemons.end(), [&](const char* daemon) { return name.starts_with(daemon); });
 }
 

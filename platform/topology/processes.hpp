@@ -11,7 +11,8 @@ namespace ringside {
 
 std::string process_file(int pid, const char* name);
 std::map<std::string, std::string> process_status(int pid);
-/// From the environment that it was started with.
+/// The environment that it was started with, and one variable of that.
+std::map<std::string, std::string> process_variables(int pid);
 std::optional<std::string> process_variable(int pid, const std::string& name);
 std::multimap<int, int> children_by_parent();
 

@@ -10,6 +10,8 @@
 namespace ringside {
 namespace {
 
+constexpr int kLostGpu = -1;
+
 std::vector<int> accessible_gpus(const Machine& machine) {
   for (const Vendor vendor : {Vendor::kNvidia, Vendor::kAmd, Vendor::kIntel, Vendor::kUnknown}) {
     std::vector<int> found;
@@ -49,15 +51,24 @@ bool mixed_models(const Machine& machine, const std::vector<int>& gpus) {
 
 }  // namespace
 
-VisibleGpus visible_gpus(const Machine& machine, const std::optional<std::string>& list, bool pci_order) {
+VisibleGpus visible_gpus(const Machine& machine, const std::optional<std::string>& list, bool pci_order,
+                         const std::vector<int>& lost) {
   const std::vector<int> candidates = accessible_gpus(machine);
-  if (!list || candidates.empty()) return {.gpus = candidates};
+  if (!list || candidates.empty()) return {.gpus = candidates, .cut_short = !lost.empty()};
+  std::vector<int> numbered = candidates;
+  for (const int ordinal : lost)
+    numbered.insert(numbered.begin() + std::min<std::ptrdiff_t>(ordinal, std::ssize(numbered)), kLostGpu);
   VisibleGpus visible;
   bool by_ordinal = false;
   for (const std::string_view piece : split(*list, ',')) {
     const std::string_view entry = trim(piece);
     const bool is_uuid = entry.starts_with("GPU-") || entry.starts_with("MIG-");
-    const auto gpu = is_uuid ? find_by_uuid(machine, candidates, entry) : find_by_ordinal(candidates, entry);
+    const auto gpu = is_uuid ? find_by_uuid(machine, candidates, entry) : find_by_ordinal(numbered, entry);
+    // A lost GPU cannot be asked for its UUID, so an unknown one is taken to be its.
+    if (gpu == kLostGpu || (!gpu && is_uuid && !lost.empty())) {
+      visible.cut_short = true;
+      break;
+    }
     if (!gpu && is_uuid) {
       return {.unresolved = true,
               .warnings = {fmt::format("CUDA_VISIBLE_DEVICES names {}, which matches no single GPU here", entry)}};
@@ -66,7 +77,7 @@ VisibleGpus visible_gpus(const Machine& machine, const std::optional<std::string
       if (!entry.empty() && entry != "-1") {
         visible.warnings.push_back(
             fmt::format("CUDA_VISIBLE_DEVICES={} ends at '{}', which is not one of the {} GPUs here", *list, entry,
-                        candidates.size()));
+                        numbered.size()));
       }
       break;
     }
@@ -79,6 +90,8 @@ VisibleGpus visible_gpus(const Machine& machine, const std::optional<std::string
           entry));
     }
     visible.gpus.push_back(*gpu);
+    if (!visible.by_uuid.empty()) visible.by_uuid += ',';
+    visible.by_uuid += is_uuid ? entry : machine.gpus[*gpu].uuid;
     by_ordinal = by_ordinal || !is_uuid;
   }
   if (by_ordinal && !pci_order && mixed_models(machine, candidates)) {

@@ -7,7 +7,6 @@
 #include "platform/topology/doctor/guest_audit.hpp"
 #include "platform/topology/doctor/machine_checks.hpp"
 #include "platform/topology/formats/machine_file.hpp"
-#include "platform/topology/visible_gpus.hpp"
 #include "runtime/launcher/seat.hpp"
 
 namespace ringside {
@@ -28,10 +27,13 @@ Findings check_this_host(const Host& host, const Environment& environment) {
     findings.push_back({Severity::kError, "NVIDIA's driver does not work (" + host.nvml.error + ")",
                         "reload its kernel modules, or reboot"});
   }
+  if (!host.nvml.lost.empty()) {
+    findings.push_back({Severity::kError, describe_lost(host.nvml),
+                        "reboot, and look for its Xid in dmesg; until then NCCL may not start on this host"});
+  }
   for (const std::string& warning : host.warnings)
     findings.push_back({Severity::kWarning, warning, "make the description again with 'ringside probe'"});
-  for (const std::string& warning :
-       visible_gpus(machine, environment.visible_gpus, environment.gpus_in_pci_order).warnings) {
+  for (const std::string& warning : visible_gpus(host, environment).warnings) {
     findings.push_back({Severity::kWarning, warning, "name GPUs by the UUIDs that 'ringside topo --json' shows"});
   }
   if (!environment.rebinding_variable.empty()) {

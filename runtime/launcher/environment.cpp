@@ -112,9 +112,6 @@ std::string setting(const Variables& variables, const char* name, const std::str
 }
 
 void read_meeting_point(const Variables& variables, Environment& environment) {
-  // Open MPI's own address looks like "2123431936.0;tcp://192.0.2.2,192.0.2.3:45325".
-  const std::string mpirun = setting(variables, "OMPI_MCA_orte_hnp_uri", "");
-  const std::size_t address = mpirun.find("tcp://");
   const std::string slurm_hosts =
       setting(variables, environment.launcher == "srun" ? "SLURM_STEP_NODELIST" : "SLURM_JOB_NODELIST", "");
   if (environment.world_size == environment.local_size) {
@@ -122,8 +119,9 @@ void read_meeting_point(const Variables& variables, Environment& environment) {
   } else if (!slurm_hosts.empty()) {
     const std::vector<std::string> hosts = expand_hostlist(slurm_hosts);
     if (!hosts.empty()) environment.first_host = hosts.front();
-  } else if (address != std::string::npos) {
-    environment.first_host = mpirun.substr(address + 6, mpirun.find_first_of(",:", address + 6) - address - 6);
+  } else {
+    environment.first_host = host_in_uri(setting(variables, "OMPI_MCA_orte_hnp_uri", ""));
+    environment.first_host_is_mpiruns = true;
   }
   // Two jobs on one host need two ports. These lie below the range that Linux hands out by itself.
   unsigned job = 0;
@@ -184,11 +182,15 @@ Environment read_environment(Variables variables) {
   read_meeting_point(variables, environment);
   environment.has_mpi = has("OMPI_COMM_WORLD_SIZE") || has("PMIX_RANK") || has("PMI_RANK");
   if (environment.launcher == "mpirun") {
-    environment.bound_by_launcher = has("OMPI_MCA_orte_bound_at_launch") || has("PRTE_LAUNCHED");
+    environment.bound_by_launcher = has("OMPI_MCA_orte_bound_at_launch");
+    environment.under_prrte = has("PRTE_LAUNCHED");
+    environment.launched_program = setting(variables, "OMPI_COMMAND", "");
+    environment.launched_arguments = setting(variables, "OMPI_ARGV", "");
     environment.cpus_chosen_by_user = has("OMPI_MCA_hwloc_base_cpu_set") || has("OMPI_MCA_hwloc_base_cpu_list") ||
                                       has("OMPI_MCA_orte_rankfile") || has("OMPI_MCA_rmaps_rank_file_path");
   }
   if (environment.launcher == "srun") environment.slurm_cpus = slurm_cpus(variables);
+  environment.slurm_gpus = parse_integer(setting(variables, "SLURM_GPUS_ON_NODE", "")).value_or(0);
   if (!outer.empty() && outer[0] == identity(environment)) {
     variables = inherited;  // The same rank: all that was decided for it stands.
     environment.cpus_chosen_by_user = true;
@@ -220,6 +222,14 @@ Environment read_environment(Variables variables) {
     environment.nccl_topology_file = kCloudTopology;
   environment.variables = std::move(variables);
   return environment;
+}
+
+std::string host_in_uri(std::string_view uri) {
+  constexpr std::string_view kScheme = "tcp://";
+  const std::size_t scheme = uri.find(kScheme);
+  if (scheme == std::string_view::npos) return {};
+  uri.remove_prefix(scheme + kScheme.size());
+  return std::string(uri.substr(0, uri.find_first_of(",:")));
 }
 
 Variables::value_type nesting_record(const Environment& environment, const CpuSet& grant, const Variables& exports) {

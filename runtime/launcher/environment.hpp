@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "platform/topology/cpu_set.hpp"
 
@@ -30,14 +31,23 @@ struct Environment {
   /// Where a job's ranks can meet, as PyTorch's do: rank 0's host if that can be told, and a port that is the job's
   /// own.
   std::string first_host{};
+  /// Whether `first_host` is only mpirun's own host, where rank 0 usually is.
+  bool first_host_is_mpiruns = false;
   int meeting_port = 0;
 
   /// The launcher bound this rank by a rule of its own, which knows nothing of GPUs.
   bool bound_by_launcher = false;
+  /// Open MPI 5 started this rank, and does not say whether it bound it.
+  bool under_prrte = false;
+  /// The program that Open MPI started, without its folder, and its arguments. It may be a wrapper around this one.
+  std::string launched_program{};
+  std::string launched_arguments{};
   /// The user told the launcher exactly which CPUs to use, or `ringside exec` has placed this very rank.
   bool cpus_chosen_by_user = false;
   /// All the CPUs that Slurm bound this host's tasks to.
   std::optional<CpuSet> slurm_cpus{};
+  /// How many GPUs Slurm gave this host's tasks together; 0 if it does not say.
+  int slurm_gpus = 0;
 
   /// The CPUs of an outer `ringside exec` that had the host to itself, and whose command has started several ranks.
   std::optional<CpuSet> outer_grant{};
@@ -68,6 +78,10 @@ struct Environment {
 
 /// Throws if a variable is malformed.
 Environment read_environment(Variables variables = current_variables());
+
+/// The first address in one of Open MPI's contact strings, such as "2123431936.0;tcp://192.0.2.2,192.0.2.3:45325".
+/// Empty if it has none.
+std::string host_in_uri(std::string_view uri);
 
 /// A variable from which a later `read_environment` can tell what `ringside exec` did.
 Variables::value_type nesting_record(const Environment& environment, const CpuSet& grant, const Variables& exports);

@@ -28,6 +28,11 @@ void export_gpus(const Machine& machine, const Seat& seat, bool own_gpu_only, Va
   exports["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
 }
 
+std::string meeting_host(const Host& host, const Environment& environment) {
+  if (!environment.first_host.empty() || !host.masks.daemon) return environment.first_host;
+  return host.masks.daemon->mpirun_host;
+}
+
 }  // namespace
 
 Variables exports_for(const Host& host, const Environment& environment, const Seat& seat, bool own_gpu_only) {
@@ -39,20 +44,31 @@ Variables exports_for(const Host& host, const Environment& environment, const Se
                     {"LOCAL_WORLD_SIZE", std::to_string(environment.local_size)},
                     {"OMP_NUM_THREADS", std::to_string(std::max(1, machine.count_cores(placement.cpus)))},
                     {"MASTER_PORT", std::to_string(environment.meeting_port)}};
-  if (!environment.first_host.empty()) exports["MASTER_ADDR"] = environment.first_host;
+  if (const std::string address = meeting_host(host, environment); !address.empty()) exports["MASTER_ADDR"] = address;
   if (placement.gpu) export_gpus(machine, seat, own_gpu_only, exports);
   // The user's own ordinals mean what they meant without Ringside.
   if (environment.visible_gpus) exports.erase("CUDA_DEVICE_ORDER");
   if (placement.nic && !machine.nics[*placement.nic].name.empty()) {
-    const Nic& nic = machine.nics[*placement.nic];
-    exports["RINGSIDE_NIC"] = nic.name;
-    // Not NCCL_IB_HCA: NCCL finds the nearest card itself, and needs the others for its other rings.
-    if (nic.rdma && nic.name.starts_with("mlx")) exports["UCX_NET_DEVICES"] = nic.name + ":1";
+    // Neither NCCL_IB_HCA nor UCX_NET_DEVICES: each library finds the nearest card itself, and needs the others to
+    // reach ranks on other rails.
+    exports["RINGSIDE_NIC"] = machine.nics[*placement.nic].name;
   }
   if (!host.description.empty()) exports["RINGSIDE_MACHINE"] = host.description;
   std::erase_if(exports, [&](const auto& entry) { return environment.variables.contains(entry.first); });
   exports.insert(nesting_record(environment, seat.grant.cpus, exports));
+  // This stands for the user's own list, so it is not among what a nested `exec` undoes.
+  if (seat.visible_by_uuid) exports["CUDA_VISIBLE_DEVICES"] = *seat.visible_by_uuid;
   return exports;
+}
+
+std::optional<std::string> meeting_warning(const Host& host, const Environment& environment) {
+  if (environment.variables.contains("MASTER_ADDR")) return std::nullopt;
+  const std::string advice = ": if the command needs it, set it to rank 0's host, or use 'ringside run'";
+  if (meeting_host(host, environment).empty())
+    return "MASTER_ADDR is not set, since the launcher does not say where rank 0 is" + advice;
+  if (environment.rank == 0 && environment.first_host_is_mpiruns && host.masks.daemon && host.masks.daemon->is_remote)
+    return "MASTER_ADDR names mpirun's host, but rank 0 is on another" + advice;
+  return std::nullopt;
 }
 
 }  // namespace ringside

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "platform/topology/cpu_set.hpp"
+#include "runtime/launcher/daemon.hpp"
 #include "runtime/launcher/environment.hpp"
 
 namespace ringside {
@@ -12,13 +15,8 @@ struct Masks {
   /// The hard limit.
   CpuSet cpuset{};
   CpuSet own{};
-  /// That of the mpirun or mpiexec daemon which started the rank.
-  std::optional<CpuSet> launcher{};
-  /// That daemon's CUDA_VISIBLE_DEVICES. A rank that has the same one has it in common with the others.
-  std::optional<std::string> launchers_gpus{};
+  std::optional<Daemon> daemon{};
 };
-
-Masks current_masks(const CpuSet& cpuset);
 
 struct Grant {
   /// Never empty.
@@ -27,9 +25,12 @@ struct Grant {
   bool shared = true;
   /// True if a launcher had confined the rank to fewer.
   bool widened = false;
+  /// True if the rank keeps a binding only because it may be the user's.
+  bool in_doubt = false;
 };
 
-/// A launcher's default binding is undone, and a deliberate one (taskset, a rank file) is kept.
-Grant granted_cpus(const Environment& environment, const Masks& masks);
+/// A launcher's default binding is undone, and a deliberate one (taskset, a rank file) is kept. So is one that may be
+/// either. `cores` are the machine's.
+Grant granted_cpus(const Environment& environment, const Masks& masks, const std::vector<CpuSet>& cores = {});
 
 }  // namespace ringside

@@ -11,6 +11,7 @@
 #include "platform/topology/fabric/hostlist.hpp"
 #include "platform/topology/processes.hpp"
 #include "platform/topology/text.hpp"
+#include "runtime/launcher/daemon.hpp"
 #include "runtime/launcher/environment.hpp"
 #include "runtime/launcher/process.hpp"
 
@@ -21,12 +22,39 @@ using Words = std::vector<std::string>;
 
 void extend(Words& words, const Words& more) { words.insert(words.end(), more.begin(), more.end()); }
 
-/// mpirun takes each long option with one dash or two.
+/// mpirun takes each long option with one dash or two, and its value perhaps after '='.
 bool has_option(const Words& options, std::initializer_list<std::string_view> names) {
   return std::any_of(options.begin(), options.end(), [&](std::string_view word) {
+    word = word.substr(0, word.find('='));
     const std::size_t name = word.find_first_not_of('-');
     return name > 0 && name != std::string_view::npos && std::count(names.begin(), names.end(), word.substr(name)) != 0;
   });
+}
+
+/// The folder above that of the mpirun in PATH.
+std::filesystem::path mpirun_prefix(const Variables& variables) {
+  if (!variables.contains("PATH")) return {};
+  for (const std::filesystem::path folder : split(variables.at("PATH"), ':')) {
+    std::error_code missing;
+    const std::filesystem::path program = std::filesystem::canonical(folder / "mpirun", missing);
+    if (!missing) return program.parent_path().parent_path();
+  }
+  return {};
+}
+
+bool user_names_cpus(const Words& options) {
+  MpiSettings settings;
+  for (const std::string& word : options) settings.add(word);
+  const Variables variables = current_variables();
+  settings.add_parameters(variables, mpirun_prefix(variables));
+  return settings.name_cpus();
+}
+
+/// From version 5, Open MPI takes --oversubscribe to mean that ranks go unbound, even those of a rank file.
+bool oversubscribing_unbinds() {
+  const std::string version = capture({"mpirun", "--version"}).output;  // "mpirun (Open MPI) 5.0.11"
+  const std::string_view number = split(split(version, '\n').front(), ' ').back();
+  return parse_integer(split(number, '.').front()).value_or(0) >= 5;
 }
 
 /// Only mpirun knows where it will put rank 0, so it is asked. Empty if that fails, as the job itself then will.
@@ -72,13 +100,14 @@ int supervise(const Words& command, int ranks, bool& signalled) {
 
 Words mpirun_command(int ranks, const Words& options) {
   Words command{"mpirun", "-np", std::to_string(ranks)};
+  const bool names_cpus = user_names_cpus(options);
   const bool maps_cores = std::any_of(options.begin(), options.end(), [](const std::string& word) {
-    return word.find(":PE=") != std::string::npos || word.find(":pe=") != std::string::npos;
+    return lower_case(word).find(":pe=") != std::string::npos;
   });
-  if (!maps_cores && !has_option(options, {"bind-to", "cpu-set", "cpu-list", "rankfile", "rf"}))
-    extend(command, {"--bind-to", "none"});
+  if (!names_cpus && !maps_cores && !has_option(options, {"bind-to", "bindto"})) extend(command, {"--bind-to", "none"});
   // Ranks warn for themselves when they share cores.
-  if (!has_option(options, {"oversubscribe", "nooversubscribe"})) command.emplace_back("--oversubscribe");
+  if (!has_option(options, {"oversubscribe", "nooversubscribe"}) && !(names_cpus && oversubscribing_unbinds()))
+    command.emplace_back("--oversubscribe");
   if (geteuid() == 0) command.emplace_back("--allow-run-as-root");
   for (const std::string& word : options) {
     // mpirun does not know Slurm's "n[1-4]".
@@ -97,7 +126,7 @@ int run_job(int ranks, const Words& mpirun_options, const Words& exec_options, c
   const bool address_given = std::any_of(launch.begin(), launch.end(),
                                          [](const std::string& word) { return word.starts_with("MASTER_ADDR"); });
   if (!address_given &&
-      has_option(mpirun_options, {"H", "host", "hostfile", "machinefile", "rankfile", "rf", "nolocal"})) {
+      has_option(mpirun_options, {"H", "host", "hostfile", "machinefile", "rankfile", "rf", "nolocal", "map-by"})) {
     const std::string host = host_of_first_rank(ranks, mpirun_options);
     if (!host.empty()) extend(launch, {"-x", "MASTER_ADDR=" + host});
   }

@@ -14,7 +14,6 @@
 #include "platform/topology/formats/machine_file.hpp"
 #include "platform/topology/overlay.hpp"
 #include "platform/topology/text.hpp"
-#include "platform/topology/visible_gpus.hpp"
 
 namespace ringside {
 namespace {
@@ -29,6 +28,21 @@ void apply_description(Host& host, const std::string& file, bool asked_for) {
   host.description = file;
 }
 
+/// Slurm's device cgroups can give each task its own GPUs, and hide the others' even from NVML.
+bool gpus_withheld_between_ranks(const NvmlAnswer& nvml, const Environment& environment) {
+  std::size_t devices = nvml.lost.size();
+  for (const NvmlGpu& gpu : nvml.gpus) devices += std::max<std::size_t>(1, gpu.instance_uuids.size());
+  return environment.local_size > 1 && static_cast<int>(devices) < environment.slurm_gpus;
+}
+
+void require_enough_gpus(const Host& host, const Environment& environment, const VisibleGpus& visible) {
+  if (!visible.cut_short || std::ssize(visible.gpus) >= environment.local_size) return;
+  const std::string list = environment.visible_gpus ? " in CUDA_VISIBLE_DEVICES=" + *environment.visible_gpus : "";
+  throw Error(fmt::format("{}, which leaves {}{} for {} on this host: choose other GPUs or fewer ranks, or reboot",
+                          describe_lost(host.nvml), counted(visible.gpus.size(), "usable GPU"), list,
+                          counted(environment.local_size, "rank")));
+}
+
 /// Puts what the placement cannot know in front of its own reasons and warnings.
 void add_context(const Host& host, const Environment& environment, const VisibleGpus& visible, Seat& seat) {
   std::vector<std::string> reasons;
@@ -37,7 +51,7 @@ void add_context(const Host& host, const Environment& environment, const Visible
     reasons.push_back(fmt::format("it started on CPUs {}, but the job has {}", host.masks.own.to_string(),
                                   seat.grant.cpus.to_string()));
   }
-  if (!seat.grant.shared)
+  if (!seat.grant.shared && !seat.grant.in_doubt)
     reasons.push_back("it was started on CPUs " + seat.grant.cpus.to_string() + " on purpose, and stays inside them");
   if (!environment.visible_gpus && !std::is_sorted(visible.gpus.begin(), visible.gpus.end())) {
     reasons.emplace_back("the job takes the best-connected GPUs beside its CPUs, which are not the first ones");
@@ -50,6 +64,17 @@ void add_context(const Host& host, const Environment& environment, const Visible
   std::vector<std::string>& warnings = seat.placement.warnings;
   warnings.insert(warnings.begin(), visible.warnings.begin(), visible.warnings.end());
   warnings.insert(warnings.end(), host.warnings.begin(), host.warnings.end());
+  if (seat.grant.in_doubt) {
+    warnings.emplace_back(
+        "Open MPI 5 does not say whether this rank's CPUs are your choice or its own default, so the rank stays on "
+        "them: if you chose none, add '--bind-to none' to mpirun, or use 'ringside run'");
+  }
+  if (!host.nvml.lost.empty()) warnings.push_back(describe_lost(host.nvml) + ", and is left out");
+  if (!visible.gpus.empty() && !host.nvml.gpus.empty() && gpus_withheld_between_ranks(host.nvml, environment)) {
+    warnings.emplace_back(
+        "Slurm withholds this host's ranks' GPUs from each other, so NCCL may fail with 'invalid device ordinal': ask "
+        "for --gpus-per-node in place of --gpus-per-task or --gpu-bind, or add --gres-flags=allow-task-sharing");
+  }
 }
 
 /// Ranks that share their CPUs keep to the GPUs beside those, if there are enough.
@@ -77,7 +102,7 @@ Host discover_host(const Environment& environment, bool with_links) {
                              : may_choose ? environment.local_size + 1
                                           : INT_MAX)};
   merge_nvml(host.machine, host.nvml);
-  host.masks = current_masks(host.machine.allowed_cpus);
+  host.masks = {.cpuset = host.machine.allowed_cpus, .own = current_cpus(), .daemon = find_daemon(environment)};
   std::error_code unreachable;
   if (!environment.machine_file.empty()) {
     apply_description(host, environment.machine_file, true);
@@ -89,6 +114,10 @@ Host discover_host(const Environment& environment, bool with_links) {
           fmt::format("{}; it is ignored, so run 'ringside probe' again or delete it", error.what()));
     }
   }
+  if (!host.nvml.lost.empty()) {
+    // A description may still list the lost GPU.
+    for (Gpu& gpu : host.machine.gpus) gpu.accessible = gpu.accessible && gpu.driver_index >= 0;
+  }
   return host;
 }
 
@@ -99,13 +128,21 @@ Host load_host(const std::string& file, const Environment& environment) {
   return host;
 }
 
+VisibleGpus visible_gpus(const Host& host, const Environment& environment) {
+  std::vector<int> lost;
+  lost.reserve(host.nvml.lost.size());
+  for (const LostGpu& gpu : host.nvml.lost) lost.push_back(gpu.ordinal);
+  return visible_gpus(host.machine, environment.visible_gpus, environment.gpus_in_pci_order, lost);
+}
+
 Seat choose_seat(const Host& host, const Environment& environment, const SeatOptions& options,
                  const std::vector<int>& chosen) {
-  Seat seat{.grant = granted_cpus(environment, host.masks)};
+  Seat seat{.grant = granted_cpus(environment, host.masks, host.machine.cores)};
   Machine machine = host.machine;
   machine.allowed_cpus = seat.grant.cpus;
-  VisibleGpus visible =
-      options.use_gpus ? visible_gpus(machine, environment.visible_gpus, environment.gpus_in_pci_order) : VisibleGpus{};
+  VisibleGpus visible = options.use_gpus ? visible_gpus(host, environment) : VisibleGpus{};
+  require_enough_gpus(host, environment, visible);
+  if (!host.nvml.lost.empty() && !visible.by_uuid.empty()) seat.visible_by_uuid = visible.by_uuid;
   // A list from the user or the scheduler is taken in its own order.
   if (options.choose_gpus && !environment.visible_gpus) {
     visible.gpus = !chosen.empty() ? chosen : best_gpus_first(machine, visible.gpus, environment, seat.grant.shared);
@@ -114,7 +151,8 @@ Seat choose_seat(const Host& host, const Environment& environment, const SeatOpt
   seat.visible_gpus_faulty = visible.gpus.empty() && !visible.warnings.empty();
   if (visible.unresolved) {
     seat.placement = {.cpus = seat.grant.cpus, .reasons = {"its GPU cannot be identified, so it is left unbound"}};
-  } else if (seat.grant.shared && environment.visible_gpus && environment.visible_gpus == host.masks.launchers_gpus) {
+  } else if (seat.grant.shared && environment.visible_gpus && host.masks.daemon &&
+             environment.visible_gpus == host.masks.daemon->visible_gpus) {
     seat.placement =
         place_ranks(machine, environment.local_size, visible.gpus, options.placement)[environment.local_rank];
   } else if (seat.grant.shared) {
@@ -132,8 +170,7 @@ Seat choose_seat(const Host& host, const Environment& environment, const SeatOpt
 std::vector<Seat> plan_seats(const Host& host, Environment environment, int ranks, const SeatOptions& options,
                              bool across_hosts) {
   Host launching = host;
-  launching.masks.launcher = host.masks.own;
-  launching.masks.launchers_gpus = environment.visible_gpus;
+  launching.masks.daemon = Daemon{.cpus = host.masks.own, .visible_gpus = environment.visible_gpus};
   Environment rank{.launcher = "mpirun",
                    .world_size = across_hosts ? 2 * ranks : ranks,
                    .local_size = ranks,

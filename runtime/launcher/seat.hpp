@@ -7,6 +7,7 @@
 #include "platform/topology/machine.hpp"
 #include "platform/topology/nvml.hpp"
 #include "platform/topology/placement.hpp"
+#include "platform/topology/visible_gpus.hpp"
 #include "runtime/launcher/environment.hpp"
 #include "runtime/launcher/grant.hpp"
 
@@ -29,6 +30,9 @@ Host discover_host(const Environment& environment, bool with_links = false);
 /// The machine in `file`, with every allowed CPU free; or this host if `file` is empty.
 Host load_host(const std::string& file, const Environment& environment);
 
+/// The GPUs that this process sees on that host.
+VisibleGpus visible_gpus(const Host& host, const Environment& environment);
+
 struct SeatOptions {
   PlacementOptions placement{};
   /// False gives local rank i the i-th GPU, even if others are better connected.
@@ -45,9 +49,11 @@ struct Seat {
   std::vector<int> visible{};
   /// True if CUDA_VISIBLE_DEVICES left it without a GPU by mistake. The placement's first warning says how.
   bool visible_gpus_faulty = false;
+  /// What must replace CUDA_VISIBLE_DEVICES before CUDA starts: on a host with a lost GPU, numbers may have shifted.
+  std::optional<std::string> visible_by_uuid{};
 };
 
-/// `chosen` is another local rank's `Seat::visible`, if that is at hand.
+/// `chosen` is another local rank's `Seat::visible`, if that is at hand. Throws if the job needs a lost GPU.
 Seat choose_seat(const Host& host, const Environment& environment, const SeatOptions& options,
                  const std::vector<int>& chosen = {});
 

@@ -1,7 +1,10 @@
 // Stands in for libnvidia-ml. Like the real one, it lists GPUs in PCI order and ignores CUDA_VISIBLE_DEVICES.
 
+#include <strings.h>
+
 #include <array>
 #include <cstring>
+#include <span>
 
 #include "tests/standins/world.hpp"
 
@@ -14,11 +17,19 @@ constexpr int kInvalidArgument = 2;
 constexpr int kNotSupported = 3;
 constexpr int kNotFound = 6;
 constexpr int kInsufficientSize = 7;
+constexpr int kGpuIsLost = 15;
 
 struct PciInfo {
   std::array<char, 16> legacy_bus_id;
   unsigned domain, bus, device, device_id, subsystem_id;
   std::array<char, 32> bus_id;
+};
+
+struct FieldValue {
+  unsigned field, scope;
+  long long timestamp, latency;
+  int type, status;
+  unsigned long long value;
 };
 
 int sessions = 0;
@@ -57,11 +68,26 @@ void describe(const Gpu& gpu, PciInfo& pci) {
   give(gpu.bus_id(8), pci.bus_id.data(), pci.bus_id.size());
 }
 
+/// Neighbours in PCI order are pairs, with two links between them. A third link is down, and a fourth leads to a
+/// switch.
+constexpr unsigned kLinks = 4;
+constexpr unsigned kSwitchLink = 3;
+
+unsigned link_state(const Gpu* gpu, unsigned link) {
+  return link == kSwitchLink || (link < 2 && partner(gpu) != nullptr) ? 1 : 0;
+}
+
+/// STANDIN_NVLINK says how the driver shows the fourth link. By default it gives the type and no address. With
+/// "all-ones" and "hidden" it knows no link's type, and gives an address that is all ones or that the host lacks. With
+/// "cpu" the link leads to a POWER processor, and with "fields" links' states are to be had only as field values.
+bool links_are(const char* form) { return setting("STANDIN_NVLINK") == form; }
+
 }  // namespace
 
 extern "C" {
 
 const char* nvmlErrorString(int status) {
+  if (status == kGpuIsLost) return "GPU is lost";
   return status == 18 ? "Driver/library version mismatch" : "a stand-in's error";
 }
 
@@ -86,8 +112,21 @@ int nvmlDeviceGetCount_v2(unsigned* count) {
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, const Gpu** gpu) {
   STANDIN_CALL(int);
   if (index >= gpus().size()) return kInvalidArgument;
+  if (gpus()[index].lost()) return kGpuIsLost;
   *gpu = &gpus()[index];
   return kSuccess;
+}
+
+int nvmlDeviceGetHandleByPciBusId_v2(const char* address, const Gpu** gpu) {
+  STANDIN_CALL(int);
+  for (const Gpu& known : gpus()) {
+    if (strcasecmp(address, known.bus_id(4).c_str()) != 0 && strcasecmp(address, known.bus_id(8).c_str()) != 0)
+      continue;
+    if (known.lost()) return kGpuIsLost;
+    *gpu = &known;
+    return kSuccess;
+  }
+  return kNotFound;
 }
 
 int nvmlDeviceGetPciInfo_v3(const Gpu* gpu, PciInfo* pci) {
@@ -126,23 +165,45 @@ int nvmlDeviceGetMemoryAffinity(const Gpu* gpu, unsigned words, unsigned long* n
   return kSuccess;
 }
 
-/// Neighbours in PCI order are pairs, with two links between them. A third link is down, and a fourth leads to a
-/// switch.
 int nvmlDeviceGetNvLinkState(const Gpu* gpu, unsigned link, unsigned* active) {
   STANDIN_CALL(int);
-  *active = link == 3 || (link < 2 && partner(gpu) != nullptr) ? 1 : 0;
-  return link < 4 ? kSuccess : kInvalidArgument;
+  if (links_are("fields")) return kNotSupported;
+  if (link >= kLinks) return kInvalidArgument;
+  *active = link_state(gpu, link);
+  return kSuccess;
+}
+
+/// Each field has a status of its own, and its value means nothing unless that is success.
+int nvmlDeviceGetFieldValues(const Gpu* gpu, int count, FieldValue* values) {
+  STANDIN_CALL(int);
+  constexpr unsigned kLinkStateField = 165;
+  for (FieldValue& value : std::span(values, count)) {
+    const bool known = value.field == kLinkStateField && value.scope < kLinks;
+    value.status = known ? kSuccess : kNotSupported;
+    value.value = known ? link_state(gpu, value.scope) : 1;
+  }
+  return kSuccess;
 }
 
 int nvmlDeviceGetNvLinkRemoteDeviceType(const Gpu* gpu, unsigned link, unsigned* type) {
   STANDIN_CALL(int);
   checked(gpu);
-  *type = link == 3 ? 2 : 0;
+  *type = 0;
+  if (link == kSwitchLink) *type = links_are("cpu") ? 1 : 2;
+  if (links_are("all-ones") || links_are("hidden")) *type = 0xff;
   return kSuccess;
 }
 
 int nvmlDeviceGetNvLinkRemotePciInfo_v2(const Gpu* gpu, unsigned link, PciInfo* pci) {
   STANDIN_CALL(int);
+  if (link == kSwitchLink && links_are("all-ones")) {
+    *pci = {{}, ~0U, ~0U, ~0U, 0, 0, {}};
+    return give("FFFFFFFF:FF:FF.0", pci->bus_id.data(), pci->bus_id.size());
+  }
+  if (link == kSwitchLink && (links_are("hidden") || links_are("cpu"))) {
+    *pci = {{}, 0xabcd, 7, 0, 0, 0, {}};
+    return give("0000ABCD:07:00.0", pci->bus_id.data(), pci->bus_id.size());
+  }
   if (link >= 2 || partner(gpu) == nullptr) return kNotSupported;
   describe(*partner(gpu), *pci);
   return kSuccess;

@@ -33,6 +33,7 @@ std::vector<Gpu> gpus_fastest_first() {
 
 std::vector<Gpu> visible_gpus() {
   auto all = setting("CUDA_DEVICE_ORDER") == "PCI_BUS_ID" ? gpus_in_pci_order() : gpus_fastest_first();
+  std::erase_if(all, [](const Gpu& gpu) { return gpu.lost(); });
   if (std::getenv("CUDA_VISIBLE_DEVICES") == nullptr) return all;
   std::vector<Gpu> visible;
   for (const std::string& entry : items(setting("CUDA_VISIBLE_DEVICES"))) {
@@ -57,6 +58,11 @@ void breach(const std::string& what) {
 std::string setting(const char* name, const std::string& otherwise) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : otherwise;
+}
+
+bool Gpu::lost() const {
+  const std::vector<std::string> buses = items(setting("STANDIN_LOST"));
+  return std::count(buses.begin(), buses.end(), fmt::format("{:x}", bus)) != 0;
 }
 
 std::string Gpu::bus_id(int domain_digits) const { return fmt::format("{:0{}}:{:02X}:00.0", 0, domain_digits, bus); }

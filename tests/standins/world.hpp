@@ -26,6 +26,8 @@ struct Gpu {
 
   /// As in tests/rigs/numa-guest.
   [[nodiscard]] int numa_node() const { return bus < 0x80 ? 0 : 1; }
+  /// Whether STANDIN_LOST says that it has fallen off the bus. NVML still counts such a GPU, and CUDA does not.
+  [[nodiscard]] bool lost() const;
   /// In upper case, with a domain of this many digits.
   [[nodiscard]] std::string bus_id(int domain_digits) const;
 };

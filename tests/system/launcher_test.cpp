@@ -59,6 +59,8 @@ TEST(Exec, FollowsThePlanWhateverMpirunsOwnBinding) {
   const CpuSet own = current_cpus();
   const std::string last = std::to_string(*std::prev(own.end()));
   EXPECT_THAT(lines_of(Words{"taskset", "-c", last} + exec() + shell(kWhoAmI)), ElementsAre("0/1 0 " + last));
+  EXPECT_THAT(lines_of(mpirun(1) + Words{"taskset", "-c", last} + exec() + shell(kWhoAmI)),
+              ElementsAre("0/1 0 " + last));
 }
 
 TEST(Exec, SetsTheMemoryPolicyAndExplainsItself) {
@@ -104,6 +106,7 @@ TEST(Run, PassesArgumentsAndStatusThroughUntouched) {
   EXPECT_THAT(lines_of(run(2, {"-x", "A=b c", "--scope=node"}) + shell("echo $A")), ElementsAre("b c", "b c"));
   EXPECT_THAT(lines_of(run(2) + shell(kWhoAmI)), UnorderedElementsAre(planned("0/2", 0, 2), planned("1/2", 1, 2)));
   EXPECT_EQ(run_command(ringside() + Words{"run", "--", "true"}).status, 2);
+  EXPECT_EQ(lines_of(run(3, {"--cpu-set", "0"}) + shell("echo $RANK")).size(), 3) << "ranks may share named CPUs";
 }
 
 TEST(Run, HandsEachSignalToTheRanksAndCanBeAuditedMeanwhile) {
@@ -195,6 +198,19 @@ TEST_F(Nvml, GivesUuidsLinksAndMigInstances) {
               AllOf(HasSubstr("MIG-2222"), HasSubstr("left unbound")));
 }
 
+TEST_F(Nvml, FindsLinksToSwitchesHoweverTheDriverShowsThem) {
+  const auto links = [](const std::string& form) {
+    return run_command(on_standins({"STANDIN_NVLINK=" + form}) + ringside() + Words{"topo", "--json"})
+        .json()
+        .at("gpu_links");
+  };
+  const auto pairs = nlohmann::json::parse(R"([{"from": 0, "to": 1, "count": 2}, {"from": 2, "to": 3, "count": 2}])");
+  EXPECT_EQ(links("cpu"), pairs);
+  const auto with_switches = links("");
+  ASSERT_EQ(with_switches.size(), 6);
+  for (const char* form : {"all-ones", "hidden", "fields"}) EXPECT_EQ(links(form), with_switches) << form;
+}
+
 TEST_F(Nvml, ARankKeepsTheGpuThatExecChose) {
   for (const char* gpus : {"all", "own"}) {
     const auto ranks =
@@ -218,6 +234,33 @@ TEST_F(Launchers, ExecWorksUnderSlurm) {
               UnorderedElementsAre(planned("0/3", 0, 2), planned("1/3", 1, 2), planned("2/3", 0, 1)));
   const auto meeting = lines_of(srun + exec() + shell("echo $MASTER_ADDR:$MASTER_PORT"));
   EXPECT_THAT(meeting, AllOf(testing::SizeIs(3), Each(meeting.at(0)), Each(testing::StartsWith("n2:"))));
+}
+
+TEST_F(Launchers, ExecWarnsWhenSlurmWithholdsTheOtherRanksGpus) {
+  if (!has_standins()) GTEST_SKIP() << "this build has no CUDA and NCCL back ends";
+  // The rig has no device cgroups, so the stand-in shows each task what one would leave it.
+  const auto warnings = [](const std::string& option, const std::string& gpus) {
+    const Result result =
+        run_command(Words{"env", "NODE_GPUS=1"} + rig("mini-slurm") + Words{"srun", "-N1", "-n2", option} +
+                    on_standins() + shell("STANDIN_GPUS=" + gpus + R"( exec "$0" "$@")") + exec() + Words{"true"});
+    EXPECT_EQ(result.status, 0) << result.err;
+    return result.messages("warning");
+  };
+  const auto names_the_flags = AllOf(HasSubstr("--gpus-per-node"), HasSubstr("--gres-flags=allow-task-sharing"));
+  EXPECT_THAT(warnings("--gpus-per-task=1", "4$SLURM_LOCALID"), testing::Contains(names_the_flags));
+  EXPECT_THAT(warnings("--gpus-per-task=1", "40,41"), Not(testing::Contains(names_the_flags)));
+  EXPECT_THAT(warnings("--gpus-per-node=1", "40"), Not(testing::Contains(names_the_flags)));
+}
+
+TEST_F(Launchers, DoctorMeasuresDevShm) {
+  if (!has_standins()) GTEST_SKIP() << "this build has no CUDA and NCCL back ends";
+  const auto doctor = [](const std::string& size) {
+    return run_command(Words{"unshare", "--mount"} + shell(R"(mount -t tmpfs -o size=$0 shm /dev/shm && "$@")") +
+                       Words{size} + on_standins() + ringside() + Words{"doctor"})
+        .out;
+  };
+  EXPECT_THAT(doctor("64m"), HasSubstr("/dev/shm has 67 MB free, but NCCL needs at least 132 MB there for 4 GPUs"));
+  for (const char* size : {"1g", "0"}) EXPECT_THAT(doctor(size), AllOf(Not(IsEmpty()), Not(HasSubstr("/dev/shm"))));
 }
 
 TEST_F(Launchers, RunStartsRanksOnSeveralHosts) {

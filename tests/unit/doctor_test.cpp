@@ -73,6 +73,16 @@ TEST(Doctor, FindsHarmfulSettings) {
               ElementsAre(HasSubstr("only 64 KiB"), HasSubstr("kernel.numa_balancing=0"), HasSubstr("SYS_NICE")));
 }
 
+TEST(Doctor, WantsRoomInDevShmForEachGpuThatItMayUse) {
+  const HostSettings container{.shared_memory_bytes = 64 << 20};
+  Machine machine = make_machine(1, 1, 1, {0, 0, 0});
+  EXPECT_THAT(said(check_settings(machine, container)),
+              ElementsAre(AllOf(HasSubstr("99 MB there for 3 GPUs"), HasSubstr("--shm-size"))));
+  machine.gpus[0].accessible = false;
+  EXPECT_THAT(check_settings(machine, container), IsEmpty());
+  EXPECT_THAT(check_settings(make_machine(1, 1, 1), {.shared_memory_bytes = 0}), IsEmpty());
+}
+
 TEST(Doctor, ChecksAnNcclFileAgainstItselfAndTheMachine) {
   const Machine machine = machine_from(kHwloc);
   const auto check = [&](const std::string& text) {

@@ -64,9 +64,9 @@ TEST(Environment, NamesAMalformedVariable) {
 }
 
 std::string grant(const Variables& variables, const char* own, const char* launcher = nullptr) {
-  const Grant granted =
-      granted_cpus(read_environment(variables),
-                   {cpus("0-15"), cpus(own), launcher == nullptr ? std::nullopt : std::optional(cpus(launcher))});
+  Masks masks{.cpuset = cpus("0-15"), .own = cpus(own)};
+  if (launcher != nullptr) masks.daemon = Daemon{.cpus = cpus(launcher)};
+  const Grant granted = granted_cpus(read_environment(variables), masks);
   return granted.cpus.to_string() + (granted.shared ? " shared" : " own") + (granted.widened ? " widened" : "");
 }
 
@@ -83,6 +83,29 @@ TEST(Grant, KeepsADeliberateBinding) {
   EXPECT_EQ(grant(open_mpi(), "2-3", "0-15"), "2-3 own");
   EXPECT_EQ(grant(with(open_mpi(), {{"OMPI_MCA_orte_bound_at_launch", "1"}, {"OMPI_MCA_orte_rankfile", "f"}}), "6"),
             "6 own");
+}
+
+/// For local rank 1, bound to the second of four cores by an Open MPI 5 that had these options.
+std::string grant_under_prrte(const char* options, const char* program, bool is_prterun = true) {
+  Daemon daemon{.cpus = cpus("0-7"), .is_prterun = is_prterun};
+  daemon.settings.add(options);
+  const Variables variables = with(open_mpi(), {{"PRTE_LAUNCHED", "1"}, {"OMPI_COMMAND", program}});
+  const Grant granted = granted_cpus(read_environment(variables), {cpus("0-7"), cpus("1,5"), daemon},
+                                     {cpus("0,4"), cpus("1,5"), cpus("2,6"), cpus("3,7")});
+  return granted.cpus.to_string() + (granted.in_doubt ? " in doubt" : "");
+}
+
+TEST(Grant, WidensUnderOpenMpi5OnlyWhatIsKnownToBeItsRule) {
+  EXPECT_EQ(grant_under_prrte("--map-by socket -H cpu-server1 --rank-by slot", "ringside"), "0-7");
+  EXPECT_EQ(grant_under_prrte("", "job.sh"), "0-7");
+  for (const char* options : {"-rf x", "--cpu-s 1", "--map-by :pe-l=1", "PRTE_MCA_hwloc_default_cpu_list 1"})
+    EXPECT_EQ(grant_under_prrte(options, "ringside"), "1,5") << options;
+  EXPECT_EQ(grant_under_prrte("--bind-to=none", "job.sh"), "1,5");
+  for (const char* options : {"--app x", "--tune x", "--map-by seq"})
+    EXPECT_EQ(grant_under_prrte(options, "ringside"), "1,5 in doubt") << options;
+  EXPECT_EQ(grant_under_prrte("--map-by :OVERSUBSCRIBE", "job.sh"), "1,5 in doubt");
+  EXPECT_EQ(grant_under_prrte("", "ringside", false), "1,5 in doubt");
+  EXPECT_EQ(grant(with(open_mpi(), {{"PRTE_LAUNCHED", "1"}}), "1"), "1 own") << "a container hides the daemon";
 }
 
 TEST(Grant, StaysInsideSlurmsAllocation) {

@@ -50,10 +50,18 @@ TEST(Exports, TellAPyTorchScriptWhoAndWhereItIs) {
               ElementsAre("3", "4", "1", "2", "2", "192.0.2.7"));
   EXPECT_THAT((std::vector{rank["RINGSIDE_GPU"], rank["CUDA_VISIBLE_DEVICES"], rank["CUDA_DEVICE_ORDER"],
                            rank["UCX_NET_DEVICES"]}),
-              ElementsAre("0000:90:00.0", "0,1", "PCI_BUS_ID", "mlx5_0:1"));
+              ElementsAre("0000:90:00.0", "0,1", "PCI_BUS_ID", "unset"));
+  EXPECT_EQ(rank["RINGSIDE_NIC"], "mlx5_0");
   EXPECT_EQ(rank["OMP_PROC_BIND"], "unset");
   EXPECT_EQ(Process{}.mpi_rank(1, 2).exec(true)["CUDA_VISIBLE_DEVICES"], "1");
   EXPECT_EQ((Process{{{"SLURM_JOB_NODELIST", "r[1,3]-n[08-10],x"}}}.mpi_rank(0, 1, 2).exec()["MASTER_ADDR"]), "r1-n08");
+}
+
+TEST(Exports, SayWhenRankZerosHostIsUnknown) {
+  const auto warning = [](const Process& rank) { return meeting_warning({}, read_environment(rank.variables)); };
+  EXPECT_THAT(warning(Process{}.mpi_rank(1, 1, 2)), testing::Optional(HasSubstr("MASTER_ADDR is not set")));
+  EXPECT_EQ(warning(Process{{{"MASTER_ADDR", "a1"}}}.mpi_rank(1, 1, 2)), std::nullopt);
+  EXPECT_EQ(warning(Process{}.mpi_rank(1, 2)), std::nullopt);
 }
 
 TEST(Exports, LeaveTheUsersOwnSettingsAlone) {

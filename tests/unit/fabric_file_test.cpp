@@ -139,6 +139,35 @@ TEST(FabricFile, ReadsTheCloudsReplies) {
   EXPECT_EQ(outline(text, text.switches), (Lines{"l1: n1", "top: l1"}));
 }
 
+TEST(FabricFile, TakesCapacityBlocksAndSubblocksForNvlinkDomains) {
+  const auto reply = [](const std::string& entry, const char* none) {
+    const auto one = [&](const char* name, const char* domain) {
+      return fmt::format(fmt::runtime(entry), name, domain);
+    };
+    return '[' + one("i-1", "cr-a") + ',' + one("i-2", "cr-a") + ',' + one("i-3", "cr-b") + ',' + one("i-4", none) +
+           ']';
+  };
+  const auto labelled = [&](const std::string& label) {
+    return R"({"kind": "List", "items": )" +
+           reply(R"({{"kind": "Node", "metadata": {{"name": "{}", "labels": {{")" + label + R"(": "{}"}}}}}})", "") +
+           '}';
+  };
+  for (const std::string& text :
+       {R"({"Instances": )" +
+            reply(R"({{"InstanceId": "{}", "NetworkNodes": ["top"], "CapacityBlockId": "{}"}})", "null") + '}',
+        reply(R"({{"name": "{}", "resourceStatus": {{"physicalHostTopology": {{"block": "top", "subblock": "{}"}}}}}})",
+              ""),
+        labelled("topology.k8s.aws/capacity-block-id"), labelled("cloud.google.com/gce-topology-subblock"),
+        std::string(
+            "INSTANCES\tz\tcr-a\ti-1\tp6e\nNETWORKNODES\ttop\nINSTANCES\tz\tcr-a\tgroup\ti-2\tp6e\nNETWORKNODES\ttop\n"
+            "INSTANCES\tz\tcr-b\ti-3\tp6e\nNETWORKNODES\ttop\nINSTANCES\tz\tgroup\ti-4\tp5\nNETWORKNODES\ttop\n")}) {
+    const Lines expected{"cr-a: i-1 i-2", "cr-b: i-3"};
+    EXPECT_EQ(domains_in(text), expected) << text;
+    for (const char* format : {"json", "k8s", "slurm-block"})
+      EXPECT_EQ(domains_in(export_fabric(fabric_of(text), format)), expected) << format << text;
+  }
+}
+
 TEST(FabricFile, ReadsTopographsModels) {
   const std::string now =
       "switches:\n  top: {switches: [l1, l2]}\nblocks:\n- switch: l1\n  nodes: ['n[1-2]']\n  annotations:\n"

@@ -46,6 +46,25 @@ TEST(VisibleGpus, CountsOnlyThoseThatTheDriverOffers) {
   EXPECT_THAT(visible_gpus(machine, "0", false).gpus, ElementsAre(2));
 }
 
+TEST(VisibleGpus, ALostOneEndsTheListAndRenumbersNoOther) {
+  Dice dice(1);
+  for (int trial = 0; trial < 100; ++trial) {
+    std::vector<int> order{0, 1, 2, 3};
+    std::shuffle(order.begin(), order.end(), dice.engine());
+    order.resize(dice.between(1, 4));
+    std::string list;
+    for (const int gpu : order) list += std::to_string(gpu) + ',';
+    const int lost = dice.between(0, 3);
+    Machine machine = four_gpus();
+    machine.gpus[lost].accessible = false;
+    const VisibleGpus visible = visible_gpus(machine, list, true, {lost});
+    const auto end = std::find(order.begin(), order.end(), lost);
+    EXPECT_EQ(visible.gpus, std::vector(order.begin(), end)) << list << lost;
+    EXPECT_EQ(visible.cut_short, end != order.end()) << list << lost;
+    EXPECT_EQ(seen(visible.by_uuid), visible.gpus) << list << lost;
+  }
+}
+
 TEST(VisibleGpus, WarnsOfOrdinalsAmongMixedModels) {
   Machine machine = four_gpus();
   machine.gpus[3].name = "T4";

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <linux/capability.h>
 #include <sys/resource.h>
+#include <sys/statvfs.h>
 
 #include <algorithm>
 #include <fstream>
@@ -105,6 +106,27 @@ bool runs_under_hypervisor() {
   return maker == "QEMU" || maker.starts_with("VMware") || !first_line("/sys/hypervisor/type").empty();
 }
 
+std::optional<std::uint64_t> free_shared_memory() {
+  struct statvfs space {};
+  if (statvfs("/dev/shm", &space) != 0) return 0;
+  if (space.f_blocks == 0) return std::nullopt;  // A tmpfs that was mounted with size=0.
+  return std::uint64_t{space.f_bavail} * space.f_frsize;
+}
+
+void check_shared_memory(const Machine& machine, std::uint64_t free_bytes, Findings& findings) {
+  // The pool through which a rank talks to NCCL's proxy thread.
+  constexpr std::uint64_t kBytesPerRank = 33'030'528;
+  const std::uint64_t gpus = std::count_if(machine.gpus.begin(), machine.gpus.end(), [](const Gpu& gpu) {
+    return gpu.accessible && gpu.vendor == Vendor::kNvidia;
+  });
+  if (free_bytes >= gpus * kBytesPerRank) return;
+  findings.push_back(
+      {Severity::kWarning,
+       fmt::format("/dev/shm has {} MB free, but NCCL needs at least {} MB there for {}", free_bytes / 1'000'000,
+                   gpus * kBytesPerRank / 1'000'000, counted(gpus, "GPU")),
+       "enlarge it: --shm-size=1g in Docker, or an emptyDir with 'medium: Memory' at /dev/shm in Kubernetes"});
+}
+
 }  // namespace
 
 HostSettings read_host_settings() {
@@ -115,7 +137,8 @@ HostSettings read_host_settings() {
   return {.virtual_machine = runs_under_hypervisor(),
           .lock_limit_bytes = limited ? std::optional(limit.rlim_cur) : std::nullopt,
           .numa_balancing = parse_integer(first_line("/proc/sys/kernel/numa_balancing")).value_or(0) != 0,
-          .policy_refusal = try_memory_policy()};
+          .policy_refusal = try_memory_policy(),
+          .shared_memory_bytes = free_shared_memory()};
 }
 
 Findings check_machine(const Machine& machine, bool virtual_machine) {
@@ -137,6 +160,7 @@ Findings check_settings(const Machine& machine, const HostSettings& settings) {
          "raise 'ulimit -l': memlock in /etc/security/limits.conf, LimitMEMLOCK in systemd, or --ulimit memlock=-1 in "
          "Docker"});
   }
+  if (settings.shared_memory_bytes) check_shared_memory(machine, *settings.shared_memory_bytes, findings);
   if (settings.numa_balancing && has_nodes) {
     findings.push_back({Severity::kWarning,
                         "automatic NUMA balancing is on, and interrupts processes to move their pages",

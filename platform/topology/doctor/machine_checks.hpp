@@ -18,6 +18,8 @@ struct HostSettings {
   bool numa_balancing = false;
   /// Why the kernel refuses memory policies, if it does.
   std::string policy_refusal{};
+  /// What is free in /dev/shm; empty if that has no limit.
+  std::optional<std::uint64_t> shared_memory_bytes{};
 };
 
 HostSettings read_host_settings();

@@ -26,14 +26,19 @@ Path from_the_top(Path path) {
 }
 
 std::optional<Instance> instance_of(const Node& entry) {
-  if (entry.has("NetworkNodes")) return Instance{entry["InstanceId"].text, from_the_top(entry["NetworkNodes"].texts())};
+  if (entry.has("NetworkNodes")) {
+    // Only an UltraServer's instances have a capacity block here. The others' may be the word "null".
+    const std::string& block = entry["CapacityBlockId"].text;
+    return Instance{entry["InstanceId"].text, from_the_top(entry["NetworkNodes"].texts()),
+                    block == "null" ? "" : block};
+  }
   if (entry.has("resourceStatus") || entry["kind"].text == "compute#instance") {
     const Node& place = entry["resourceStatus"]["physicalHostTopology"];
     Path path{place["cluster"].text, place["block"].text, place["subblock"].text};
     // The older form is "/cluster/rack/host".
     const std::vector<std::string_view> older = words(entry["resourceStatus"]["physicalHost"].text, "/");
     if (place.items.empty() && !older.empty()) path.assign(older.begin(), older.end() - 1);
-    return Instance{entry["name"].text, path};
+    return Instance{entry["name"].text, path, place["subblock"].text};
   }
   for (const std::string prefix : {"", "compute-"}) {
     if (!entry.has(prefix + "local-block-id") && !entry.has(prefix + "network-block-id")) continue;
@@ -95,6 +100,9 @@ void read_aws_text(const Source& source, FabricBuilder& builder) {
           std::find_if(cells.rbegin(), cells.rend(), [](std::string_view cell) { return cell.starts_with("i-"); });
       if (id == cells.rend()) builder.refuse(number, "the row has no instance id");
       rows.push_back({builder.new_host(std::string(*id), number), number, {}});
+      // The columns have no headings. A capacity block's id follows the availability zone.
+      if (cells.size() > 2 && (cells[2].starts_with("cr-") || cells[2].starts_with("cb-")))
+        builder.domains().add_path(rows.back().host, {std::string(cells[2])}, number);
     }
     if (kind == "networknodes" && !rows.empty()) rows.back().path.emplace_back(cells[1]);
     if (kind == "nexttoken") warn_of_paging(builder, number, "NextToken");

@@ -125,7 +125,8 @@ std::vector<Label> labels_of(const Fabric& fabric) {
 
 Path domain_in_labels(const Node& labels) {
   for (const char* key : {kDomainLabel, "accelerator.topology.test/domain", "network.topology.nvidia.com/accelerator",
-                          "network.topology.kubernetes.io/accelerator", "nvidia.com/gpu.clique", "nvlink"}) {
+                          "network.topology.kubernetes.io/accelerator", "nvidia.com/gpu.clique", "nvlink",
+                          "topology.k8s.aws/capacity-block-id", "cloud.google.com/gce-topology-subblock"}) {
     if (labels[key].text.empty()) continue;
     return {labels[key].text,
             labels[labels.has(kSubDomainLabel) ? kSubDomainLabel : "accelerator.topology.test/sub-domain"].text};

@@ -1,0 +1,124 @@
+#include "runtime/launcher/daemon.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "platform/topology/processes.hpp"
+#include "platform/topology/text.hpp"
+
+namespace ringside {
+namespace {
+
+std::optional<int> daemon_process() {
+  constexpr int kDeepestWrapper = 8;
+  int process = getppid();
+  for (int depth = 0; depth < kDeepestWrapper && process > 0; ++depth) {
+    auto fields = process_status(process);
+    if (is_mpi_daemon(fields["Name"])) return process;
+    process = parse_integer(fields["PPid"]).value_or(0);
+  }
+  return std::nullopt;
+}
+
+/// Without the arguments of the rank's own program, which may look like mpirun's options.
+std::string daemon_options(int process, const Environment& environment) {
+  std::string line = process_file(process, "cmdline");
+  std::replace(line.begin(), line.end(), '\0', ' ');
+  const std::string arguments = ' ' + environment.launched_arguments + ' ';
+  if (line.ends_with(arguments)) line.resize(line.size() - arguments.size());
+  return line;
+}
+
+/// mpirun accepts the beginning of an option's or a policy's name. Less than five letters could be another's.
+bool abbreviates(std::string_view word, std::initializer_list<std::string_view> names) {
+  while (word.starts_with('-')) word.remove_prefix(1);
+  if (word.size() < 5 && word != "pe-l") return false;
+  return std::any_of(names.begin(), names.end(), [&](std::string_view name) { return name.starts_with(word); });
+}
+
+/// A parameter's name may have a project's and a framework's before it.
+bool ends_in(std::string_view word, std::initializer_list<std::string_view> endings) {
+  return std::any_of(endings.begin(), endings.end(), [&](std::string_view ending) { return word.ends_with(ending); });
+}
+
+}  // namespace
+
+void MpiSettings::add(std::string_view text) {
+  for (const std::string_view word : words(text, " \t\r\n=:\"'")) {
+    std::string plain = lower_case(word);
+    std::replace(plain.begin(), plain.end(), '_', '-');
+    words_.push_back(std::move(plain));
+  }
+}
+
+void MpiSettings::add_parameters(const Variables& variables, const std::filesystem::path& prefix) {
+  for (const auto& [name, value] : variables) {
+    if (name.starts_with("OMPI_MCA_") || name.starts_with("PRTE_MCA_")) add(fmt::format("{} {}", name, value));
+  }
+  const std::filesystem::path home = variables.contains("HOME") ? variables.at("HOME") : "/";
+  for (const std::string project : {"openmpi", "prte"}) {
+    const std::string name = project + "-mca-params.conf";
+    const std::filesystem::path etc = "/etc";
+    for (const auto& path :
+         {home / ('.' + project) / "mca-params.conf", prefix / "etc" / name, etc / project / name, etc / name}) {
+      std::ifstream file(path);
+      for (std::string line; std::getline(file, line);) add(split(line, '#').front());
+    }
+  }
+}
+
+bool MpiSettings::name_cpus() const {
+  return std::any_of(words_.begin(), words_.end(), [](const std::string& word) {
+    return word == "-rf" || word == "--rf" || abbreviates(word, {"cpu-set", "cpu-list", "pe-list", "rankfile"}) ||
+           ends_in(word, {"-cpu-set", "-cpu-list", "-rankfile", "-rank-file-path"});
+  });
+}
+
+bool MpiSettings::may_name_cpus() const {
+  return std::any_of(words_.begin(), words_.end(), [](const std::string& word) {
+    return word == "seq" || word == "sequential" || ends_in(word, {"-app", "-tune", "-am", "-param-files"});
+  });
+}
+
+bool MpiSettings::turn_binding_off() const {
+  const auto is_off = [](const std::string& name, const std::string& value) {
+    return value == "none" && ends_in(name, {"bind-to", "bindto", "default-binding-policy"});
+  };
+  return std::adjacent_find(words_.begin(), words_.end(), is_off) != words_.end();
+}
+
+bool MpiSettings::oversubscribe() const {
+  return std::any_of(words_.begin(), words_.end(),
+                     [](const std::string& word) { return abbreviates(word, {"oversubscribe"}); });
+}
+
+std::optional<Daemon> find_daemon(const Environment& environment) {
+  const std::optional<int> process = daemon_process();
+  if (!process) return std::nullopt;
+  auto status = process_status(*process);
+  const std::optional<CpuSet> cpus = CpuSet::parse_list(status["Cpus_allowed_list"]);
+  if (!cpus) return std::nullopt;
+  Daemon daemon{.cpus = *cpus,
+                .visible_gpus = process_variable(*process, "CUDA_VISIBLE_DEVICES"),
+                .is_remote = status["Name"] == "prted" || status["Name"] == "orted"};
+  if (!environment.under_prrte) return daemon;
+
+  const std::string options = daemon_options(*process, environment);
+  // "prte" is a virtual machine that outlives its jobs, whose options are not on its command line.
+  daemon.is_prterun = !daemon.is_remote && status["Name"] != "prte";
+  if (!daemon.is_remote) {
+    daemon.mpirun_host = this_host();
+  } else if (const std::size_t uri = options.find("prte_hnp_uri"); uri != std::string::npos) {
+    daemon.mpirun_host = host_in_uri(std::string_view(options).substr(uri));
+  }
+  std::error_code hidden;
+  const auto program = std::filesystem::read_symlink(fmt::format("/proc/{}/exe", *process), hidden);
+  daemon.settings.add(options);
+  daemon.settings.add_parameters(process_variables(*process), program.parent_path().parent_path());
+  return daemon;
+}
+
+}  // namespace ringside
