@@ -32,7 +32,7 @@ Reducer::Reducer(detail::Job& job, const Layout& layout, DataType wire, Reductio
       narrow_(alone_ || wire_ == DataType::kFloat32 ? Buffer()
                                                     : communicator_.allocate(layout.floats * size_of(wire_))),
       squares_(job.device()),
-      stream_(job.device().make_stream("reduce")),
+      stream_(job.device().backend()->make_stream("reduce", StreamPriority::kHighest)),
       ready_(layout.parameters.size()),
       missing_(layout.buckets.size()) {
   launch(compute_, kernels::Fill{gradients(), 0.0F, layout.floats});
@@ -55,6 +55,7 @@ void Reducer::begin(StepMarks* marks, const float* earlier) {
   for (std::size_t bucket = 0; bucket < missing_.size(); ++bucket)
     missing_[bucket] = layout_.buckets[bucket].parameters;
   started_ = 0;
+  squares_.reset();
   marks_ = marks;
   earlier_ = earlier;
 }
@@ -65,7 +66,7 @@ void Reducer::gradient_ready(std::size_t parameter) {
   }
   ready_[parameter] = true;
   --missing_[layout_.bucket_of[parameter]];
-  if (overlap_) start_complete_buckets();
+  if (overlap_ && !alone_) start_complete_buckets();
 }
 
 std::ptrdiff_t Reducer::end_backward() {
@@ -83,17 +84,34 @@ std::ptrdiff_t Reducer::end_backward() {
 void Reducer::start_complete_buckets() {
   for (; marks_ != nullptr && started_ < missing_.size() && missing_[started_] == 0; ++started_) {
     const Layout::Bucket& bucket = layout_.buckets[started_];
-    float* values = gradients() + bucket.slice.first;
-    if (!alone_) stream_.wait(compute_.record());  // Or partial gradients would be reduced.
-    if (earlier_ != nullptr) launch(side(), kernels::adding(values, earlier_ + bucket.slice.first, bucket.slice.count));
-    if (started_ == 0) squares_.reset(side());
-    if (bucket.type == DataType::kFloat32) squares_.add(side(), values, bucket.slice.count);
-    if (alone_) continue;
+    stream_.wait(compute_.record());  // Or partial gradients would be reduced.
+    if (bucket.type == DataType::kFloat32) complete(bucket.slice);
     auto& [before, after] = marks_->buckets.emplace_back();
     before = stream_.record();
     reduce(bucket);
     after = stream_.record();
   }
+}
+
+/// Adds the earlier gradients, and sums the squares now, since the all-reduce hides whose gradient was not finite.
+void Reducer::complete(Slice floats) {
+  float* values = gradients() + floats.first;
+  if (earlier_ != nullptr) launch(side(), kernels::adding(values, earlier_ + floats.first, floats.count));
+  squares_.add(side(), values, floats.count);
+}
+
+/// A lone rank has nothing to overlap, so it takes each run of float32 buckets as one.
+void Reducer::complete_all() {
+  Slice run;
+  for (const Layout::Bucket& bucket : layout_.buckets) {
+    if (bucket.type == DataType::kFloat32) {
+      run = {bucket.slice.first, run.count + bucket.slice.count};  // Each bucket lies just before the last.
+    } else if (run.count > 0) {
+      complete(run);
+      run = {};
+    }
+  }
+  if (run.count > 0) complete(run);
 }
 
 void Reducer::reduce(const Layout::Bucket& bucket) {
@@ -110,8 +128,10 @@ void Reducer::reduce(const Layout::Bucket& bucket) {
 }
 
 void Reducer::finish(std::span<float> totals, float* squares, float* own_squares) {
-  start_complete_buckets();
-  if (!alone_) {
+  if (alone_) {
+    complete_all();
+  } else {
+    start_complete_buckets();
     marks_->computed = compute_.record();
     stream_.wait(marks_->computed);  // Which has written the other totals.
   }

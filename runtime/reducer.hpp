@@ -42,6 +42,8 @@ class Reducer {
 
  private:
   void start_complete_buckets();
+  void complete(Slice floats);
+  void complete_all();
   void reduce(const Layout::Bucket& bucket);
   [[nodiscard]] Stream& side() { return alone_ ? compute_ : stream_; }
 
@@ -55,6 +57,7 @@ class Reducer {
   Buffer gradients_;
   Buffer narrow_;
   Squares squares_;
+  /// It has the highest priority, or a collective would queue behind backward's blocks while its peers wait.
   Stream stream_;
   StepMarks* marks_ = nullptr;
   const float* earlier_ = nullptr;

@@ -1,31 +1,36 @@
 #pragma once
 
+#include <algorithm>
+
 #include "platform/device/backend.hpp"
 
 namespace ringside {
 
 /// Sums the squares of device arrays in an order that depends only on the kind of device, so ranks get the same bits.
-/// One stream at a time may use it.
+/// Each array takes one launch, and the total one more. One stream at a time may use it.
 class Squares {
  public:
   explicit Squares(Device& device)
-      : lanes_(device.is_cuda() ? 512 * kWidth : 4 * kWidth),
-        sums_(device.allocate((lanes_ + kWidth) * sizeof(float))) {}
+      : values_per_lane_(device.is_cuda() ? kValuesPerBlock : 1), sums_(device.allocate(kMostLanes * sizeof(float))) {}
 
-  void reset(Stream& stream) const { launch(stream, kernels::Fill{sums_.data<float>(), 0.0F, lanes_}); }
-  void add(Stream& stream, const float* values, std::size_t count) const {
-    launch(stream, kernels::SumSquares{sums_.data<float>(), values, lanes_, count});
+  void reset() { used_lanes_ = 0; }
+  void add(Stream& stream, const float* values, std::size_t count) {
+    const std::size_t lanes = std::min((count + values_per_lane_ - 1) / values_per_lane_, kMostLanes);
+    launch(stream, kernels::SumSquares{sums_.data<float>(), values, lanes, count, used_lanes_});
+    used_lanes_ = std::max(used_lanes_, lanes);
   }
   void total(Stream& stream, float* result) const {
-    float* row = sums_.data<float>() + lanes_;
-    launch(stream, kernels::SumColumns{row, sums_.data<float>(), lanes_ / kWidth, kWidth});
-    launch(stream, kernels::SumColumns{result, row, kWidth, 1});
+    launch(stream, kernels::SumColumns{result, sums_.data<float>(), used_lanes_, 1});
   }
 
  private:
-  static constexpr std::size_t kWidth = 256;
+  /// As blocks, they fill the largest GPU. As floats, they stay in a CPU's nearest cache.
+  static constexpr std::size_t kMostLanes = 1024;
+  /// Enough that a block's loads outweigh summing over its threads.
+  static constexpr std::size_t kValuesPerBlock = 16384;
 
-  std::size_t lanes_;
+  std::size_t values_per_lane_;
+  std::size_t used_lanes_ = 0;
   Buffer sums_;
 };
 

@@ -73,8 +73,11 @@ std::vector<std::pair<std::string, float*>> Updater::state() const {
 }
 
 void Updater::update(float* weights, const float* gradients, kernels::Ledger* ledger, std::uint64_t step) {
-  if (measure_) {
-    squares_.reset(compute_);
+  if (measure_ && world_size_ == 1) {
+    // A lone rank's own gradient is the reduced one, and the reducer has measured it.
+    compute_.copy(&ledger->reduced_squares, &ledger->own_squares, sizeof(float));
+  } else if (measure_) {
+    squares_.reset();
     squares_.add(compute_, gradients, floats_);
     squares_.total(compute_, &ledger->reduced_squares);
   }

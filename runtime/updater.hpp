@@ -27,7 +27,7 @@ class Updater {
   [[nodiscard]] double learning_rate(std::uint64_t step) const;
   /// Flat buffers laid out as the weights are, under PyTorch's names.
   [[nodiscard]] std::vector<std::pair<std::string, float*>> state() const;
-  /// Queues a step on the compute stream, which the ledger's totals may cancel.
+  /// Queues a step on the compute stream, which the ledger's totals may cancel. The reducer has written them.
   void update(float* weights, const float* gradients, kernels::Ledger* ledger, std::uint64_t step);
 
  private:

@@ -34,6 +34,9 @@ struct Gemm {
 using Kernel = std::variant<Gemm RINGSIDE_FOR_EACH_KERNEL(RINGSIDE_ALTERNATIVE)>;
 #undef RINGSIDE_ALTERNATIVE
 
+/// Where two streams have work for a GPU, it starts the blocks of the one with the higher priority first.
+enum class StreamPriority { kUsual, kHighest };
+
 namespace detail {
 
 class EventBackend {
@@ -70,7 +73,8 @@ class DeviceBackend {
   [[nodiscard]] virtual std::size_t peak_bytes() const { return 0; }
   /// Takes over whole pages of host memory that are already in place, and pins them.
   virtual void pin(PinnedBuffer& memory) = 0;
-  [[nodiscard]] virtual std::unique_ptr<StreamBackend> make_stream(const std::string& name) = 0;
+  [[nodiscard]] virtual std::unique_ptr<StreamBackend> make_stream(const std::string& name,
+                                                                   StreamPriority priority) = 0;
   /// Gives up on a GPU: every wait on it throws `error`, and its resources are left to the end of the process, since
   /// releasing them would wait for work that may never finish. The CPU's own waits all have deadlines.
   virtual void fail(const std::exception_ptr& /*error*/) {}

@@ -97,24 +97,36 @@ struct Combine {
   int divisor;
   std::size_t count;
 
+  template <class Format>
+  [[nodiscard]] RINGSIDE_ELEMENT typename Format::Stored divided(typename Format::Stored value) const {
+    using Value = decltype(Format::load(value));
+    using Divisor = std::conditional_t<(sizeof(Value) < sizeof(int)), int, Value>;
+    return Format::store(static_cast<Value>(Format::load(value) / static_cast<Divisor>(divisor)));
+  }
+
+  template <class Format, Reduction kReduction>
+  RINGSIDE_ELEMENT static typename Format::Stored combined(typename Format::Stored value,
+                                                           typename Format::Stored term) {
+    using Value = decltype(Format::load(value));
+    const Value a = Format::load(value);
+    const Value b = Format::load(term);
+    if constexpr (kReduction != Reduction::kSum) {
+      return Format::store((kReduction == Reduction::kMin ? b < a : b > a) ? b : a);
+    } else if constexpr (std::is_integral_v<Value>) {
+      using Unsigned = std::make_unsigned_t<Value>;
+      return static_cast<Value>(static_cast<Unsigned>(a) + static_cast<Unsigned>(b));
+    } else {
+      return Format::store(a + b);
+    }
+  }
+
   template <class Format, Reduction kReduction>
   RINGSIDE_ELEMENT void one(std::size_t i) const {
     auto* own = reinterpret_cast<typename Format::Stored*>(values) + i;
-    const auto a = Format::load(*own);
-    using Value = std::remove_const_t<decltype(a)>;
     if constexpr (kReduction == Reduction::kMean) {
-      *own = Format::store(
-          static_cast<Value>(a / static_cast<std::conditional_t<(sizeof(Value) < sizeof(int)), int, Value>>(divisor)));
+      *own = divided<Format>(*own);
     } else {
-      const auto b = Format::load(reinterpret_cast<const typename Format::Stored*>(terms)[i]);
-      if constexpr (kReduction != Reduction::kSum) {
-        *own = Format::store((kReduction == Reduction::kMin ? b < a : b > a) ? b : a);
-      } else if constexpr (std::is_integral_v<Value>) {
-        *own = static_cast<Value>(static_cast<std::make_unsigned_t<Value>>(a) +
-                                  static_cast<std::make_unsigned_t<Value>>(b));
-      } else {
-        *own = Format::store(a + b);
-      }
+      *own = combined<Format, kReduction>(*own, reinterpret_cast<const typename Format::Stored*>(terms)[i]);
     }
   }
 

@@ -83,6 +83,8 @@ PinnedBuffer Device::allocate_pinned(std::size_t bytes) const {
   return memory;
 }
 
-Stream Device::make_stream(const std::string& name) const { return Stream(backend_->make_stream(name)); }
+Stream Device::make_stream(const std::string& name) const {
+  return Stream(backend_->make_stream(name, StreamPriority::kUsual));
+}
 
 }  // namespace ringside

@@ -1,7 +1,7 @@
 #pragma once
 
 // The arithmetic of every kernel, for one element. The CPU and CUDA back ends both compile this file, and only choose
-// how to visit a kernel's `rows` by `columns` elements.
+// how to visit a kernel's `rows` by `columns` elements, and the order of its sums.
 
 #include <cmath>
 #include <cstddef>
@@ -29,10 +29,10 @@ struct ScaleBytes {
   float scale;
   std::size_t count;
 
+  [[nodiscard]] RINGSIDE_ELEMENT float value_of(std::uint8_t byte) const { return static_cast<float>(byte) * scale; }
+
   [[nodiscard]] Extent extent() const { return {1, count}; }
-  RINGSIDE_ELEMENT void operator()(std::size_t /*row*/, std::size_t i) const {
-    values[i] = static_cast<float>(bytes[i]) * scale;
-  }
+  RINGSIDE_ELEMENT void operator()(std::size_t /*row*/, std::size_t i) const { values[i] = value_of(bytes[i]); }
 };
 
 /// Adds a bias to each row, then raises the result to `floor`: 0 for ReLU, minus infinity for no activation.
@@ -55,14 +55,15 @@ struct ReluBackward {
   const float* outputs;
   std::size_t count;
 
+  RINGSIDE_ELEMENT static float gated(float gradient, float output) { return output > 0.0F ? gradient : 0.0F; }
+
   [[nodiscard]] Extent extent() const { return {1, count}; }
   RINGSIDE_ELEMENT void operator()(std::size_t /*row*/, std::size_t i) const {
-    const float gradient = gradients[i];
-    gradients[i] = outputs[i] > 0.0F ? gradient : 0.0F;
+    gradients[i] = gated(gradients[i], outputs[i]);
   }
 };
 
-/// Sums each column from the top down, so that the result does not depend on the back end.
+/// Sums each column, in an order that depends only on the sizes and the kind of device. The CPU goes from the top down.
 struct SumColumns {
   float* sums;
   const float* values;
@@ -88,16 +89,46 @@ struct SoftmaxCrossEntropy {
   std::size_t samples;
   std::size_t classes;
 
-  [[nodiscard]] Extent extent() const { return {1, samples}; }
-  RINGSIDE_ELEMENT void operator()(std::size_t /*row*/, std::size_t sample) const {
+  /// The classes that one thread takes: `first`, and every `stride`-th after it.
+  struct Share {
+    std::size_t first;
+    std::size_t stride;
+  };
+
+  /// The one with the larger logit, or the earlier on a tie.
+  [[nodiscard]] RINGSIDE_ELEMENT std::size_t better_class(std::size_t sample, std::size_t a, std::size_t b) const {
+    const float* in = logits + sample * classes;
+    return in[b] > in[a] || (in[b] == in[a] && b < a) ? b : a;
+  }
+
+  /// The best of class 0 and the share.
+  [[nodiscard]] RINGSIDE_ELEMENT std::size_t best_class(std::size_t sample, Share share) const {
+    std::size_t best = 0;
+    for (std::size_t i = share.first; i < classes; i += share.stride) best = better_class(sample, best, i);
+    return best;
+  }
+
+  /// Leaves the share's exponentials in the gradients, and returns their sum. `best` is the whole sample's.
+  [[nodiscard]] RINGSIDE_ELEMENT float exponentiate(std::size_t sample, Share share, std::size_t best) const {
+    const float* in = logits + sample * classes;
+    float* out = gradients + sample * classes;
+    const float top = in[best];
+    float total = 0.0F;
+    for (std::size_t i = share.first; i < classes; i += share.stride) {
+      out[i] = expf(in[i] - top);
+      total += out[i];
+    }
+    return total;
+  }
+
+  /// `total` is the whole sample's. The first share writes the scores.
+  RINGSIDE_ELEMENT void finish(std::size_t sample, Share share, std::size_t best, float total) const {
     const float* in = logits + sample * classes;
     float* out = gradients + sample * classes;
     const auto label = static_cast<std::size_t>(labels[sample]);
-    std::size_t best = 0;
-    for (std::size_t i = 1; i < classes; ++i) best = in[i] > in[best] ? i : best;
-    float total = 0.0F;
-    for (std::size_t i = 0; i < classes; ++i) total += out[i] = expf(in[i] - in[best]);
-    for (std::size_t i = 0; i < classes; ++i) out[i] = (out[i] / total - (i == label ? 1.0F : 0.0F)) * scale;
+    for (std::size_t i = share.first; i < classes; i += share.stride)
+      out[i] = (out[i] / total - (i == label ? 1.0F : 0.0F)) * scale;
+    if (share.first != 0) return;
     scores[2 * sample] = label < classes ? logf(total) + (in[best] - in[label]) : NAN;
     scores[2 * sample + 1] = best == label ? 1.0F : 0.0F;
   }

@@ -81,7 +81,7 @@ RINGSIDE_ELEMENT constexpr std::size_t folded_channels(std::size_t channels) { r
 
 /// Normalises images into the layout that `InputLayout::folded` describes. It writes the zeros too.
 struct FoldImages {
-  /// Its `channels_last` plays no part.
+  /// Its `values` are aligned to 16 bytes, and its `channels_last` plays no part.
   NormalizeImages normalize;
   std::size_t height;
   std::size_t width;
@@ -103,26 +103,6 @@ struct FoldImages {
   }
 
   [[nodiscard]] RINGSIDE_ELEMENT std::size_t patches() const { return folded_length(height) * folded_length(width); }
-
-  [[nodiscard]] Extent extent() const { return {normalize.images, patches()}; }
-  RINGSIDE_ELEMENT void operator()(std::size_t image, std::size_t place) const {
-    normalize.dispatch(OnePatch{*this, image, place});
-  }
-
- private:
-  struct OnePatch {
-    template <class Format, std::size_t kChannels>
-    RINGSIDE_ELEMENT void visit() const {
-      const std::size_t columns = folded_length(kernel.width);
-      auto* out = reinterpret_cast<typename Format::Stored*>(kernel.normalize.values);
-      kernel.patch<Format, kChannels>(image, place / columns, place % columns,
-                                      out + (image * kernel.patches() + place) * folded_channels(kChannels));
-    }
-
-    const FoldImages& kernel;
-    std::size_t image;
-    std::size_t place;
-  };
 };
 
 }  // namespace ringside::kernels

@@ -35,16 +35,22 @@ struct Ledger {
   float deviation_scale;
 };
 
-/// Adds each value's square to lane (its index modulo `lanes`), in order, whatever the back end.
+/// Shares the values' squares among `lanes` sums, in a way that depends only on the sizes and the kind of device. The
+/// CPU adds each to lane (its index modulo `lanes`), and a GPU gives each lane a block.
 struct SumSquares {
   float* sums;
   const float* values;
+  /// Above 0, unless `count` is 0.
   std::size_t lanes;
   std::size_t count;
+  /// This many of the sums are added to, and the rest start from zero.
+  std::size_t kept;
 
-  [[nodiscard]] Extent extent() const { return {1, lanes < count ? lanes : count}; }
+  [[nodiscard]] RINGSIDE_ELEMENT float earlier(std::size_t lane) const { return lane < kept ? sums[lane] : 0.0F; }
+
+  [[nodiscard]] Extent extent() const { return {1, lanes}; }
   RINGSIDE_ELEMENT void operator()(std::size_t /*row*/, std::size_t lane) const {
-    float sum = sums[lane];
+    float sum = earlier(lane);
     for (std::size_t i = lane; i < count; i += lanes) sum += values[i] * values[i];
     sums[lane] = sum;
   }
@@ -68,10 +74,6 @@ struct Convert {
   }
 
   [[nodiscard]] Extent extent() const { return {1, count}; }
-  RINGSIDE_ELEMENT void operator()(std::size_t /*row*/, std::size_t i) const {
-    if (type == DataType::kBfloat16) return widen ? one<Bfloat16, true>(i) : one<Bfloat16, false>(i);
-    widen ? one<Float16, true>(i) : one<Float16, false>(i);
-  }
 };
 
 /// Decides whether a step is applied, and with what factors. SGD has betas of 0.
@@ -106,10 +108,14 @@ struct SgdStep {
   float weight_decay;
   std::size_t count;
 
+  RINGSIDE_ELEMENT void update(const Ledger& plan, float& weight, float& direction, float gradient) const {
+    const float old_weight = weight;
+    const float next = momentum * direction + (gradient * plan.gradient_scale + weight_decay * old_weight);
+    direction = next;
+    weight = old_weight - plan.step_size * next;
+  }
   RINGSIDE_ELEMENT void apply(const Ledger& plan, std::size_t i) const {
-    const float direction = momentum * velocity[i] + (gradients[i] * plan.gradient_scale + weight_decay * weights[i]);
-    velocity[i] = direction;
-    weights[i] -= plan.step_size * direction;
+    update(plan, weights[i], velocity[i], gradients[i]);
   }
 
   [[nodiscard]] Extent extent() const { return {1, count}; }
@@ -131,13 +137,17 @@ struct AdamWStep {
   float decay;
   std::size_t count;
 
+  RINGSIDE_ELEMENT void update(const Ledger& plan, float& weight, float& first_moment, float& second_moment,
+                               float unclipped) const {
+    const float gradient = unclipped * plan.gradient_scale;
+    const float m = beta1 * first_moment + (1.0F - beta1) * gradient;
+    const float v = beta2 * second_moment + (1.0F - beta2) * gradient * gradient;
+    first_moment = m;
+    second_moment = v;
+    weight = weight * decay - plan.step_size * m / (sqrtf(v) * plan.deviation_scale + epsilon);
+  }
   RINGSIDE_ELEMENT void apply(const Ledger& plan, std::size_t i) const {
-    const float gradient = gradients[i] * plan.gradient_scale;
-    const float m = beta1 * mean[i] + (1.0F - beta1) * gradient;
-    const float v = beta2 * variance[i] + (1.0F - beta2) * gradient * gradient;
-    mean[i] = m;
-    variance[i] = v;
-    weights[i] = weights[i] * decay - plan.step_size * m / (sqrtf(v) * plan.deviation_scale + epsilon);
+    update(plan, weights[i], mean[i], variance[i], gradients[i]);
   }
 
   [[nodiscard]] Extent extent() const { return {1, count}; }

@@ -127,6 +127,8 @@ TEST(LoaderContract, FoldsImagesOfAnySize) {
   }
 }
 
+TEST(LoaderContract, FoldsImagesThatAreLargerThanTheGrid) { expect_folded(3, 128, 131, DataType::kBfloat16); }
+
 TEST(LoaderContract, ALayoutIsOnlyForNormalisedImages) {
   const auto bytes = std::make_shared<Patterned>(3);
   const InputLayout folded{.type = DataType::kBfloat16, .folded = true};

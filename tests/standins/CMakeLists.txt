@@ -16,10 +16,17 @@ function(ringside_standin name version)
   add_dependencies(standins standin_${name})
 endfunction()
 
+# The product's kernels, on the emulator. They are hidden, since libringside_cuda.so has the same names.
+add_library(standin_kernels STATIC)
+ringside_emulate(standin_kernels ${PROJECT_SOURCE_DIR}/platform/device/cuda/entry_points.cu)
+target_include_directories(standin_kernels PRIVATE ${PROJECT_SOURCE_DIR}/include)
+set_target_properties(standin_kernels PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+
 ringside_standin(cudart ${CUDAToolkit_VERSION_MAJOR} cuda_kernels.cpp cuda_runtime.cpp)
 ringside_standin(cublas ${CUDAToolkit_VERSION_MAJOR} cublas.cpp)
 ringside_standin(nvidia-ml 1 nvml.cpp)
 ringside_standin(nccl 2 fabric.cpp nccl.cpp nccl_process.cpp nccl_rings.cpp)
+target_link_libraries(standin_cudart PRIVATE standin_kernels)
 target_link_libraries(standin_cublas PRIVATE PkgConfig::openblas)
 
 # Checks the stand-ins themselves, by breaking each rule.

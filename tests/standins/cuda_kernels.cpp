@@ -1,14 +1,16 @@
 // Stands in for libcudart's kernel launches. Code from nvcc registers each kernel by name as it loads. A launch runs
-// that kernel's own per-thread code here, for every thread of the grid that was asked for.
+// that kernel's own source on the emulator, with the grid that was asked for.
 
 #include <cuda_runtime_api.h>
 #include <cxxabi.h>
 
 #include <cstdlib>
+#include <fstream>
 #include <map>
 #include <memory>
 
 #include "platform/device/cuda/grid.hpp"
+#include "tests/emulator/emulator.hpp"
 #include "tests/standins/memory.hpp"
 #include "tests/standins/streams.hpp"
 #include "tests/standins/world.hpp"
@@ -19,28 +21,24 @@ namespace kernels = ringside::kernels;
 
 namespace {
 
-using Launcher = std::function<void()>(dim3 grid, dim3 block, void** arguments, int device);
+using Launcher = std::function<void()>(emulator::Dim3 grid, emulator::Dim3 block, void** arguments, int device);
 
 template <class Element>
-std::function<void()> prepare(dim3 grid, dim3 block, void** arguments, int device) {
+std::function<void()> prepare(emulator::Dim3 grid, emulator::Dim3 block, void** arguments, int device) {
   // CUDA copies the arguments before the launch returns.
-  return [=, given = *static_cast<Element*>(arguments[0]), extent = *static_cast<kernels::Extent*>(arguments[1])] {
+  return [=, given = *static_cast<Element*>(arguments[0])] {
     ringside::Kernel kernel = given;
     ringside::test::for_each_array(kernel, [&](auto*& array, std::size_t count, ringside::test::Use) {
       array = backing_array(array, count, device);
     });
     const Element element = std::get<Element>(kernel);
-    // Backwards, since blocks and threads run in no promised order.
-    for (unsigned y = grid.y; y-- > 0;) {
-      for (unsigned x = grid.x; x-- > 0;) {
-        for (unsigned thread = block.x; thread-- > 0;)
-          kernels::run_thread(element, extent, {grid.x, grid.y}, {x, y}, thread);
-      }
-    }
+    const auto entry = reinterpret_cast<void (*)(Element)>(const_cast<void*>(kernels::entry_point<Element>()));
+    emulator::run(grid, block, [&] { entry(element); });
   };
 }
 
 struct Function {
+  const char* name = nullptr;
   Launcher* launcher = nullptr;
   bool loaded = false;
 };
@@ -67,11 +65,14 @@ cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void**
   check_stream(stream);
   if (!functions().contains(function)) return cudaErrorInvalidDeviceFunction;
   require(functions()[function].loaded, "a kernel is loaded at its first launch, which can wait for the whole device");
-  if (grid.x == 0 || grid.x > 0x7fffffff || grid.y == 0 || grid.y > 65535 || block.x == 0 || block.x > 1024) {
-    return cudaErrorInvalidConfiguration;
-  }
-  require(grid.z == 1 && block.y == 1 && block.z == 1, "a launch uses dimensions that the kernels ignore");
-  push(stream, functions()[function].launcher(grid, block, arguments, stream->device));
+  const emulator::Dim3 blocks{grid.x, grid.y, grid.z};
+  const emulator::Dim3 threads{block.x, block.y, block.z};
+  if (!emulator::is_valid_launch(blocks, threads)) return cudaErrorInvalidConfiguration;
+  require(grid.z == 1 && block.x == kernels::kThreadsPerBlock && block.y == 1 && block.z == 1,
+          "a launch has a shape that the kernels are not written for");
+  if (const std::string log = setting("STANDIN_LAUNCHES"); !log.empty())
+    std::ofstream(log, std::ios::app) << functions()[function].name << ' ' << stream->priority << '\n';
+  push(stream, functions()[function].launcher(blocks, threads, arguments, stream->device));
   return cudaSuccess;
 }
 
@@ -82,12 +83,12 @@ void __cudaRegisterFunction(void** /*module*/, const char* host_function, char* 
                             const char* symbol) {
   const std::unique_ptr<char, decltype(&std::free)> name(abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr),
                                                          std::free);
-  Launcher*& launcher = functions()[host_function].launcher;
+  Function& function = functions()[host_function];
 #define STANDIN_MATCH(Name)                                                                          \
   if (std::string_view(name.get()).find("<ringside::kernels::" #Name ">") != std::string_view::npos) \
-    launcher = prepare<kernels::Name>;
+    function = {#Name, prepare<kernels::Name>};
   RINGSIDE_FOR_EACH_KERNEL(STANDIN_MATCH)
-  require(launcher != nullptr, "an unknown kernel was registered");
+  require(function.launcher != nullptr, "an unknown kernel was registered");
 }
 
 void** __cudaRegisterFatBinary() {

@@ -32,6 +32,9 @@ struct CUevent_st {  // NOLINT(readability-identifier-naming): what cudaEvent_t 
 
 namespace {
 
+/// In CUDA a lower number is a higher priority, and 0 is both the lowest and the default.
+constexpr int kGreatestPriority = -5;
+
 int driver_version() { return std::stoi(setting("STANDIN_DRIVER", std::to_string(CUDART_VERSION))); }
 
 bool is_ordinal(int ordinal) { return ordinal >= 0 && ordinal < static_cast<int>(gpus_by_ordinal().size()); }
@@ -101,6 +104,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   if (!is_ordinal(device)) return cudaErrorInvalidDevice;
   *properties = {};
   gpus_by_ordinal()[device].name.copy(properties->name, sizeof properties->name - 1);
+  properties->multiProcessorCount = 2;  // Few, so that even small arrays make threads stride.
   return cudaSuccess;
 }
 
@@ -163,6 +167,23 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
   STANDIN_CALL(cudaError_t);
   require(flags == cudaStreamNonBlocking, "a stream synchronises with the default stream");
   *stream = make_stream();
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
+  STANDIN_CALL(cudaError_t);
+  current_device();
+  *least = 0;
+  *greatest = kGreatestPriority;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int priority) {
+  STANDIN_CALL(cudaError_t);
+  require(flags == cudaStreamNonBlocking, "a stream synchronises with the default stream");
+  require(priority >= kGreatestPriority && priority <= 0, "a stream's priority is out of range, and would be clamped");
+  *stream = make_stream();
+  (*stream)->priority = priority;
   return cudaSuccess;
 }
 

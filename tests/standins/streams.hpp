@@ -11,6 +11,7 @@
 /// A thread with a queue. Streams are never freed, so that a stale handle can be recognised.
 struct CUstream_st {  // NOLINT(readability-identifier-naming): what cudaStream_t points to
   int device = 0;
+  int priority = 0;
   bool destroyed = false;
   /// NCCL has taken a call for this stream, and has not yet said that it is queued.
   std::atomic<bool> awaiting_nccl = false;

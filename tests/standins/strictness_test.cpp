@@ -99,6 +99,8 @@ TEST(StandIn, RefusesMisuseOfCuda) {
   expect_breach("without calling cudaSetDevice",
                 [](Rank& r) { std::thread([&] { cudaEventRecord(r.event, r.stream); }).join(); });
   expect_breach("another device than the thread's", [](Rank&) { cudaSetDevice(1); });
+  expect_breach("priority is out of range",
+                [](Rank& r) { cudaStreamCreateWithPriority(&r.stream, cudaStreamNonBlocking, 1); });
   expect_breach("not registered", [](Rank& r) { cudaMemcpyAsync(r.data, "text", 4, cudaMemcpyDefault, r.stream); });
   expect_breach("outside any live allocation",
                 [](Rank& r) { cudaMemcpyAsync(r.data + 1, r.host.data(), 16, cudaMemcpyDefault, r.stream); });

@@ -124,8 +124,8 @@ class ProbeDevice final : public detail::DeviceBackend {
     memory.buffer = watched(std::move(memory.buffer));
   }
 
-  std::unique_ptr<detail::StreamBackend> make_stream(const std::string& name) override {
-    return std::make_unique<ProbeStream>(probe_, name, Stream(inner_->make_stream(name)));
+  std::unique_ptr<detail::StreamBackend> make_stream(const std::string& name, StreamPriority priority) override {
+    return std::make_unique<ProbeStream>(probe_, name, Stream(inner_->make_stream(name, priority)));
   }
 
   [[nodiscard]] Buffer poisoned(Buffer buffer) const {

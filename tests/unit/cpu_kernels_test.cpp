@@ -20,7 +20,7 @@ TEST(CpuKernels, EveryInstructionSetGivesTheBitsOfAPlainLoop) {
         visit(kernels::AdamWStep{data[0].data(), data[1].data(), data[2].data(), data[3].data(), &ledger, 0.9F, 0.999F,
                                  1e-8F, 0.99F, count});
         visit(kernels::SgdStep{data[3].data(), data[1].data(), data[0].data(), &ledger, 0.9F, 0.01F, count});
-        visit(kernels::SumSquares{data[1].data(), data[0].data(), std::min<std::size_t>(count, 100), count});
+        visit(kernels::SumSquares{data[1].data(), data[0].data(), std::min<std::size_t>(count, 100), count, 70});
         visit(kernels::SumColumns{data[1].data(), data[0].data(), 3, count / 3});
         visit(kernels::AddBias{data[0].data(), data[1].data(), 0.0F, 3, count / 3});
       }

@@ -38,7 +38,9 @@ class CpuDevice final : public detail::DeviceBackend {
                     (memory.buffer.bytes() + 1023) / 1024, std::strerror(error), limit.rlim_cur / 1024));
   }
 
-  std::unique_ptr<detail::StreamBackend> make_stream(const std::string& name) override { return make_cpu_stream(name); }
+  std::unique_ptr<detail::StreamBackend> make_stream(const std::string& name, StreamPriority /*priority*/) override {
+    return make_cpu_stream(name);
+  }
 };
 
 }  // namespace

@@ -171,6 +171,7 @@ struct EveryPair {
 [[gnu::always_inline]] inline void visit(const SumBoth& sum) { kernels::with_format(sum.type, EveryPair{sum}); }
 
 [[gnu::always_inline]] inline void visit(const kernels::SumSquares sum) {
+  for (std::size_t lane = 0; lane < sum.lanes; ++lane) sum.sums[lane] = sum.earlier(lane);
   for (std::size_t first = 0; first < sum.count; first += sum.lanes) {
     const float* values = sum.values + first;
     const std::size_t count = std::min(sum.lanes, sum.count - first);
@@ -223,7 +224,11 @@ template <class Format, bool kWiden>
 }
 
 [[gnu::always_inline]] inline void visit(const kernels::SoftmaxCrossEntropy softmax) {
-  for (std::size_t sample = 0; sample < softmax.samples; ++sample) softmax(0, sample);
+  constexpr kernels::SoftmaxCrossEntropy::Share kAll{0, 1};
+  for (std::size_t sample = 0; sample < softmax.samples; ++sample) {
+    const std::size_t best = softmax.best_class(sample, kAll);
+    softmax.finish(sample, kAll, best, softmax.exponentiate(sample, kAll, best));
+  }
 }
 
 template <class Element>

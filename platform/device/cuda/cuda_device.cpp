@@ -55,6 +55,7 @@ CudaDevice::CudaDevice(const PciAddress& address) : address_(address.to_string()
   cudaDeviceProp properties{};
   check_opening(cudaGetDeviceProperties(&properties, ordinal_), "cudaGetDeviceProperties", address_);
   name_ = properties.name;
+  multiprocessors_ = properties.multiProcessorCount;
   // CUDA loads a kernel at its first launch, and may wait for the whole device to do so: for ever, if a collective is
   // running that needs this rank. Asking for a kernel's attributes loads it now.
   cudaFuncAttributes attributes{};
@@ -105,8 +106,8 @@ void CudaDevice::pin(PinnedBuffer& memory) {
   memory.status.pinned = true;
 }
 
-std::unique_ptr<detail::StreamBackend> CudaDevice::make_stream(const std::string& /*name*/) {
-  return make_cuda_stream(shared_from_this());
+std::unique_ptr<detail::StreamBackend> CudaDevice::make_stream(const std::string& /*name*/, StreamPriority priority) {
+  return make_cuda_stream(shared_from_this(), priority);
 }
 
 void CudaDevice::open_range(const char* name) { nvtxRangePushA(name); }

@@ -21,7 +21,7 @@ class CudaDevice final : public GpuBackend, public std::enable_shared_from_this<
   Buffer allocate(std::size_t bytes) override;
   [[nodiscard]] std::size_t peak_bytes() const override { return peak_bytes_; }
   void pin(PinnedBuffer& memory) override;
-  std::unique_ptr<detail::StreamBackend> make_stream(const std::string& name) override;
+  std::unique_ptr<detail::StreamBackend> make_stream(const std::string& name, StreamPriority priority) override;
   [[nodiscard]] bool lost() const override { return failed_; }
 
   void open_range(const char* name) override;
@@ -36,6 +36,7 @@ class CudaDevice final : public GpuBackend, public std::enable_shared_from_this<
   void watch(Hazard& hazard) override;
   void unwatch(Hazard& hazard) override;
 
+  [[nodiscard]] unsigned multiprocessors() const { return multiprocessors_; }
   [[nodiscard]] bool reached(cudaEvent_t event);
   /// Fails the device and throws, unless `status` is success.
   void check(cudaError_t status, const char* call);
@@ -62,6 +63,7 @@ class CudaDevice final : public GpuBackend, public std::enable_shared_from_this<
   int ordinal_ = 0;
   std::atomic<std::size_t> allocated_bytes_ = 0;
   std::atomic<std::size_t> peak_bytes_ = 0;
+  unsigned multiprocessors_ = 0;
   std::atomic<bool> failed_ = false;
   std::mutex error_mutex_;
   std::exception_ptr error_;

@@ -76,9 +76,17 @@ struct HostCall {
 
 class CudaStream final : public detail::StreamBackend {
  public:
-  explicit CudaStream(std::shared_ptr<CudaDevice> device) : device_(std::move(device)) {
+  CudaStream(std::shared_ptr<CudaDevice> device, StreamPriority priority) : device_(std::move(device)) {
     device_->select();
-    device_->check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
+    if (priority == StreamPriority::kUsual) {
+      device_->check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
+      return;
+    }
+    int least = 0;
+    int greatest = 0;
+    device_->check(cudaDeviceGetStreamPriorityRange(&least, &greatest), "cudaDeviceGetStreamPriorityRange");
+    device_->check(cudaStreamCreateWithPriority(&stream_, cudaStreamNonBlocking, greatest),
+                   "cudaStreamCreateWithPriority");
   }
   CudaStream(const CudaStream&) = delete;
   CudaStream& operator=(const CudaStream&) = delete;
@@ -167,10 +175,9 @@ class CudaStream final : public detail::StreamBackend {
 
   template <class Element>
   void start(Element element) {
-    kernels::Extent extent = element.extent();
-    const kernels::Grid grid = kernels::grid_for(extent);
+    const kernels::Grid grid = kernels::grid_for(element, device_->multiprocessors());
     if (grid.x == 0 || grid.y == 0) return;  // CUDA refuses an empty grid.
-    std::array<void*, 2> arguments{&element, &extent};
+    std::array<void*, 1> arguments{&element};
     device_->check(cudaLaunchKernel(kernels::entry_point<Element>(), dim3(grid.x, grid.y),
                                     dim3(kernels::kThreadsPerBlock), arguments.data(), 0, stream_),
                    "cudaLaunchKernel");
@@ -187,8 +194,8 @@ class CudaStream final : public detail::StreamBackend {
 
 }  // namespace
 
-std::unique_ptr<detail::StreamBackend> make_cuda_stream(std::shared_ptr<CudaDevice> device) {
-  return std::make_unique<CudaStream>(std::move(device));
+std::unique_ptr<detail::StreamBackend> make_cuda_stream(std::shared_ptr<CudaDevice> device, StreamPriority priority) {
+  return std::make_unique<CudaStream>(std::move(device), priority);
 }
 
 Event record_untimed_event(Stream& stream) {

@@ -1,18 +1,19 @@
-#include <cuda_runtime_api.h>
-#include <device_launch_parameters.h>
+#include <cuda_runtime.h>
 
-#include "platform/device/cuda/grid.hpp"
+#include "platform/device/cuda/elementwise.hpp"
+#include "platform/device/cuda/images.hpp"
+#include "platform/device/cuda/reductions.hpp"
 
 namespace ringside::kernels {
 
 template <class Element>
-__global__ void each_element(Element element, Extent extent) {
-  run_thread(element, extent, {gridDim.x, gridDim.y}, {blockIdx.x, blockIdx.y}, threadIdx.x);
+__global__ void __launch_bounds__(kThreadsPerBlock) run_kernel(Element element) {
+  run_thread(element);
 }
 
 template <class Element>
 const void* entry_point() {
-  return reinterpret_cast<const void*>(&each_element<Element>);
+  return reinterpret_cast<const void*>(&run_kernel<Element>);
 }
 
 #define RINGSIDE_INSTANTIATE(Name) template const void* entry_point<Name>();

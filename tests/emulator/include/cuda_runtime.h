@@ -45,6 +45,11 @@ Value __shfl_xor_sync(unsigned mask, Value value, int lane_mask) {
   return __shfl_sync(mask, value, static_cast<int>(emulator::lane()) ^ lane_mask);
 }
 
+template <class Value>
+void __stwb(Value* to, Value value) {
+  *to = value;
+}
+
 // The C library declares private functions with these two names.
 #define __expf expf
 #define __logf logf
