@@ -6,6 +6,23 @@ if(RINGSIDE_HAS_TORCH)
   target_link_libraries(ringside_torch INTERFACE ringside_models torch)
   add_library(ringside::torch ALIAS ringside_torch)
 
-  ringside_layer(ringside_torch_models torch/module.cpp LINKS ringside_torch)
+  # The fused layers multiply bf16 matrices into fp32, which came with LibTorch 2.8.
+  if(RINGSIDE_TORCH_HAS_CUDA AND Torch_VERSION VERSION_GREATER_EQUAL 2.8)
+    # A library of their own, so that they can be compiled and tested apart from LibTorch.
+    set(kernels batch_norm.cu bias.cu cross_entropy.cu layer_norm.cu max_pool.cu)
+    list(TRANSFORM kernels PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/torch/fused/kernels/)
+    ringside_layer(ringside_torch_kernels ${kernels} LINKS ringside_cudart)
+    set_target_properties(ringside_torch_kernels PROPERTIES OUTPUT_NAME ringside_fused_kernels)
+    target_compile_options(ringside_torch_kernels PRIVATE $<$<BOOL:${RINGSIDE_WERROR}>:--Werror=all-warnings>)
+    set(fused batch_norm.cpp gpt_pass.cpp head.cpp layer_norm.cpp linear.cpp max_pool.cpp obstacle.cpp resnet_pass.cpp)
+  else()
+    set(fused absent.cpp)
+  endif()
+  list(TRANSFORM fused PREPEND torch/fused/)
+
+  ringside_layer(ringside_torch_models torch/module.cpp ${fused}
+    LINKS ringside_torch $<TARGET_NAME_IF_EXISTS:ringside_torch_kernels>)
+  # One unit for both folders, since LibTorch's headers take so long.
+  set_source_files_properties(${fused} PROPERTIES UNITY_GROUP all_torch)
   target_compile_options(ringside_torch_models PRIVATE -O1)  # Its time is all spent inside LibTorch.
 endif()

@@ -63,6 +63,10 @@ if(RINGSIDE_HAS_TORCH)
   ringside_mpi_test(Contract.TorchOn3Ranks 3 $<TARGET_FILE:torch_tests> --gtest_filter=TorchContract*)
 endif()
 
+if(TARGET ringside_torch_kernels)
+  add_subdirectory(fused)
+endif()
+
 add_subdirectory(pipeline)
 
 if(RINGSIDE_HAS_NCCL)

@@ -2,9 +2,9 @@
 
 // Radford et al.'s GPT-2, without dropout, and with the output layer tied to the token embedding.
 
-#include <limits>
+#include <vector>
 
-#include "models/torch/layers.hpp"
+#include "models/torch/network.hpp"
 
 namespace ringside::networks {
 
@@ -41,45 +41,59 @@ struct GptBlock : Layer {
         down(add<Linear>("mlp_out", 4 * shape.width, shape.width, GptShape::kDeviation / std::sqrt(2 * shape.layers))) {
   }
 
-  /// Each position sees itself and those before it.
-  static Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value) {
-#if TORCH_VERSION_MAJOR >= 2
-    return at::scaled_dot_product_attention(query, key, value, {}, 0.0, true);
-#else
-    const Tensor future =
-        at::full({key.size(2), key.size(2)}, -std::numeric_limits<float>::infinity(), key.options()).triu_(1);
-    return at::matmul(at::matmul(query / std::sqrt(key.size(3)), key.transpose(2, 3)).add_(future).softmax(-1), value);
-#endif
+  /// Each position sees itself and those before it. Takes [samples, length, 3 * width]: queries, keys, then values.
+  [[nodiscard]] Tensor attend(const Tensor& x) const {
+    const std::vector<Tensor> parts = x.view({x.size(0), x.size(1), 3, heads, -1}).unbind(2);
+    const Tensor query = parts[0].transpose(1, 2);
+    const Tensor key = parts[1].transpose(1, 2);
+    const Tensor value = parts[2].transpose(1, 2);
+    return at::scaled_dot_product_attention(query, key, value, {}, 0.0, true).transpose(1, 2).flatten(2);
   }
 
   Tensor operator()(const Tensor& x) override {
-    const std::vector<Tensor> parts =
-        (*spread)((*first_norm)(x)).view({x.size(0), x.size(1), 3, heads, -1}).permute({2, 0, 3, 1, 4}).unbind(0);
-    const Tensor y = x + (*merge)(attend(parts[0], parts[1], parts[2]).transpose(1, 2).reshape(x.sizes()));
-    return y + (*down)(at::gelu((*up)((*second_norm)(y))));
+    const Tensor y = x + (*merge)(attend((*spread)((*first_norm)(x))));
+    return y + (*down)(at::gelu((*up)((*second_norm)(y)), "tanh"));
   }
 
   std::int64_t heads;
-  std::shared_ptr<Layer> first_norm, spread, merge, second_norm, up, down;
+  std::shared_ptr<LayerNorm> first_norm;
+  std::shared_ptr<Linear> spread;
+  std::shared_ptr<Linear> merge;
+  std::shared_ptr<LayerNorm> second_norm;
+  std::shared_ptr<Linear> up;
+  std::shared_ptr<Linear> down;
 };
 
-struct Gpt : Layer {
-  explicit Gpt(GptShape given)
-      : shape(given),
+struct Gpt : Network {
+  Gpt(GptShape given, bool fused)
+      : Network(fused),
+        shape(given),
         tokens(register_parameter("token_embedding",
                                   ::torch::randn({shape.vocabulary, shape.width}) * GptShape::kDeviation)),
         positions(register_parameter("position_embedding",
                                      ::torch::randn({shape.context, shape.width}) * GptShape::kDeviation)),
-        blocks(add<Chain>("blocks")),
-        norm(add<LayerNorm>("ln_f", shape.width)) {
-    for (std::int64_t layer = 0; layer < shape.layers; ++layer) blocks->append<GptBlock>(shape);
+        latest_length_(shape.context) {
+    const auto list = add<List>("blocks");
+    for (std::int64_t layer = 0; layer < shape.layers; ++layer) blocks.push_back(list->append<GptBlock>(shape));
+    norm = add<LayerNorm>("ln_f", shape.width);
+  }
+
+  /// The start of the residual stream.
+  Tensor embed(const Tensor& x) {
+    if (x.dim() != 2 || x.size(1) > shape.context)
+      throw InputError(c10::str("this GPT takes rows of up to ", shape.context, " tokens, not a batch of ", x.sizes()));
+    latest_length_ = x.size(1);
+    return at::embedding(tokens, x) + positions.slice(0, 0, x.size(1));
   }
 
   Tensor operator()(const Tensor& x) override {
-    return at::linear((*norm)((*blocks)(at::embedding(tokens, x) + positions.slice(0, 0, x.size(1)))), tokens);
+    Tensor y = embed(x);
+    for (const auto& block : blocks) y = (*block)(y);
+    return at::linear((*norm)(y), tokens);
   }
 
-  [[nodiscard]] Work work(double samples, double length) const {
+  [[nodiscard]] Work work(double samples) const override {
+    const auto length = static_cast<double>(latest_length_);
     const double rows = samples * length;
     const auto width = static_cast<double>(shape.width);
     Work total;
@@ -98,8 +112,15 @@ struct Gpt : Layer {
   GptShape shape;
   Tensor tokens;
   Tensor positions;
-  std::shared_ptr<Chain> blocks;
-  std::shared_ptr<Layer> norm;
+  std::vector<std::shared_ptr<GptBlock>> blocks;
+  std::shared_ptr<LayerNorm> norm;
+
+ private:
+  torch::Scores score_fused(const Tensor& inputs, const Tensor& targets) override {
+    return fused::score(*this, inputs, targets);
+  }
+
+  std::int64_t latest_length_;
 };
 
 }  // namespace ringside::networks

@@ -20,20 +20,12 @@ struct Layer : ::torch::nn::Module {
   }
 };
 
-/// Layers in a row, named by their places.
-struct Chain : Layer {
+/// Names its layers by their places, as a `Sequential` does.
+struct List : ::torch::nn::Module {
   template <class Part, class... Arguments>
-  void append(Arguments... arguments) {
-    layers.push_back(add<Part>(std::to_string(layers.size()), arguments...));
+  std::shared_ptr<Part> append(Arguments... arguments) {
+    return register_module(std::to_string(children().size()), std::make_shared<Part>(arguments...));
   }
-
-  Tensor operator()(const Tensor& x) override {
-    Tensor y = x;
-    for (const auto& layer : layers) y = (*layer)(y);
-    return y;
-  }
-
-  std::vector<std::shared_ptr<Layer>> layers;
 };
 
 struct Linear : Layer {

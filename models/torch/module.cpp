@@ -1,4 +1,4 @@
-// One translation unit for all the networks, since LibTorch's headers take half a minute to compile.
+// The entry to the built-in networks: it sizes one for the data, and chooses with the other ranks how it runs.
 
 #include <malloc.h>
 
@@ -11,61 +11,106 @@
 namespace ringside {
 namespace {
 
-using networks::Layer;
+/// How a network runs. `replay` and `fused` are the same on all ranks.
+struct Path {
+  Precision precision;
+  bool on_gpu;
+  bool replay;
+  bool fused;
+};
 
-class Network final : public torch::Model {
+/// What differs between the ResNets and the GPTs.
+struct Family {
+  std::shared_ptr<networks::Network> network;
+  /// Throws if the network cannot take such samples.
+  std::function<void(const SampleSpec&)> check;
+  std::optional<InputLayout> layout{};
+  bool convolves = false;
+};
+
+class BuiltInModel final : public torch::Model {
  public:
-  /// `check` throws if the network cannot take such samples.
-  Network(Context& context, const std::shared_ptr<Layer>& layers, bool bf16,
-          std::function<void(const SampleSpec&)> check, std::function<Work(double)> work)
-      : torch::Model(context, layers,
-                     [layers](const at::Tensor& inputs, const at::Tensor& targets) {
-                       return torch::classify((*layers)(inputs), targets);
+  BuiltInModel(Context& context, Family family, const Path& path)
+      : torch::Model(context, family.network,
+                     [network = family.network](const at::Tensor& inputs, const at::Tensor& targets) {
+                       return network->score(inputs, targets);
                      },
-                     {.bf16 = bf16}),
-        check_(std::move(check)),
-        work_(std::move(work)) {}
+                     {.bf16 = path.precision == Precision::kBfloat16, .replay = path.replay}),
+        family_(std::move(family)),
+        path_(path) {}
 
   void prepare(Device& device, const SampleSpec& spec, std::size_t max_batch) override {
-    check_(spec);
+    if (!spec.folded) family_.check(spec);  // Folding hides the channels, which the first layer then checks.
     torch::Model::prepare(device, spec, max_batch);
   }
+
   [[nodiscard]] std::optional<Work> work(std::size_t samples) const override {
-    return work_(static_cast<double>(samples));
+    return family_.network->work(static_cast<double>(samples));
+  }
+
+  [[nodiscard]] std::optional<InputLayout> input_layout() const override { return family_.layout; }
+
+  [[nodiscard]] Execution execution() const override {
+    Execution how = torch::Model::execution();
+    how.fused = path_.fused;
+    how.tf32 = path_.on_gpu && path_.precision != Precision::kFloat32;
+    how.tunes = path_.on_gpu && family_.convolves;
+    return how;
   }
 
  private:
-  std::function<void(const SampleSpec&)> check_;
-  std::function<Work(double)> work_;
+  Family family_;
+  Path path_;
 };
+
+Path choose_path(const ModelRequest& request, Context& context) {
+  const torch::detail::OnComputeStream stream(context.device());
+  const bool on_gpu = stream.device().is_cuda();
+  const std::string unfusable = request.precision == Precision::kBfloat16 ? fused::obstacle(stream.device()).value_or("")
+                                                                          : "fused layers compute in bf16";
+  return {.precision = request.precision,
+          .on_gpu = on_gpu,
+          .replay = all_ranks_take(context, "--replay", request.replay, on_gpu ? "" : "replay needs a CUDA GPU"),
+          .fused = all_ranks_take(context, "--fused", request.fused, unfusable)};
+}
 
 /// 0 unless the samples are images with a class each.
 std::int64_t channels_of(const SampleSpec& spec) {
   const auto& shape = spec.input.shape;
   if (!spec.classes || spec.target.elements() != 1 || (shape.size() != 2 && shape.size() != 3)) return 0;
-  return static_cast<std::int64_t>(shape.size() == 2 ? 1 : spec.channels_last ? shape[2] : shape[0]);
+  if (shape.size() == 2) return 1;
+  return static_cast<std::int64_t>(spec.channels_last ? shape[2] : shape[0]);
 }
 
-std::unique_ptr<Model> resnet(const ModelRequest& request, Context& context) {
+/// Tensor cores want channels last. Without them, in true fp32, cuDNN has no such preference.
+std::optional<InputLayout> layout_for_convolutions(const Path& path) {
+  if (path.precision == Precision::kBfloat16)
+    return InputLayout{.type = DataType::kBfloat16, .channels_last = true, .folded = path.fused};
+  if (path.precision == Precision::kTf32 && path.on_gpu) return InputLayout{.channels_last = true};
+  return std::nullopt;
+}
+
+Family resnet(const ModelRequest& request, const Path& path) {
   const auto check = [name = request.name, own = request.spec](const SampleSpec& spec) {
     if (channels_of(spec) == 0) throw InputError(name + " needs images, with one class each");
     if (channels_of(spec) != channels_of(own) || spec.classes > own.classes)
       throw InputError(name + " was sized for other channels or fewer classes");
   };
   check(request.spec);
-  const auto layers = std::make_shared<networks::ResNet>(request.name == "resnet50", channels_of(request.spec),
-                                                         request.spec.classes.value_or(0));
-  return std::make_unique<Network>(context, layers, request.precision == Precision::kBfloat16, check,
-                                   [layers](double samples) { return layers->work(samples); });
+  return {.network = std::make_shared<networks::ResNet>(request.name == "resnet50", channels_of(request.spec),
+                                                        request.spec.classes.value_or(0), path.fused),
+          .check = check,
+          .layout = layout_for_convolutions(path),
+          .convolves = true};
 }
 
-std::unique_ptr<Model> gpt(const ModelRequest& request, Context& context) {
+Family gpt(const ModelRequest& request, const Path& path) {
   constexpr std::size_t kVocabulary = 50'257;
-  const std::size_t length = request.spec.input.elements();
+  const auto length = static_cast<std::int64_t>(request.spec.input.elements());
   const auto vocabulary = static_cast<std::int64_t>(request.spec.classes.value_or(kVocabulary));
   const networks::GptShape shape =
       request.name == "gpt2" ? networks::GptShape{std::max<std::int64_t>(vocabulary, kVocabulary), 1024, 12, 12, 768}
-                             : networks::GptShape{vocabulary, static_cast<std::int64_t>(length), 4, 4, 128};
+                             : networks::GptShape{vocabulary, length, 4, 4, 128};
   const auto check = [name = request.name, shape](const SampleSpec& spec) {
     if (spec.input != spec.target || spec.input.type != DataType::kInt64 || spec.input.shape.size() != 1)
       throw InputError(name + " needs tokens or text: pass --data");
@@ -76,20 +121,28 @@ std::unique_ptr<Model> gpt(const ModelRequest& request, Context& context) {
     }
   };
   check(request.spec);
-  const auto layers = std::make_shared<networks::Gpt>(shape);
-  return std::make_unique<Network>(context, layers, request.precision == Precision::kBfloat16, check, [layers, length](double samples) {
-    return layers->work(samples, static_cast<double>(length));
-  });
+  return {.network = std::make_shared<networks::Gpt>(shape, path.fused), .check = check};
+}
+
+/// LibTorch's settings belong to the process. By default it allows TF32 in convolutions, and not in other products.
+void set_up_libtorch(const ModelRequest& request) {
+  // On the CPU every step frees and allocates the same large tensors. Fresh pages for each would cost a fault per page.
+  mallopt(M_MMAP_MAX, 0);
+  mallopt(M_TRIM_THRESHOLD, INT_MAX);
+  const bool tf32 = request.precision != Precision::kFloat32;
+  at::globalContext().setAllowTF32CuBLAS(tf32);
+  at::globalContext().setAllowTF32CuDNN(tf32);
+  at::globalContext().setBenchmarkCuDNN(true);
+  at::manual_seed(request.seed);
 }
 
 }  // namespace
 
 void ringside_make_torch_model(const ModelRequest& request, Context& context, std::unique_ptr<Model>& model) {
-  // Every step frees and allocates the same large tensors. Fresh pages for each would cost a fault per page.
-  mallopt(M_MMAP_MAX, 0);
-  mallopt(M_TRIM_THRESHOLD, INT_MAX);
-  at::manual_seed(request.seed);
-  model = request.name.starts_with("resnet") ? resnet(request, context) : gpt(request, context);
+  set_up_libtorch(request);
+  const Path path = choose_path(request, context);
+  Family family = request.name.starts_with("resnet") ? resnet(request, path) : gpt(request, path);
+  model = std::make_unique<BuiltInModel>(context, std::move(family), path);
 }
 
 }  // namespace ringside
