@@ -36,8 +36,9 @@ RACES = [
     Race("gpt2", 16, 100, "compile+graph", "compiled PyTorch with graphs", 1.0),
 ]
 MOST_MEMORY = 1.15
-# Three runs of one path lie about equally far apart, so with 1 a third of the tensors would fail by chance.
-MOST_SPREADS = 2
+# The target is one spread. Unless runs repeat bit for bit, a third run of the very same path lies a little beyond that
+# in a third of the tensors, so a result is called wrong only beyond this many.
+WRONG_SPREADS = 2
 
 
 class Trainer:
@@ -97,8 +98,10 @@ def replay(trainer: Trainer, model: str, launcher: list[Word], ranks: int) -> No
         reports = [run.result() for run in runs]
         ratio, tensor = furthest_tensor(*map(read_checkpoint, folders))
     counts = [report["replayed_steps"] for report in reports]
-    distance = f"{tensor} is furthest, at {ratio:.2f} times the spread of two plain runs (target {MOST_SPREADS})"
-    say(counts == [9, 0, 0] and ratio <= MOST_SPREADS, "FAIL", f"{model} on {ranks} rank(s), {counts[0]} steps replayed: {distance}")
+    distance = f"{tensor} is furthest, at {ratio:.2f} times the spread of two plain runs (target 1)"
+    right = counts == [9, 0, 0] and ratio <= WRONG_SPREADS
+    text = f"{model} on {ranks} rank(s), {counts[0]} steps replayed: {distance}"
+    say(right and ratio <= 1, "MISS" if right else "FAIL", text)
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
 """ResNet-18 and the tiny GPT on 2 ranks: beside Python's DDP, and beside reducing after backward between two racks.
 
-/usr/bin/python3 bench/models.py
+build/wheels/bin/python bench/models.py
 Run it as root after scripts/test, with a Python that has torchvision and the PyTorch that Ringside was built with.
 """
 

@@ -21,7 +21,7 @@ install(TARGETS ringside_cli RUNTIME DESTINATION bin)
 install(TARGETS ringside_worker RUNTIME DESTINATION libexec)
 install(DIRECTORY include/ringside DESTINATION include)
 install(DIRECTORY docs examples DESTINATION share/doc/ringside PATTERN CMakeLists.txt EXCLUDE)
-install(FILES README.md CONTRIBUTING.md LICENSE DESTINATION share/doc/ringside)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE DESTINATION share/doc/ringside)
 install(FILES LICENSE DESTINATION share/doc/ringside RENAME copyright)
 install(FILES cli/completion.bash DESTINATION share/bash-completion/completions RENAME ringside)
 

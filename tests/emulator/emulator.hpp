@@ -27,6 +27,9 @@ bool is_valid_launch(Dim3 grid, Dim3 block);
 /// Calls `kernel` once for each thread of a valid launch, and returns when all have finished.
 void run(Dim3 grid, Dim3 block, const std::function<void()>& kernel);
 
+/// A program that stands in for CUDA graphs defines and exports this. It hears of each launch, and may repeat it later.
+[[gnu::weak]] void on_launch(const std::function<void()>& again);
+
 /// Ends the process, with the complaint, unless the rule holds.
 void require(bool holds, const char* complaint);
 

@@ -8,9 +8,10 @@ set_target_properties(emulated_fused_kernels PROPERTIES
   OUTPUT_NAME ringside_fused_kernels LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_executable(fused_tests ${sources})
+add_executable(fused_tests ${sources} ${PROJECT_SOURCE_DIR}/tests/contract/main.cpp)
 ringside_join(fused_tests)
-target_link_libraries(fused_tests PRIVATE ringside_torch_models ringside::torch ringside_internal GTest::gmock_main)
+target_link_libraries(fused_tests PRIVATE ringside_torch_models ringside::torch test_support)
+target_link_options(fused_tests PRIVATE LINKER:--export-dynamic-symbol=*emulator*on_launch*)
 target_compile_options(fused_tests PRIVATE -O0)
 add_dependencies(fused_tests emulated_fused_kernels)
 
@@ -22,7 +23,8 @@ function(ringside_fused_test name order filter)
     ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${CMAKE_CURRENT_BINARY_DIR})
 endfunction()
 
-ringside_fused_test(Layers forward -FusedNetwork.*)
-ringside_fused_test(LayersWithThreadsReversed backward -FusedNetwork.*)
+ringside_fused_test(Layers forward -FusedNetwork.*:FusedTraining.*)
+ringside_fused_test(LayersWithThreadsReversed backward -FusedNetwork.*:FusedTraining.*)
 ringside_fused_test(Networks forward FusedNetwork.*)
 ringside_fused_test(NetworksWithThreadsReversed backward FusedNetwork.*)
+ringside_fused_test(Training forward FusedTraining.*)

@@ -50,6 +50,7 @@ TEST_F(Bundle, RunsInARootThatHasOnlyBusyBox) {
       AllOf(HasSubstr("2 GPU(s), of which the first is: Stand-in GPU 43"), HasSubstr("PASS  contract suites on 1 rank"),
             HasSubstr("PASS  training on 3 NCCL ranks that share a GPU: loss"),
             HasSubstr("PASS  training on all 2 GPUs"), HasSubstr("staging against a bare pinned copy: "),
+            testing::ContainsRegex("takes [0-9.]+ us, [0-9.]+ without the handshake, and [0-9.]+ with"),
             HasSubstr("SKIP  compute-sanitizer memcheck")));
 }
 

@@ -21,12 +21,16 @@ TEST_F(Install, WorksWithTheBuildTreeAndTheSourcesGone) {
   const std::string script = R"sh(set -e
     mount -t tmpfs installed /opt
     cmake --install "$1" --prefix /opt/first >/dev/null && mv /opt/first /opt/moved
+    # The user's own project needs a LibTorch, which may lie in the build tree. NVIDIA's wheels lie beside it.
+    torch=$(sed -n 's/^Torch_DIR:[A-Z]*=//p' "$1/CMakeCache.txt")
+    mkdir /opt/packages && mount --bind "$torch/../../../.." /opt/packages
+    torch=/opt/packages/$(realpath --relative-to="$torch/../../../.." "$torch")
     cd "$0" && mount -t tmpfs gone "$1" && mount -t tmpfs gone "$2"
     export PATH=/opt/moved/bin:$PATH
     cmake -S . -B build -G Ninja >/dev/null && cmake --build build >/dev/null
     c++ -std=c++20 main.cpp $(PKG_CONFIG_PATH=/opt/moved/lib/pkgconfig pkg-config --cflags --libs ringside) -o plain
     for program in build/user ./plain "ringside train --data"; do mpirun --oversubscribe -np 2 $program . | grep -c '^Trained    6 steps'; done
-    mv torch.cmake CMakeLists.txt && cmake build >/dev/null && grep -q libtorch build/build.ninja
+    mv torch.cmake CMakeLists.txt && cmake build -DTorch_DIR="$torch" >/dev/null && grep -q libtorch build/build.ninja
     grep -c '^.SH FABRIC PLACE' /opt/moved/share/man/man1/ringside.1
     . /opt/moved/share/bash-completion/completions/ringside
     try() { COMP_WORDS=(ringside "$@") COMP_CWORD=$#; _ringside || true; echo "${COMPREPLY[*]}"; }

@@ -1,3 +1,5 @@
+#include <regex>
+
 #include "tests/support/checks.hpp"
 #include "tests/support/commands.hpp"
 #include "tests/support/files.hpp"
@@ -43,6 +45,61 @@ TEST_F(Torch, TheTinyGptLearnsAlikeOnOneAndTwoRanks) {
   EXPECT_NEAR(train(2, gpt + Words{"--accumulate", "2"}).at("loss"), alone, 1e-3);
   EXPECT_THAT(run_command(ringside() + Words{"train", "--model", "gpt2-tiny"}).messages("error"),
               ElementsAre(HasSubstr("needs tokens or text")));
+}
+
+TEST_F(Torch, AResNetTakesPhotosInItsOwnLayoutAndResumesInAnother) {
+  Dice dice(4);
+  for (const char* name : {"cat/1", "cat/2", "cat/3", "dog/1", "dog/2", "dog/3"}) {
+    std::string pixels;
+    while (pixels.size() < std::size_t{40} * 30 * 3) pixels += static_cast<char>(dice.between(0, 255));
+    std::filesystem::create_directories((folder.path() / "photos" / name).parent_path());
+    folder.write(std::string("photos/") + name + ".ppm", "P6 40 30 255\n" + pixels);
+  }
+  const Words resnet{"--model",        "resnet18", "--data",      folder.path() / "photos", "--optimizer", "sgd",
+                     "--global-batch", "6",        "--transform", "flip,normalize"};
+  const Words saving{"--checkpoint", folder.path() / "saved"};
+  const double exact = train(1, resnet + Words{"--steps", "1"}).at("loss");
+  const auto rounded = train(1, resnet + saving + Words{"--steps", "1", "--precision", "bf16"});
+  EXPECT_NEAR(rounded.at("loss"), exact, 0.05 * exact);
+  EXPECT_NE(rounded.at("loss"), exact);
+  EXPECT_EQ(rounded.at("fused"), false);
+  EXPECT_EQ(rounded.at("replayed_steps"), 0);
+  EXPECT_EQ(rounded.at("tf32"), false);
+  const Result resumed = run_command(ringside() + Words{"train", "--steps", "3"} + resnet + saving);
+  EXPECT_THAT(resumed.out, AllOf(HasSubstr("after resuming at step 1"), HasSubstr("with the warm-up of 1 step in"),
+                                 HasSubstr("Path       plain layers, 0 steps replayed, TF32 off")))
+      << resumed.err;
+}
+
+TEST_F(Torch, APathThatCannotBeTakenOrThatRanksDifferOnIsAnError) {
+  const Words gpt = ringside() + Words{"train", "--model", "gpt2-tiny", "--data", "synthetic:tokens=8,classes=9"};
+  const std::vector<std::pair<Words, std::string>> cases{
+      {gpt + Words{"--replay", "on"}, "--replay on: replay needs a CUDA GPU"},
+      {gpt + Words{"--fused", "on"}, "--fused on needs --precision bf16"},
+      {gpt + Words{"--fused", "on", "--precision", "bf16"}, "--fused on: fused layers need"},
+      {ringside() + Words{"train", "--replay", "on"}, "need a LibTorch model"},
+      {mpirun(1) + gpt + Words{"--fused", "off", ":", "-np", "1"} + gpt, "--fused"}};
+  for (const auto& [command, cause] : cases) {
+    const Result result = run_command(command);
+    EXPECT_EQ(result.status, 2) << result.err;
+    EXPECT_THAT(result.messages("error"), ElementsAre(HasSubstr(cause)));
+  }
+}
+
+/// A process loads one library of each name, so the first to ask must find the copy that LibTorch was built with.
+TEST_F(Torch, EveryBackEndTakesLibTorchsOwnCudaLibraries) {
+  const auto found_by = [](const std::string& plug_in, const std::string& name) {
+    const std::string listing = run_command({"ldd", built("lib/libringside_" + plug_in + ".so")}).out;
+    std::smatch match;
+    std::regex_search(listing, match, std::regex("\tlib" + name + R"(\.so\S* => (/.*) \()"));
+    return match.empty() ? std::filesystem::path() : std::filesystem::canonical(match.str(1));
+  };
+  if (!std::filesystem::exists(built("torch-version"))) GTEST_SKIP() << "this LibTorch has no CUDA";
+  for (const auto& [plug_in, name] :
+       {std::pair{"cuda", "cudart"}, {"cuda", "cublas"}, {"nccl", "cudart"}, {"nccl", "nccl"}}) {
+    EXPECT_FALSE(found_by(plug_in, name).empty()) << name;
+    EXPECT_EQ(found_by(plug_in, name), found_by("torch_models", name)) << plug_in;
+  }
 }
 
 TEST_F(Torch, TheExampleRuns) {

@@ -38,17 +38,15 @@ class RecordedGraphs final : public torch::detail::Graphs {
   void launch(std::size_t graph) override {
     TORCH_INTERNAL_ASSERT(recording == nullptr && !graphs_.at(graph).empty(), "an empty or unfinished graph");
     const at::AutoDispatchBelowADInplaceOrView below_autograd;
-    for (const Call& call : graphs_[graph]) {
-      ::torch::jit::Stack stack = call.arguments;
-      call.op.callBoxed(stack);
-      const std::vector<at::Tensor> fresh = tensors_in(stack);
-      for (std::size_t index = 0; index < fresh.size(); ++index) {
-        if (!fresh[index].is_alias_of(call.results[index])) call.results[index].copy_(fresh[index]);
-      }
-    }
+    for (const auto& operation : graphs_[graph]) operation();
   }
 
   [[nodiscard]] bool leaves_room() const override { return true; }
+
+  /// For a kernel that is none of LibTorch's operations.
+  static void record_launch(const std::function<void()>& again) {
+    if (recording != nullptr) recording->push_back(again);
+  }
 
  private:
   /// A key below autograd and autocast, which LibTorch itself leaves unused.
@@ -58,7 +56,17 @@ class RecordedGraphs final : public torch::detail::Graphs {
     c10::OperatorHandle op;
     ::torch::jit::Stack arguments;
     std::vector<at::Tensor> results;
+
+    void operator()() const {
+      ::torch::jit::Stack stack = arguments;
+      op.callBoxed(stack);
+      const std::vector<at::Tensor> fresh = tensors_in(stack);
+      for (std::size_t index = 0; index < fresh.size(); ++index) {
+        if (!fresh[index].is_alias_of(results[index])) results[index].copy_(fresh[index]);
+      }
+    }
   };
+  using Graph = std::vector<std::function<void()>>;
 
   /// The same memory in today's shape, and no part of autograd's graph.
   static c10::IValue frozen(const c10::IValue& value) {
@@ -90,13 +98,19 @@ class RecordedGraphs final : public torch::detail::Graphs {
     const c10::impl::ExcludeDispatchKeyGuard once(kKey);
     op.callBoxed(stack);
     call.results = tensors_in(::torch::jit::last(*stack, schema.returns().size()));
-    if (!op.hasTag(at::Tag::inplace_view)) recording->push_back(std::move(call));
+    if (!op.hasTag(at::Tag::inplace_view)) recording->emplace_back(std::move(call));
   }
 
-  static inline thread_local std::vector<Call>* recording = nullptr;
+  static inline thread_local Graph* recording = nullptr;
 
   ::torch::Library library_{::torch::Library::IMPL, "_", kKey, __FILE__, __LINE__};
-  std::deque<std::vector<Call>> graphs_;
+  std::deque<Graph> graphs_;
 };
+
+/// CUDA's own graphs on a GPU, and the stand-in on the CPU.
+inline torch::detail::MakeGraphs graphs_for(const Device& device) {
+  if (device.is_cuda()) return torch::detail::graphs_of(device);
+  return [] { return std::make_unique<RecordedGraphs>(); };
+}
 
 }  // namespace ringside::test

@@ -6,6 +6,7 @@
 
 #include <ringside/torch.hpp>
 
+#include "runtime/job.hpp"
 #include "tests/contract/contract.hpp"
 #include "tests/support/datasets.hpp"
 #include "tests/support/files.hpp"
@@ -35,8 +36,7 @@ class WatchedGraphs final : public torch::detail::Graphs {
  private:
   std::string& log_;
   bool room_;
-  std::unique_ptr<Graphs> graphs_ =
-      device().is_cuda() ? torch::detail::graphs_of(device())() : std::make_unique<RecordedGraphs>();
+  std::unique_ptr<Graphs> graphs_ = graphs_for(device())();
 };
 
 /// It has statistics, dropout, a shared layer, an unused one, and a bias whose gradient is only rounding.
@@ -175,9 +175,10 @@ TEST(TorchContractReplay, SignalsGradientsBetweenItsGraphs) {
 TEST(TorchContractReplay, ResumesFromEitherPath) {
   const Outcome straight = train_by({.replay = false, .steps = 14});
   for (const auto& [before, after] : {std::pair{true, true}, {true, false}, {false, true}}) {
-    const Scratch folder;
-    train_by({.replay = before, .steps = 6, .checkpoints = folder.path()});
-    const Outcome resumed = train_by({.replay = after, .steps = 14, .checkpoints = folder.path()});
+    const Scratch own;
+    const std::string folder = context().job().group().exchange("sharing a folder", own.path().string()).front();
+    train_by({.replay = before, .steps = 6, .checkpoints = folder});
+    const Outcome resumed = train_by({.replay = after, .steps = 14, .checkpoints = folder});
     EXPECT_EQ(resumed.report.replayed_steps, after ? 4 : 0);
     expect_alike(resumed, straight);
   }

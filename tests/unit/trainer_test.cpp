@@ -1,3 +1,5 @@
+#include <nlohmann/json.hpp>
+
 #include <ringside/mlp.hpp>
 #include <ringside/trainer.hpp>
 
@@ -44,6 +46,14 @@ TEST(Trainer, GivesOneRanksAnswerOnAnyNumberOfRanks) {
     EXPECT_EQ(report.evaluation.value().accuracy, alone.report.evaluation.value().accuracy);
     for (const RankReport& rank : report.ranks) EXPECT_EQ(rank.weights_digest, report.weights_digest);
   }
+}
+
+TEST(Trainer, GivesItsSteadyRateWithoutTheFirstBatchOfEachSize) {
+  const Report report = train_on(1).report;
+  const auto warm_up = nlohmann::json::parse(to_json(report)).at("warm_up");
+  EXPECT_EQ(warm_up.at("steps"), 2);
+  const double steady_seconds = report.seconds - warm_up.at("seconds").get<double>();
+  EXPECT_NEAR(report.steady_samples_per_second.value() * steady_seconds, 7 * 33 - 16 - 1, 1e-3);
 }
 
 /// Three parameters of one bucket each, which start at 1. A test writes the backward pass.

@@ -88,6 +88,8 @@ cudaError_t cudaLaunchKernel(void (*kernel)(Parameters...), dim3 grid, dim3 bloc
   const emulator::Dim3 threads{block.x, block.y, block.z};
   if (!emulator::is_valid_launch(blocks, threads)) return cudaErrorInvalidConfiguration;
   const auto copies = emulator::copy_arguments<Parameters...>(arguments, std::index_sequence_for<Parameters...>{});
-  emulator::run(blocks, threads, [&] { std::apply(kernel, copies); });
+  const auto launch = [=] { emulator::run(blocks, threads, [&] { std::apply(kernel, copies); }); };
+  if (emulator::on_launch != nullptr) emulator::on_launch(launch);
+  launch();
   return cudaSuccess;
 }
