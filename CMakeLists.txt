@@ -21,6 +21,10 @@ add_subdirectory(cli)
 
 add_library(ringside INTERFACE)
 target_link_libraries(ringside INTERFACE ringside_models)
+# PyTorch's wheels export their own std::filesystem, whose remove_all crashes, and checkpoints are pruned with that. So
+# a program must find the system's first. CMake puts link options ahead of all libraries.
+set(system_library_first -Wl,--push-state,--no-as-needed,-lstdc++,--pop-state)
+target_link_options(ringside INTERFACE ${system_library_first})
 add_library(ringside::ringside ALIAS ringside)
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -3,7 +3,7 @@ ringside_layer(ringside_models catalog.cpp mlp.cpp USES ringside_runtime)
 if(RINGSIDE_HAS_TORCH)
   # Only a header, so that it is compiled against the user's own LibTorch.
   add_library(ringside_torch INTERFACE)
-  target_link_libraries(ringside_torch INTERFACE ringside_models torch)
+  target_link_libraries(ringside_torch INTERFACE ringside torch)
   add_library(ringside::torch ALIAS ringside_torch)
 
   # The fused layers multiply bf16 matrices into fp32, which came with LibTorch 2.8.

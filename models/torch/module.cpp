@@ -66,8 +66,9 @@ class BuiltInModel final : public torch::Model {
 Path choose_path(const ModelRequest& request, Context& context) {
   const torch::detail::OnComputeStream stream(context.device());
   const bool on_gpu = stream.device().is_cuda();
-  const std::string unfusable = request.precision == Precision::kBfloat16 ? fused::obstacle(stream.device()).value_or("")
-                                                                          : "fused layers compute in bf16";
+  const std::string unfusable = request.precision == Precision::kBfloat16
+                                    ? fused::obstacle(stream.device()).value_or("")
+                                    : "fused layers compute in bf16";
   return {.precision = request.precision,
           .on_gpu = on_gpu,
           .replay = all_ranks_take(context, "--replay", request.replay, on_gpu ? "" : "replay needs a CUDA GPU"),

@@ -31,6 +31,7 @@ TEST_F(Install, WorksWithTheBuildTreeAndTheSourcesGone) {
     c++ -std=c++20 main.cpp $(PKG_CONFIG_PATH=/opt/moved/lib/pkgconfig pkg-config --cflags --libs ringside) -o plain
     for program in build/user ./plain "ringside train --data"; do mpirun --oversubscribe -np 2 $program . | grep -c '^Trained    6 steps'; done
     mv torch.cmake CMakeLists.txt && cmake build -DTorch_DIR="$torch" >/dev/null && grep -q libtorch build/build.ninja
+    grep -q 'LINK_FLAGS = .*-lstdc++' build/build.ninja
     grep -c '^.SH FABRIC PLACE' /opt/moved/share/man/man1/ringside.1
     . /opt/moved/share/bash-completion/completions/ringside
     try() { COMP_WORDS=(ringside "$@") COMP_CWORD=$#; _ringside || true; echo "${COMPREPLY[*]}"; }

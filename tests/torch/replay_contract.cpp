@@ -128,7 +128,9 @@ Outcome train_by(const Recipe& recipe) {
     Loader loader(device(), data, {.shard = context().shard(), .global_batch = 10});
     Trainer trainer(context(), model, Sgd{.learning_rate = 0.1F, .momentum = 0.9F},
                     {.bucket_bytes = 512, .accumulation = recipe.accumulation});
-    std::uint64_t step = recipe.checkpoints.empty() ? 0 : trainer.resume(loader, {.folder = recipe.checkpoints});
+    // Keeping only one makes the trainer remove folders, which LibTorch's own std::filesystem would crash on.
+    std::uint64_t step =
+        recipe.checkpoints.empty() ? 0 : trainer.resume(loader, {.folder = recipe.checkpoints, .keep = 1});
     while (step < recipe.steps) {
       trainer.step(loader.next());
       if (++step != 7) continue;
