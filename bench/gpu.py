@@ -45,7 +45,14 @@ class Trainer:
     """Runs `ringside train` in bf16, and otherwise on its default path."""
 
     def __init__(self, ringside: Path, photos: Path, tokens: Path) -> None:
-        self.command: list[Word] = [ringside, "train", "--json", "--precision=bf16", "--evaluate=no", "--last-batch=drop"]
+        self.command: list[Word] = [
+            ringside,
+            "train",
+            "--json",
+            "--precision=bf16",
+            "--evaluate=no",
+            "--last-batch=drop",
+        ]
         self.data: dict[str, list[Word]] = {
             "resnet50": ["--data", photos, "--transform=imagenet-train"],
             "gpt2": ["--data", tokens, "--sequence-length=1024", "--vocabulary", VOCABULARY],
@@ -63,8 +70,12 @@ def speed(trainer: Trainer, race: Race, rounds: int) -> None:
     optimizer = ["--learning-rate=3e-4"] if race.model == "gpt2" else ["--optimizer=sgd", "--learning-rate=0.01"]
     results = take_turns(
         {
-            "ours": lambda: trainer.train([], race.model, "--global-batch", race.batch, "--steps", race.steps, *optimizer),
-            "peer": lambda: documents(sys.executable, PEERS / "gpu_models.py", race.model, race.batch, race.peer_mode)[0],
+            "ours": lambda: trainer.train(
+                [], race.model, "--global-batch", race.batch, "--steps", race.steps, *optimizer
+            ),
+            "peer": lambda: documents(sys.executable, PEERS / "gpu_models.py", race.model, race.batch, race.peer_mode)[
+                0
+            ],
         },
         rounds,
     )
@@ -88,7 +99,14 @@ def speed(trainer: Trainer, race: Race, rounds: int) -> None:
 
 def replay(trainer: Trainer, model: str, launcher: list[Word], ranks: int) -> None:
     batch = ranks * (2 if model == "gpt2" else 16)
-    options: list[Word] = ["--global-batch", batch, "--steps=12", "--optimizer=sgd", "--learning-rate=1e-4", "--workers=2"]
+    options: list[Word] = [
+        "--global-batch",
+        batch,
+        "--steps=12",
+        "--optimizer=sgd",
+        "--learning-rate=1e-4",
+        "--workers=2",
+    ]
     with tempfile.TemporaryDirectory() as work, ThreadPoolExecutor() as pool:
         folders = [Path(work) / name for name in ("replayed", "plain", "again")]
         runs = [

@@ -51,7 +51,7 @@ def read_checkpoint(folder: Path) -> dict[str, Any]:
 
 
 def furthest_tensor(replayed: dict[str, Any], plain: dict[str, Any], again: dict[str, Any]) -> tuple[float, str]:
-    """The tensor that lies furthest from the nearer plain run, and how far, in units of the plain runs' own distance."""
+    """The tensor that lies furthest from the nearer plain run, and how far, in units of the plain runs' distance."""
     if replayed.keys() != plain.keys():
         return float("inf"), min(replayed.keys() ^ plain.keys())
 

@@ -89,7 +89,7 @@ void agree(Group& group, const std::string& phase, const json& facts) {
 std::string first_objection(Group& group, const std::string& phase, const std::string& objection) {
   const auto all = group.exchange(phase, objection);
   if (std::count(all.begin(), all.end(), objection) == std::ssize(all)) return objection;
-  const auto first = std::find_if(all.begin(), all.end(), [](const json& theirs) { return theirs != ""; });
+  const auto first = std::find_if(all.begin(), all.end(), [](const std::string& theirs) { return !theirs.empty(); });
   return fmt::format("{}: {}", group.describe(static_cast<int>(first - all.begin())), first->get<std::string>());
 }
 

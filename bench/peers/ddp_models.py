@@ -5,7 +5,6 @@ mpirun -np 2 python ddp_models.py resnet18|gpt2-tiny BATCH STEPS TEXT_FILE
 
 import gzip
 import json
-import math
 import os
 import statistics
 import sys
@@ -22,25 +21,19 @@ from torch import nn
 LENGTH, WIDTH, HEADS = 128, 128, 4
 
 
-def attend(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
-    if hasattr(nn.functional, "scaled_dot_product_attention"):
-        return nn.functional.scaled_dot_product_attention(query, key, value, is_causal=True)
-    future = torch.full((LENGTH, LENGTH), -math.inf).triu_(1)
-    return (query / math.sqrt(key.size(3)) @ key.transpose(2, 3)).add_(future).softmax(-1) @ value
-
-
 class Block(nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.qkv = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 3 * WIDTH))
         self.merge = nn.Linear(WIDTH, WIDTH)
         self.mlp = nn.Sequential(
-            nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 4 * WIDTH), nn.GELU(), nn.Linear(4 * WIDTH, WIDTH)
+            nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 4 * WIDTH), nn.GELU("tanh"), nn.Linear(4 * WIDTH, WIDTH)
         )
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         parts = self.qkv(x).view(len(x), LENGTH, 3, HEADS, -1).permute(2, 0, 3, 1, 4).unbind(0)
-        x = x + self.merge(attend(*parts).transpose(1, 2).reshape(x.shape))
+        mixed = nn.functional.scaled_dot_product_attention(*parts, is_causal=True)
+        x = x + self.merge(mixed.transpose(1, 2).reshape(x.shape))
         return x + self.mlp(x)
 
 
