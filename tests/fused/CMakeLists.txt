@@ -28,3 +28,7 @@ ringside_fused_test(LayersWithThreadsReversed backward -FusedNetwork.*:FusedTrai
 ringside_fused_test(Networks forward FusedNetwork.*)
 ringside_fused_test(NetworksWithThreadsReversed backward FusedNetwork.*)
 ringside_fused_test(Training forward FusedTraining.*)
+
+# What a build without fused layers has in their place, so that it is compiled and linted here too.
+add_library(without_fused_layers OBJECT ${PROJECT_SOURCE_DIR}/models/torch/fused/absent.cpp)
+target_link_libraries(without_fused_layers PRIVATE ringside::torch ringside_internal)
