@@ -12,7 +12,7 @@ from typing import Any
 
 from harness import PEERS, RINGSIDE, Word, arguments, documents, mpirun, spread, table, take_turns, two_racks
 
-STEPS = 6
+STEPS = 20
 TEXT = "/usr/share/common-licenses/GPL-3"
 # Each model's batch for one rank, and its other options.
 MODELS: dict[str, tuple[int, list[Word]]] = {

@@ -86,8 +86,7 @@ def main() -> None:
     batch = int(sys.argv[2])
     net, draw = set_up(sys.argv[1], batch, Path(sys.argv[4]))
     model = nn.parallel.DistributedDataParallel(net, gradient_as_bucket_view=True, static_graph=True)
-    fastest = {"fused": True} if torch.__version__ >= "2.4" else {"foreach": True}
-    optimizer = torch.optim.AdamW(model.parameters(), 1e-3, **fastest)
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-3, fused=True)
     seconds = []
     for _ in range(int(sys.argv[3]) + 2):  # DDP rebuilds its buckets in the first two.
         start = time.perf_counter()
