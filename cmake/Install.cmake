@@ -5,6 +5,9 @@ include(CMakePackageConfigHelpers)
 set(generated ${PROJECT_BINARY_DIR}/install)
 
 get_property(layers GLOBAL PROPERTY ringside_layers)
+# The build tree has the same layout. CMake would otherwise pad its search paths with empty entries, which the dynamic
+# loader takes for the current folder.
+set_target_properties(${layers} ringside_cli ringside_worker PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
 foreach(layer IN LISTS layers)
   # The back ends are packaged apart, so that the rest needs neither CUDA nor LibTorch.
   if(layer MATCHES "cuda|nccl")

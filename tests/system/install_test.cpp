@@ -6,6 +6,14 @@
 namespace ringside::test {
 namespace {
 
+TEST(BuildTree, TakesNoLibraryFromTheCurrentFolder) {
+  const Scratch folder;
+  for (const char* name : {"libstdc++.so.6", "libhwloc.so.15", "libopenblas.so.0"}) folder.write(name, "no library");
+  const Result result = run_command(Words{"env", "--chdir", folder.path()} + ringside() +
+                                    Words{"train", "--data", "synthetic", "--steps", "1"});
+  EXPECT_EQ(result.status, 0) << result.err;
+}
+
 using Install = Rig;
 
 TEST_F(Install, WorksWithTheBuildTreeAndTheSourcesGone) {

@@ -95,7 +95,8 @@ TEST_F(Torch, EveryBackEndTakesLibTorchsOwnCudaLibraries) {
     return match.empty() ? std::filesystem::path() : std::filesystem::canonical(match.str(1));
   };
   if (!std::filesystem::exists(built("torch-version"))) GTEST_SKIP() << "this LibTorch has no CUDA";
-  for (const auto& [plug_in, name] : {std::pair{"cuda", "cudart"}, {"cuda", "cublas"}, {"nccl", "nccl"}}) {
+  for (const auto& [plug_in, name] :
+       {std::pair{"cuda", "cudart"}, {"cuda", "cublas"}, {"nccl", "nccl"}, {"fused_kernels", "cudart"}}) {
     EXPECT_FALSE(found_by(plug_in, name).empty()) << name;
     EXPECT_EQ(found_by(plug_in, name), found_by("torch_models", name)) << plug_in;
   }
