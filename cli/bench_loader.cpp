@@ -9,6 +9,7 @@
 #include "pipeline/tools/loader_bench.hpp"
 #include "platform/topology/json.hpp"
 #include "platform/topology/table.hpp"
+#include "platform/topology/text.hpp"
 #include "runtime/device_choice.hpp"
 #include "runtime/job.hpp"
 
@@ -67,14 +68,15 @@ std::string text_of(const json& result) {
     const auto number = [&](const char* name, int digits, double unit = 1) {
       return fmt::format("{:.{}f}", rank.at(name).get<double>() / unit, digits);
     };
-    table.add({number("rank", 0), number("workers", 0), number("samples_per_second", 0), number("read_seconds", 2),
-               number("decode_seconds", 2), number("transform_seconds", 2), number("copy_seconds", 2),
-               number("wait_seconds", 2), number("first_batch_seconds", 3), number("pool_bytes", 1, 1e6)});
+    table.add({number("rank", 0), number("workers", 0), significant(rank.at("samples_per_second")),
+               number("read_seconds", 2), number("decode_seconds", 2), number("transform_seconds", 2),
+               number("copy_seconds", 2), number("wait_seconds", 2), number("first_batch_seconds", 3),
+               number("pool_bytes", 1, 1e6)});
     if (rank.at("input_share").is_null()) continue;
     shares += fmt::format("Rank {} waited for input for {}% of its steps' time.\n", number("rank", 0),
                           number("input_share", 2, 0.01));
   }
-  return fmt::format("{:.0f} samples/s ({} samples in {:.1f} s)\n\n{}{}", result.at("samples_per_second").get<double>(),
+  return fmt::format("{} samples/s ({} samples in {:.1f} s)\n\n{}{}", significant(result.at("samples_per_second")),
                      result.at("samples").get<std::uint64_t>(), result.at("seconds").get<double>(), table.to_string(),
                      shares);
 }

@@ -12,6 +12,7 @@
 #include "models/catalog.hpp"
 #include "pipeline/builtin_dataset.hpp"
 #include "platform/topology/output_file.hpp"
+#include "platform/topology/text.hpp"
 #include "runtime/device_choice.hpp"
 #include "runtime/launcher/overrides.hpp"
 
@@ -123,8 +124,8 @@ Report train(Context& context, const TrainOptions& options) {
       trainer.step(batch);
       const Progress done = trainer.progress();
       if (done.steps == 0) continue;
-      line.show("epoch {}/{}  step {}/{}  loss {:.4f}  {:.0f} samples/s", epoch_of(done.steps), epoch_of(steps),
-                done.steps, steps, done.loss, done.samples_per_second);
+      line.show("epoch {}/{}  step {}/{}  loss {:.4f}  {} samples/s", epoch_of(done.steps), epoch_of(steps), done.steps,
+                steps, done.loss, significant(done.samples_per_second));
     }
   } catch (const Interrupted& interruption) {
     if (context.rank() == 0) fmt::print(stderr, "ringside: {}\n", interruption.what());

@@ -76,7 +76,6 @@ std::optional<double> parse_rate(std::string_view text) {
 
 std::string seconds_text(double seconds) {
   if (seconds >= 999.5) return fmt::format("{:.0f} s", seconds);
-  if (seconds >= 999.5) return fmt::format("{:.0f} s", seconds);
   if (seconds >= 0.9995 || seconds == 0) return fmt::format("{:.3g} s", seconds);
   return seconds >= 0.9995e-3 ? fmt::format("{:.3g} ms", seconds * 1e3) : fmt::format("{:.3g} us", seconds * 1e6);
 }

@@ -67,10 +67,10 @@ std::string time_lines(const Report& report, const nlohmann::json& details) {
 
 std::string speed_line(const Report& report, const nlohmann::json& details) {
   if (!report.steady_samples_per_second || !details.contains("warm_up"))
-    return fmt::format("Speed      {:.0f} samples/s\n", report.samples_per_second);
+    return fmt::format("Speed      {} samples/s\n", significant(report.samples_per_second));
   const nlohmann::json& warm_up = details["warm_up"];
-  return fmt::format("Speed      {:.0f} samples/s, or {:.0f} with the warm-up of {} in {:.2f} s\n",
-                     *report.steady_samples_per_second, report.samples_per_second,
+  return fmt::format("Speed      {} samples/s, or {} with the warm-up of {} in {:.2f} s\n",
+                     significant(*report.steady_samples_per_second), significant(report.samples_per_second),
                      counted(warm_up["steps"].get<std::uint64_t>(), "step"), warm_up["seconds"].get<double>());
 }
 

@@ -115,10 +115,9 @@ void draw_curve(pugi::xml_node parent, const json& runs) {
     const double at = x(run.at("ranks"));
     const double height = y(run.at("samples_per_second"));
     canvas.line(fmt::format("M{} {}V{}", px(at), px(y(run.at("slowest"))), px(y(run.at("fastest")))), kInk, "1.5");
-    canvas.box(
-        at - 4.5, height - 4.5, 9, 9, kInk,
-        fmt::format("{} ranks: {:.0f} samples/s", run.at("ranks").dump(), run.at("samples_per_second").get<double>()),
-        4.5);
+    canvas.box(at - 4.5, height - 4.5, 9, 9, kInk,
+               fmt::format("{} ranks: {} samples/s", run.at("ranks").dump(), significant(run.at("samples_per_second"))),
+               4.5);
     if (at - labelled < 36) continue;
     labelled = at;
     canvas.text(at, kBottom + 18, run.at("ranks").dump(), "middle");

@@ -64,7 +64,7 @@ void add_figures(xml_node page, const json& run) {
   const std::string ranks = "on " + counted(run.at("ranks"), "rank");
   for (const auto& [figure, meaning] : std::vector<std::pair<std::string, std::string>>{
            {fmt::format("{:.1f}%", 100 * run.at("efficiency").get<double>()), "scaling efficiency " + ranks},
-           {fmt::format("{:.0f}", run.at("samples_per_second").get<double>()),
+           {significant(run.at("samples_per_second")),
             fmt::format("samples/s, {:.2f} times the smallest run", run.at("speedup").get<double>())},
            {significant(1e3 * steps.at("median").get<double>()) + " ms",
             fmt::format("median step; {} ms at the 99th percentile", significant(1e3 * steps.at("p99").get<double>()))},

@@ -17,7 +17,7 @@ using Row = std::vector<std::string>;
 std::string number(const json& value, int decimals = 0) {
   return fmt::format("{:.{}f}", value.get<double>(), decimals);
 }
-std::string speed(const json& value) { return number(value, value.get<double>() < 100 ? 1 : 0); }
+std::string speed(const json& value) { return significant(value); }
 std::string percent(const json& share) {
   return share.is_null() ? "-" : fmt::format("{:.1f}%", share.get<double>() * 100);
 }

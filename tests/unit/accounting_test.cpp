@@ -1,3 +1,5 @@
+#include <ringside/report.hpp>
+
 #include "platform/device/backend.hpp"
 #include "runtime/report/step_log.hpp"
 #include "runtime/report/verdict.hpp"
@@ -87,6 +89,11 @@ TEST(Accounting, QuantilesAgreeWithSorting) {
   std::sort(values.begin(), values.end());
   EXPECT_NEAR(histogram.quantile(0.5) / values[499], 1, 0.006);
   EXPECT_NEAR(histogram.quantile(0.99) / values[989], 1, 0.006);
+}
+
+TEST(Accounting, ASlowRunKeepsTheDigitsOfItsSpeed) {
+  EXPECT_THAT(to_text(Report{.samples_per_second = 0.2678}), HasSubstr(" 0.268 samples/s"));
+  EXPECT_THAT(to_text(Report{.samples_per_second = 31535.4}), HasSubstr(" 31535 samples/s"));
 }
 
 TEST(Watchdog, BlamesAFailureThenSilenceThenWhoeverIsNotWaiting) {
