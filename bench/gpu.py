@@ -68,16 +68,10 @@ def say(passed: bool, otherwise: str, text: str) -> None:
 
 def speed(trainer: Trainer, race: Race, rounds: int) -> None:
     optimizer = ["--learning-rate=3e-4"] if race.model == "gpt2" else ["--optimizer=sgd", "--learning-rate=0.01"]
+    options: list[Word] = ["--global-batch", race.batch, "--steps", race.steps, *optimizer]
+    peer: list[Word] = [sys.executable, PEERS / "gpu_models.py", race.model, race.batch, race.peer_mode]
     results = take_turns(
-        {
-            "ours": lambda: trainer.train(
-                [], race.model, "--global-batch", race.batch, "--steps", race.steps, *optimizer
-            ),
-            "peer": lambda: documents(sys.executable, PEERS / "gpu_models.py", race.model, race.batch, race.peer_mode)[
-                0
-            ],
-        },
-        rounds,
+        {"ours": lambda: trainer.train([], race.model, *options), "peer": lambda: documents(*peer)[0]}, rounds
     )
     name = f"{race.model}, batch {race.batch}"
     report = results["ours"][-1]

@@ -17,7 +17,6 @@ using Row = std::vector<std::string>;
 std::string number(const json& value, int decimals = 0) {
   return fmt::format("{:.{}f}", value.get<double>(), decimals);
 }
-std::string speed(const json& value) { return significant(value); }
 std::string percent(const json& share) {
   return share.is_null() ? "-" : fmt::format("{:.1f}%", share.get<double>() * 100);
 }
@@ -57,10 +56,11 @@ std::vector<Sheet> sheets_of(const json& result) {
                    counted(result.at("cores_per_rank"), "core"), counted(result.at("repeats"), "run")),
        {{"ranks", "hosts", "batch", "samples/s", "spread", "speed-up", "efficiency", "accuracy", "limited by"}}}};
   for (const json& run : runs) {
-    sheets[0].rows.push_back(
-        {number(run.at("ranks")), std::to_string(hosts_of(run).size()), number(run.at("global_batch")),
-         speed(run.at("samples_per_second")), if_repeated(percent(run.at("spread"))), number(run.at("speedup"), 2),
-         percent(run.at("efficiency")), percent(run.at("report").at("accuracy")), run.at("verdict")});
+    sheets[0].rows.push_back({number(run.at("ranks")), std::to_string(hosts_of(run).size()),
+                              number(run.at("global_batch")), significant(run.at("samples_per_second")),
+                              if_repeated(percent(run.at("spread"))), number(run.at("speedup"), 2),
+                              percent(run.at("efficiency")), percent(run.at("report").at("accuracy")),
+                              run.at("verdict")});
   }
   sheets.push_back(by_part("Where the time went", runs, 0, [](const json& run, const char* part) {
     return percent(run.at("report").at("shares").at(part));
@@ -71,17 +71,18 @@ std::vector<Sheet> sheets_of(const json& result) {
   sheets.push_back(
       {"What each feature is worth, on the most ranks", {{"feature", "with", "without", "worth", "beyond the noise"}}});
   for (const json& row : result.value("ablations", json()))
-    sheets.back().rows.push_back({row.at("name"), speed(row.at("with")), speed(row.at("without")),
+    sheets.back().rows.push_back({row.at("name"), significant(row.at("with")), significant(row.at("without")),
                                   number(row.at("worth"), 2),
                                   if_repeated(row.at("beyond_noise") == true ? "yes" : "no")});
   sheets.push_back({"Tuning, on the most ranks", {{"setting", "value", "samples/s", "spread", "best"}}});
   for (const json& row : result.value("tuning", json()))
-    sheets.back().rows.push_back({row.at("setting"), number(row.at("value")), speed(row.at("samples_per_second")),
+    sheets.back().rows.push_back({row.at("setting"), number(row.at("value")), significant(row.at("samples_per_second")),
                                   if_repeated(percent(row.at("spread"))), row.at("best") == true ? "yes" : ""});
   sheets.push_back({"Against the saved result", {{"ranks", "saved", "now", "ratio", "outcome"}}});
   for (const json& row : result.value("comparison", json()))
-    sheets.back().rows.push_back({number(row.at("ranks")), speed(row.at("saved")), speed(row.at("samples_per_second")),
-                                  number(row.at("ratio"), 2), row.at("outcome")});
+    sheets.back().rows.push_back({number(row.at("ranks")), significant(row.at("saved")),
+                                  significant(row.at("samples_per_second")), number(row.at("ratio"), 2),
+                                  row.at("outcome")});
   std::erase_if(sheets, [](const Sheet& sheet) { return sheet.rows.size() == 1; });
   return sheets;
 }
