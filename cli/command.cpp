@@ -8,9 +8,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <csignal>
 #include <cstring>
 
 #include <ringside/error.hpp>
+
+#include "platform/topology/standard_streams.hpp"
 
 namespace ringside::cli {
 namespace {
@@ -65,15 +68,22 @@ std::pair<Arguments, Arguments> split_at_command(const Arguments& arguments) {
 }
 
 void print_warnings(const std::vector<std::string>& warnings, const std::string& from) {
-  for (const std::string& warning : warnings) fmt::print(stderr, "ringside: warning: {}{}\n", from, warning);
+  for (const std::string& warning : warnings) print_message(fmt::format("warning: {}{}", from, warning));
 }
 
 int after_output(int status) {
   const bool flushed = std::fflush(stdout) == 0;
   if (flushed && std::ferror(stdout) == 0) return status;
-  fmt::print(stderr, "ringside: error: cannot write standard output{}{}\n", flushed ? "" : ": ",
-             flushed ? "" : std::strerror(errno));
+  print_message(
+      fmt::format("error: cannot write standard output{}{}", flushed ? "" : ": ", flushed ? "" : std::strerror(errno)));
   return std::max(status, 1);
+}
+
+void block_signal(int signal, bool blocked) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, signal);
+  pthread_sigmask(blocked ? SIG_BLOCK : SIG_UNBLOCK, &signals, nullptr);
 }
 
 int dispatch(const std::string& prefix, const std::vector<Subcommand>& subcommands, const std::string& example,

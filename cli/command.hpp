@@ -30,6 +30,9 @@ void print_warnings(const std::vector<std::string>& warnings, const std::string&
 /// Returns `status`, unless standard output could not all be written. That is an error.
 int after_output(int status);
 
+/// For the calling thread. A blocked signal waits, even across `exec`.
+void block_signal(int signal, bool blocked);
+
 struct Subcommand {
   const char* name;
   const char* summary;

@@ -1,22 +1,20 @@
 #include <fmt/format.h>
 
-#include <cstdio>
-
 #include <ringside/error.hpp>
 
 #include "cli/commands.hpp"
 #include "cli/data_options.hpp"
 #include "cli/status_line.hpp"
-#include "pipeline/builtin_dataset.hpp"
 #include "pipeline/file_set.hpp"
+#include "pipeline/open.hpp"
 #include "pipeline/tools/check.hpp"
 #include "pipeline/tools/dump.hpp"
 #include "platform/topology/json.hpp"
+#include "platform/topology/output_file.hpp"
 
 namespace ringside::cli {
 namespace {
 
-namespace fs = std::filesystem;
 using nlohmann::json;
 
 /// Parses the options, and returns the one argument that is not an option or its value. Empty after --help.
@@ -35,25 +33,26 @@ std::optional<std::string> parse_with_path(Command& command, const Arguments& ar
   return fmt::format("{}", fmt::join(paths, "::"));
 }
 
-const char* numpy_name(DataType type) {
-  return type == DataType::kUint8     ? "uint8"
-         : type == DataType::kInt64   ? "int64"
-         : type == DataType::kFloat32 ? "float32"
-                                      : "bfloat16";
-}
-
 /// Also prints the data's warnings.
-json describe(const Dataset& data) {
+json describe(const BuiltinDataset& data) {
   print_warnings(data.warnings());
   const SampleSpec spec = delivered_spec(data);
   const auto tensor = [](const TensorSpec& one) { return json{{"type", numpy_name(one.type)}, {"shape", one.shape}}; };
-  const auto* builtin = dynamic_cast<const BuiltinDataset*>(&data);
+  json fields{tensor(spec.input), tensor(spec.target)};
+  fields[0]["name"] = "input";
+  fields[1]["name"] = "target";
+  json left_out = json::array();
+  for (const LeftOut& some : data.origin.left_out) left_out.push_back({{"what", some.what}, {"count", some.count}});
   return {{"version", 1},
+          {"format", data.origin.format},
+          {"data_files", data.origin.files},
           {"samples", data.size()},
           {"input", tensor(spec.input)},
           {"target", tensor(spec.target)},
+          {"fields", fields},
           {"classes", spec.classes},
-          {"class_names", builtin != nullptr ? builtin->class_names() : std::vector<std::string>()},
+          {"class_names", data.origin.class_names},
+          {"left_out", left_out},
           {"fingerprint", fmt::format("{:016x}", data.fingerprint())},
           {"bad", json::array()},
           {"warnings", data.warnings()}};
@@ -61,8 +60,8 @@ json describe(const Dataset& data) {
 
 std::string summary_of(const Dataset& data, std::size_t samples) {
   const SampleSpec spec = delivered_spec(data);
-  return fmt::format("{} of {} [{}]{}", counted(samples, "sample"), numpy_name(spec.input.type),
-                     fmt::join(spec.input.shape, ", "), spec.classes ? " in " + counted(*spec.classes, "class") : "");
+  return fmt::format("{} of {}{}", counted(samples, "sample"), describe_tensor(spec.input),
+                     spec.classes ? " in " + counted(*spec.classes, "class") : "");
 }
 
 int check(const Arguments& arguments) {
@@ -75,8 +74,24 @@ int check(const Arguments& arguments) {
   const auto path = parse_with_path(command, arguments);
   if (!path) return 0;
 
-  const auto data = open_dataset(*path, options.dataset());
+  OpenData opened(*path, options.dataset());
+  const auto data = opened.training();
+  std::shared_ptr<BuiltinDataset> test;
+  std::string test_problem;
+  try {
+    // A folder that holds both sets stands for its training set, but a run would meet the other's faults too.
+    if (opened.includes_test_set()) test = opened.open_test();
+  } catch (const InputError& error) {
+    test_problem = error.what();
+  }
+  if (!as_json) {
+    fmt::print("{}\n", fmt::join(describe_data(*data, "Data"), "\n"));
+    if (test) fmt::print("{}\n", fmt::join(describe_data(*test, "Test set"), "\n"));
+    if (!test && test_problem.empty()) fmt::print("Test set: none with labels is under this path\n");
+    std::fflush(stdout);
+  }
   json result = describe(*data);
+  result["test_samples"] = test ? json(test->size()) : json();
   std::string text;
   const auto check_set = [&](const Dataset& set, const char* name) {
     StatusLine line(true);
@@ -91,30 +106,18 @@ int check(const Arguments& arguments) {
                         bad.empty() ? "all sound" : fmt::format("{} cannot be used", bad.size()));
   };
   check_set(*data, "");
-  // A folder that holds both sets stands for its training set, but a run would meet the other's faults too.
-  const bool holds_both =
-      fs::is_directory(*path) && fs::canonical(*path).filename().native().find("train") == std::string::npos;
-  try {
-    const auto test = holds_both ? open_test_dataset(*path, options.dataset()) : nullptr;
-    result["test_samples"] = test ? json(test->size()) : json();
-    if (test) check_set(*test, "The test set has ");
-  } catch (const InputError& error) {
-    result["bad"].push_back({{"index", nullptr}, {"file", *path}, {"problem", error.what()}});
-    text += fmt::format("The test set cannot be opened: {}\n", error.what());
+  if (test) {
+    print_warnings(test->warnings(), "the test set: ");
+    check_set(*test, "The test set has ");
+  } else if (!test_problem.empty()) {
+    result["bad"].push_back({{"index", nullptr}, {"file", *path}, {"problem", test_problem}});
+    text += test_problem + '\n';
   }
   if (options.transform.empty() && dynamic_cast<const FileDataset*>(data.get()) != nullptr &&
       data->spec().input.shape.size() == 3)
     text += "That is the first image's size. With --transform, all must come to one.\n";
   fmt::print("{}", as_json ? json_text(result) : text);
   return result["bad"].empty() ? 0 : 1;
-}
-
-void refuse_overwriting(const fs::path& data, const fs::path& out) {
-  std::error_code error;
-  for (const fs::path& source : {data, data / "inputs.npy", data / "train" / "inputs.npy"}) {
-    if (!fs::equivalent(source, out / "inputs.npy", error)) continue;
-    throw InputError(fmt::format("--out {} would overwrite the data itself: choose another folder", out.string()));
-  }
 }
 
 int dump(const Arguments& arguments) {
@@ -138,9 +141,8 @@ int dump(const Arguments& arguments) {
   const auto path = parse_with_path(command, arguments);
   if (!path) return 0;
   if (out.empty()) throw InputError("data dump needs --out, the folder to write to");
-  refuse_overwriting(*path, out);
 
-  const auto data = open_dataset(*path, options.dataset());
+  const auto data = OpenData(*path, options.dataset()).training();
   json result = describe(*data);
   LoaderOptions loading{.seed = seed.value_or(0)};
   options.apply(loading);

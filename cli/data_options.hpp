@@ -11,12 +11,19 @@
 namespace ringside::cli {
 
 constexpr const char* kDataHelp =
-    "An image folder, tar shards ('train-{00..31}.tar'), .npy, IDX, CIFAR, tokens, text, or 'synthetic'";
+    "An image folder, tar shards ('train-{00..31}.tar'), .npy, .npz, IDX, CIFAR, tokens, text, or 'synthetic'";
 
 /// How data is opened and loaded, for every command that reads it. Each option has a value, so it can be passed on.
 struct DataOptions {
   /// Those that say what the samples are, and how many threads read them.
   void add_reading_to(Command& command) {
+    command.text("--format", "NAME", format,
+                 "Read only images, shards, arrays, idx, cifar, tokens, text or jsonl, and leave out all else");
+    command.text("--input", "FIELD", input,
+                 "The shard's member (rgb.jpg), the array or the JSON key that is the input");
+    command.text("--target", "FIELD", target, "The shard's member (json:label) or the array that has the label");
+    command.text("--validation-data", "PATH", validation_data,
+                 "The test set (default: the one beside the data, by its name)");
     command.option("--transform", "SPEC",
                    "For images: imagenet-train, imagenet-eval, or steps such as random-crop:32:4,flip,normalize,bf16",
                    [this](const std::string& given) {
@@ -25,8 +32,10 @@ struct DataOptions {
                    });
     command.choice("--exif", {"ignore", "apply"}, exif, "Whether images are turned as their EXIF tag says");
     command.integer<std::size_t>("--sequence-length", 1, sequence_length, "Tokens in a sample (default: 128)");
-    command.integer<std::size_t>("--vocabulary", 1, vocabulary, "Tokens are checked to be below this");
-    command.integer<std::size_t>("--token-bytes", 1, token_bytes, "Of tokens with no header: 1, 2 or 4 (default: 2)");
+    command.integer<std::size_t>("--vocabulary", 1, vocabulary,
+                                 "How many different tokens there are. Each is checked against it");
+    command.integer<std::size_t>("--token-bytes", 1, token_bytes,
+                                 "Of tokens with no header: 1, 2, 4 or 8 (default: 2)");
     command.integer("--workers", 1, workers, "Threads that read samples, on each rank (default: by its cores)");
   }
 
@@ -49,7 +58,11 @@ struct DataOptions {
             .sequence_length = sequence_length.value_or(0),
             .vocabulary = vocabulary.value_or(0),
             .token_bytes = token_bytes.value_or(0),
-            .apply_exif = exif == "apply"};
+            .apply_exif = exif == "apply",
+            .format = format,
+            .input = input,
+            .target = target,
+            .validation_data = validation_data};
   }
 
   void apply(LoaderOptions& options) const {
@@ -60,6 +73,10 @@ struct DataOptions {
     options.max_skipped = skip_damaged.value_or(options.max_skipped);
   }
 
+  std::string format;
+  std::string input;
+  std::string target;
+  std::string validation_data;
   std::string transform;
   std::string exif = "ignore";
   std::optional<std::size_t> sequence_length;

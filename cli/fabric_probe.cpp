@@ -29,6 +29,7 @@ int fabric_probe_command(const Arguments& arguments) {
   if (seconds < 0.01) throw InputError("--seconds takes 0.01 or more");
   return run(0, nullptr,
              [&](Context& context) {
+               if (context.rank() == 0) check_outputs({{"--out", out}});
                const LinkRates rates = [&] {
                  StatusLine line(context.rank() == 0);
                  return probe_links(context.job().group(), Seconds(seconds),
@@ -40,11 +41,10 @@ int fabric_probe_command(const Arguments& arguments) {
                for (std::size_t host = 0; const auto& row : rates.bandwidth)
                  pairs.insert(pairs.end(), row.begin(), row.begin() + static_cast<std::ptrdiff_t>(host++));
                const auto [slowest, fastest] = std::minmax_element(pairs.begin(), pairs.end());
-               fmt::print(stderr, "Pairs of hosts reached {:.0f} to {:.0f} Mbit/s\n{}", *slowest * 8e-6,
-                          *fastest * 8e-6, fabric_text(fabric));
-               if (as_json || out.empty()) fmt::print("{}", fabric_json(fabric));
-               std::fflush(stdout);
-               if (!out.empty()) write_file(out, fabric_json(fabric));
+               print_progress(fmt::format("Pairs of hosts reached {:.0f} to {:.0f} Mbit/s\n{}", *slowest * 8e-6,
+                                          *fastest * 8e-6, fabric_text(fabric)));
+               write_results({.files = {{out, fabric_json(fabric)}},
+                              .printed = as_json || out.empty() ? fabric_json(fabric) : ""});
              },
              {.device = DeviceChoice::kCpu, .rings = RingMode::kRankOrder});
 }

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <csignal>
+
 #include <ringside/error.hpp>
 
 #include "cli/commands.hpp"
@@ -46,6 +48,7 @@ std::function<int(const Arguments&)> in_worker(const std::string& command) {
   return [command](const Arguments& arguments) -> int {
     Arguments words{installation() / "libexec" / "ringside-worker", command};
     words.insert(words.end(), arguments.begin(), arguments.end());
+    if (command == "train") block_signal(SIGUSR1, true);  // Until the worker can take it: it may ask for a checkpoint.
     replace_process(words);
   };
 }

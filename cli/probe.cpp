@@ -35,6 +35,7 @@ int probe_command(const Arguments& arguments) {
   if (host.nvml.driver != NvmlAnswer::Driver::kWorking || gpus.empty()) {
     throw Error("there is nothing to probe: no NVIDIA GPU with a working driver is visible");
   }
+  check_outputs({{"--out", file}});
   std::vector<int> nodes;
   std::vector<std::string> headings{"GPU"};
   for (const NumaNode& node : machine.nodes) {
@@ -55,8 +56,8 @@ int probe_command(const Arguments& arguments) {
     row.push_back(gpu.at.cpus.empty() ? "unknown: no node is clearly faster" : gpu.at.cpus.to_string());
     table.add(row);
   }
-  write_file(file, machine_json(machine));
-  fmt::print("{}Saved to {}\n", table.to_string(), file);
+  write_results({.files = {{file, machine_json(machine)}}, .printed = table.to_string()});
+  fmt::print("Saved to {}\n", file);
   return 0;
 }
 

@@ -10,6 +10,7 @@
 #include "platform/topology/json.hpp"
 #include "platform/topology/output_file.hpp"
 #include "platform/topology/processes.hpp"
+#include "platform/topology/standard_streams.hpp"
 #include "runtime/launcher/process.hpp"
 #include "runtime/scaling/result.hpp"
 #include "runtime/scaling/study.hpp"
@@ -103,19 +104,24 @@ int scale_command(const Arguments& arguments) {
   if (options.tolerance >= 1) throw InputError("--tolerance takes a share below 1, such as 0.1");
   // Now, rather than after the runs.
   const nlohmann::json saved = options.compare.empty() ? nlohmann::json() : read_scaling(Source::load(options.compare));
-  for (const std::string* file : {&options.save, &options.csv, &options.html}) {
-    if (!file->empty()) require_writable(*file);
-  }
+  guard_standard_streams();
+  check_outputs({{"--save", options.save}, {"--csv", options.csv}, {"--html", options.html}},
+                {{"--compare", options.compare},
+                 {"--from", options.from},
+                 {"--hostfile", options.hostfile},
+                 {"--fabric", train.fabric},
+                 {"--data", train.data},
+                 {"--validation-data", train.reading.validation_data}});
 
   nlohmann::json result = options.from.empty() ? measure_scaling(study_of(options, train, command.given(), program))
                                                : read_scaling(Source::load(options.from));
   const bool holds = saved.is_null() || compare_scaling(result, saved, options.tolerance);
-  fmt::print("{}", train.json ? json_text(result) : scaling_text(result));
-  std::fflush(stdout);
   if (train.json) print_warnings(result.at("warnings"));
-  if (!options.save.empty()) write_file(options.save, json_text(result));
-  if (!options.csv.empty()) write_file(options.csv, scaling_csv(result));
-  if (!options.html.empty()) write_file(options.html, scaling_html(result));
+  write_results({.files = {{options.save, json_text(result)},
+                           {options.csv, scaling_csv(result)},
+                           {options.html, scaling_html(result)}},
+                 .printed = train.json ? json_text(result) : scaling_text(result),
+                 .failed = options.from.empty() && !result.at("failures").empty()});
   if (!holds) throw Error(fmt::format("the result does not hold up against {}", options.compare));
   if (!result.at("failures").empty()) throw Error(fmt::format("{} of the runs failed", result.at("failures").size()));
   return 0;

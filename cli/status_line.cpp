@@ -20,14 +20,14 @@ StatusLine::StatusLine(bool shown, int quiet)
       due_(started_ + std::chrono::seconds(terminal_ ? 0 : quiet)) {}
 
 StatusLine::~StatusLine() {
-  if (line_open_) std::fputs(kClearLine, stderr);
+  if (line_open_) print_progress(kClearLine);
 }
 
 bool StatusLine::start_line() {
   const Clock::time_point now = Clock::now();
   if (!shown_ || now < due_) return false;
   due_ = now + (terminal_ ? 100ms : std::clamp<Clock::duration>((now - started_) / 10, 1s, 1min));
-  if (terminal_) std::fputs(kClearLine, stderr);
+  if (terminal_) print_progress(kClearLine);
   line_open_ = terminal_;
   return true;
 }

@@ -2,8 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <chrono>
 #include <cstdint>
+
+#include "platform/topology/standard_streams.hpp"
 
 namespace ringside::cli {
 
@@ -21,8 +24,10 @@ class StatusLine {
   template <class... Values>
   void show(fmt::format_string<const Values&...> format, const Values&... values) {
     if (!start_line()) return;
-    fmt::print(stderr, format, values...);
-    if (!terminal_) std::fputc('\n', stderr);
+    std::array<char, 256> text{};
+    char* end = fmt::format_to_n(text.data(), text.size() - 1, format, values...).out;
+    if (!terminal_) *end++ = '\n';
+    print_progress({text.data(), end});
   }
   /// Prints at once, before a long pause.
   template <class... Values>

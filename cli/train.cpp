@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstdio>
+#include <csignal>
 #include <set>
 
 #include <ringside/ringside.hpp>
@@ -10,11 +10,17 @@
 #include "cli/status_line.hpp"
 #include "cli/train_options.hpp"
 #include "models/catalog.hpp"
-#include "pipeline/builtin_dataset.hpp"
+#include "pipeline/open.hpp"
+#include "pipeline/tools/check.hpp"
 #include "platform/topology/output_file.hpp"
+#include "platform/topology/standard_streams.hpp"
 #include "platform/topology/text.hpp"
+#include "runtime/checkpoint/store.hpp"
 #include "runtime/device_choice.hpp"
+#include "runtime/job.hpp"
 #include "runtime/launcher/overrides.hpp"
+#include "runtime/report/metrics_log.hpp"
+#include "runtime/signal_trap.hpp"
 
 namespace ringside::cli {
 namespace {
@@ -76,77 +82,129 @@ std::uint64_t total_steps(const TrainOptions& options, std::uint64_t steps_per_e
   return std::min(options.steps.value_or(kEndless), std::min(epochs, kEndless / steps_per_epoch) * steps_per_epoch);
 }
 
-/// Refuses data that the model cannot take now, rather than after the training.
-void check_fit(Model& model, Device& device, const Dataset& data, const std::string& name) {
-  try {
-    model.prepare(device, delivered_spec(data), 1);
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("{}: {}", name, error.what()));
-  }
-}
+struct Data {
+  std::shared_ptr<const BuiltinDataset> training;
+  /// Null if there is none, or if it is not to be scored.
+  std::shared_ptr<const BuiltinDataset> test;
+};
 
-Report train(Context& context, const TrainOptions& options) {
+/// Rank 0 also says what was read, and refuses outputs that clash with that or with each other.
+Data open_data(const Context& context, const TrainOptions& options) {
   if (options.data == TrainOptions::kDefaultData && !std::filesystem::exists(options.data)) {
     throw InputError(
         fmt::format("{} is missing: install Debian's dataset-fashion-mnist, or pass --data", options.data));
   }
+  OpenData opened(options.data, options.reading.dataset());
   const bool evaluates = options.evaluate == "yes";
-  const auto training_set = open_dataset(options.data, options.reading.dataset());
-  const auto test_set = evaluates ? open_test_dataset(options.data, options.reading.dataset()) : nullptr;
+  const Data data{opened.training(), evaluates ? opened.open_test() : nullptr};
+  if (context.rank() != 0) return data;
+  std::vector<NamedPath> inputs = inputs_of(*data.training);
+  std::vector<std::string> lines = describe_data(*data.training, "data");
+  if (data.test) {
+    for (NamedPath& input : inputs_of(*data.test)) inputs.push_back(std::move(input));
+    for (std::string& line : describe_data(*data.test, "test set")) lines.push_back(std::move(line));
+  } else if (evaluates) {
+    lines.push_back(
+        fmt::format("no test set with labels lies beside {}, so accuracy is not measured: see --validation-data",
+                    printable(options.data)));
+  }
+  for (const std::string& line : lines) print_message(line);
+  inputs.insert(inputs.end(), {{"--fabric", options.fabric}, {"--validation-data", options.reading.validation_data}});
+  check_outputs({{"--save", options.save},
+                 {"--trace", options.trace},
+                 {"--log", options.log, MetricsLog::entries()},
+                 {"--checkpoint", options.checkpoint, CheckpointStore::entries()}},
+                inputs);
+  return data;
+}
+
+std::unique_ptr<Model> model_for(Context& context, const TrainOptions& options, const BuiltinDataset& data) {
+  require_several_classes(data);
+  const bool classifies = !options.model.starts_with("gpt");
+  if ((classifies || data.spec().target == no_target()) && !data.origin.why_no_classes.empty() &&
+      data.spec().input != data.spec().target)
+    throw InputError(fmt::format("{} cannot be trained on this data: {}{}", options.model, data.origin.why_no_classes,
+                                 classifies ? "" : "; for a row of tokens, pass --format tokens"));
+  auto model = make_model(model_request(options, data), context);
+  try {
+    model->prepare(context.device(), delivered_spec(data), 1);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", options.data, error.what()));
+  }
+  return model;
+}
+
+/// Whatever would stop the evaluation is to stop the run now, rather than after the training.
+void check_test_set(const Context& context, const std::shared_ptr<const Dataset>& test, const LoaderOptions& loading) {
+  StatusLine line(context.rank() == 0);
+  try {
+    read_once(context.device(), test, loading,
+              [&](std::size_t done) { line.show("checking the test set: {}/{}", done, test->size()); });
+  } catch (const InputError& error) {
+    throw InputError(fmt::format(
+        "the test set cannot be used: {}. See --skip-damaged, --validation-data and --evaluate no", error.what()));
+  }
+}
+
+void take_steps(const Context& context, Trainer& trainer, Loader& loader, bool tunes, std::uint64_t step,
+                std::uint64_t steps) {
+  StatusLine line(context.rank() == 0, 0);
+  const auto epoch_of = [&](std::uint64_t number) { return (number - 1) / loader.batches_per_epoch() + 1; };
+  std::set<std::size_t> tuned_sizes;
+  for (; step < steps; ++step) {
+    const Batch& batch = loader.next();
+    if (tunes && tuned_sizes.insert(batch.global_size).second)
+      line.show_now("step {}/{}  cuDNN is trying its algorithms on batches of {}", step + 1, steps, batch.global_size);
+    trainer.step(batch);
+    const Progress done = trainer.progress();
+    if (done.steps == 0) continue;
+    line.show("epoch {}/{}  step {}/{}  loss {:.4f}  {} samples/s", epoch_of(done.steps), epoch_of(steps), done.steps,
+              steps, done.loss, significant(done.samples_per_second));
+  }
+}
+
+void train(Context& context, const TrainOptions& options) {
+  const Data data = open_data(context, options);
   LoaderOptions loading{.shard = context.shard(),
                         .global_batch = options.global_batch.value_or(TrainOptions::kDefaultGlobalBatch),
                         .seed = options.seed.value_or(0),
                         .drop_last = options.last_batch == "drop"};
   options.reading.apply(loading);
-  const auto model = make_model(model_request(options, *training_set), context);
+  const auto model = model_for(context, options, *data.training);
   loading.layout = model->input_layout();
-  check_fit(*model, context.device(), *training_set, options.data);
-  if (test_set) check_fit(*model, context.device(), *test_set, "the test set of " + options.data);
+  loading.vocabulary = model->vocabulary();
+  LoaderOptions scoring = loading;
+  scoring.shuffle = scoring.drop_last = false;
+  const auto test_set = data.test ? refusing_non_finite(data.test) : nullptr;
+  if (test_set) check_test_set(context, test_set, scoring);
 
-  Loader loader(context.device(), training_set, loading);
+  Loader loader(context.device(), data.training, loading);
   const std::uint64_t steps = total_steps(options, loader.batches_per_epoch());
   Trainer trainer(context, *model, optimizer_of(options), trainer_options(options, steps));
   const bool saves = !options.checkpoint.empty();
-  std::uint64_t step = saves ? trainer.resume(loader, {options.checkpoint, options.checkpoint_steps.value_or(0),
-                                                       std::chrono::duration<double>(options.checkpoint_seconds),
-                                                       options.keep.value_or(CheckpointOptions{}.keep)})
-                             : 0;
+  CheckpointOptions saving{options.checkpoint, options.checkpoint_steps.value_or(0)};
+  saving.every = Seconds(options.checkpoint_seconds.value_or(saving.every.count()));
+  saving.keep = options.keep.value_or(saving.keep);
+  std::optional<Loader> test_loader;
   try {
-    StatusLine line(context.rank() == 0, 0);
-    const auto epoch_of = [&](std::uint64_t number) { return (number - 1) / loader.batches_per_epoch() + 1; };
-    const bool tunes = model->execution().tunes;
-    std::set<std::size_t> tuned_sizes;
-    for (; step < steps; ++step) {
-      const Batch& batch = loader.next();
-      if (tunes && tuned_sizes.insert(batch.global_size).second)
-        line.show_now("step {}/{}  cuDNN is trying its algorithms on batches of {}", step + 1, steps,
-                      batch.global_size);
-      trainer.step(batch);
-      const Progress done = trainer.progress();
-      if (done.steps == 0) continue;
-      line.show("epoch {}/{}  step {}/{}  loss {:.4f}  {} samples/s", epoch_of(done.steps), epoch_of(steps), done.steps,
-                steps, done.loss, significant(done.samples_per_second));
+    take_steps(context, trainer, loader, model->execution().tunes, saves ? trainer.resume(loader, saving) : 0, steps);
+    if (saves) trainer.save();
+    if (test_set) {
+      StatusLine line(context.rank() == 0, 0);
+      line.show("scoring {} of the test set", counted(test_set->size(), "sample"));
+      const Evaluation result = trainer.evaluate(test_loader.emplace(context.device(), test_set, scoring));
+      if (!std::isfinite(result.loss) && context.job().late_failure().empty())
+        context.job().fail_at_end("the model's outputs on the test set are not finite");
     }
   } catch (const Interrupted& interruption) {
-    if (context.rank() == 0) fmt::print(stderr, "ringside: {}\n", interruption.what());
-    return trainer.report();
+    if (context.rank() == 0) print_message(interruption.what());
   }
-  if (saves) trainer.save();
-  if (test_set) {
-    loading.shuffle = loading.drop_last = false;
-    Loader test_loader(context.device(), test_set, loading);
-    StatusLine line(context.rank() == 0, 0);
-    line.show("scoring {} of the test set", counted(test_set->size(), "sample"));
-    trainer.evaluate(test_loader);
-  } else if (evaluates && context.rank() == 0) {
-    fmt::print(stderr, "ringside: no test set lies beside {}, so accuracy is not measured\n", options.data);
-  }
-  return trainer.report();
-}
-
-bool ranks_agree(const Report& report) {
-  return std::all_of(report.ranks.begin(), report.ranks.end(),
-                     [&](const RankReport& rank) { return rank.weights_digest == report.weights_digest; });
+  // While the loaders live: to end, they must wait for reads that nobody needs, and one of those may hang.
+  const Report report = trainer.report();
+  if (context.rank() != 0) return;
+  write_results({.files = {{options.save, to_json(report)}},
+                 .printed = options.json ? to_json(report) : to_text(report),
+                 .failed = !context.job().late_failure().empty()});
 }
 
 }  // namespace
@@ -160,24 +218,17 @@ int train_command(const Arguments& arguments) {
   if (!command.parse(arguments)) return 0;
   options.check();
 
-  bool sound = false;
-  const auto body = [&](Context& context) {
-    const bool saves = context.rank() == 0 && !options.save.empty();
-    if (saves) require_writable(options.save);
-    const Report report = train(context, options);
-    sound = ranks_agree(report);
-    if (context.rank() == 0) fmt::print("{}", options.json ? to_json(report) : to_text(report));
-    std::fflush(stdout);
-    if (saves) write_file(options.save, to_json(report));
-  };
-  const int status = run(0, nullptr, body,
-                         {.device = parse_device_choice(options.device),
-                          .timeout = std::chrono::duration<double>(options.timeout_seconds),
-                          .cores_per_rank = options.cores_per_rank.value_or(0),
-                          .rings = parse_ring_mode(options.rings),
-                          .check_rings = options.check_rings,
-                          .fabric = options.fabric});
-  return status == 0 && !sound ? 1 : status;
+  // A scheduler's warning may come during start-up. It then takes effect after the first step.
+  std::optional<SignalTrap> early_trap;
+  if (!options.checkpoint.empty()) early_trap.emplace(std::initializer_list<int>{SIGUSR1});
+  block_signal(SIGUSR1, false);
+  return run(0, nullptr, [&](Context& context) { train(context, options); },
+             {.device = parse_device_choice(options.device),
+              .timeout = std::chrono::duration<double>(options.timeout_seconds),
+              .cores_per_rank = options.cores_per_rank.value_or(0),
+              .rings = parse_ring_mode(options.rings),
+              .check_rings = options.check_rings,
+              .fabric = options.fabric});
 }
 
 }  // namespace ringside::cli

@@ -60,7 +60,7 @@ void TrainOptions::add_outputs_to(Command& command) {
   command.text("--checkpoint", "DIR", checkpoint,
                "Resume from here if possible, and save here: as it runs, at the end, and on SIGTERM or SIGUSR1");
   command.integer<std::uint64_t>("--checkpoint-steps", 1, checkpoint_steps, "Also save every N steps");
-  command.real("--checkpoint-seconds", checkpoint_seconds, "Save this often, or 0");
+  command.real("--checkpoint-seconds", checkpoint_seconds, "Save this often, or 0 (default: 60)");
   command.integer("--keep", 1, keep, "Checkpoints to keep (default: 3)");
   command.text("--log", "DIR", log, "Append each step's metrics here, as JSON Lines and for TensorBoard");
   command.text("--save", "FILE", save, "Also write the report here, as JSON");
@@ -71,8 +71,8 @@ void TrainOptions::check() const {
   if (timeout_seconds == 0) throw InputError("--timeout takes a number of seconds above 0");
   if (decay == "step" && !decay_steps) throw InputError("--decay step needs --decay-steps");
   if (decay == "none" && decay_steps) throw InputError("--decay-steps needs --decay cosine or --decay step");
-  if (checkpoint.empty() && (checkpoint_steps || keep))
-    throw InputError("--checkpoint-steps and --keep need --checkpoint");
+  if (checkpoint.empty() && (checkpoint_steps || checkpoint_seconds || keep))
+    throw InputError("--checkpoint-steps, --checkpoint-seconds and --keep need --checkpoint");
   if (model == "mlp" && precision != "fp32")
     throw InputError("--precision " + precision + " needs a LibTorch model: the MLP computes in fp32");
   if (model == "mlp" && (replay == "on" || fused == "on"))

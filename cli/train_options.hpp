@@ -61,7 +61,7 @@ struct TrainOptions {
 
   std::string checkpoint;
   std::optional<std::uint64_t> checkpoint_steps;
-  double checkpoint_seconds = 60;
+  std::optional<double> checkpoint_seconds;
   std::optional<int> keep;
   std::string log;
   std::string trace;

@@ -4,6 +4,7 @@
 #include <ringside/error.hpp>
 
 #include "cli/commands.hpp"
+#include "platform/topology/standard_streams.hpp"
 
 namespace rs = ringside;
 
@@ -29,6 +30,7 @@ int perform(const std::string& name, const rs::cli::Arguments& arguments) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  rs::guard_standard_streams();
   try {
     return rs::cli::after_output(perform(argc > 1 ? argv[1] : "", {argv + std::min(argc, 2), argv + argc}));
   } catch (...) {

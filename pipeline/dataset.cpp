@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <functional>
 #include <numeric>
@@ -10,6 +10,58 @@
 #include "platform/device/normalize.hpp"
 
 namespace ringside {
+namespace {
+
+/// The first of these int64 values that is not in [0, limit).
+std::optional<std::int64_t> first_beyond(std::span<const std::byte> values, std::size_t limit, bool may_ignore) {
+  const auto* bytes = reinterpret_cast<const char*>(values.data());
+  // The top bit is set by a negative value or by one that is too large. This form vectorises.
+  std::uint64_t faults = 0;
+  for (std::size_t at = 0; at < values.size(); at += sizeof(std::int64_t)) {
+    const auto value = load<std::uint64_t>(bytes + at);
+    faults |= value | (limit - 1 - value);
+  }
+  if (faults >> 63U == 0) return std::nullopt;
+  for (std::size_t at = 0; at < values.size(); at += sizeof(std::int64_t)) {
+    const auto value = load<std::int64_t>(bytes + at);
+    if (static_cast<std::uint64_t>(value) >= limit && !(may_ignore && value == kIgnoredTarget)) return value;
+  }
+  return std::nullopt;
+}
+
+std::string one_class_message(const Origin& origin) {
+  const std::string place = origin.paths.empty() ? "the data" : printable(origin.paths.back());
+  if (origin.class_names.empty())
+    return place + " gives every sample the same label, so it cannot be trained on: see --target, for other labels";
+  return fmt::format("{} has only the class '{}', so it cannot be trained on: labels come from a folder for each class",
+                     place, printable(origin.class_names.front()));
+}
+
+}  // namespace
+
+std::string LeftOut::text() const {
+  return fmt::format("{} {}{}", count, what, example.empty() ? "" : fmt::format(", such as {}", printable(example)));
+}
+
+void Origin::leave_out(const LeftOut& more) {
+  if (more.count == 0) return;
+  const auto same = std::find_if(left_out.begin(), left_out.end(), [&](auto& one) { return one.what == more.what; });
+  if (same == left_out.end()) {
+    left_out.push_back(more);
+  } else {
+    same->count += more.count;
+  }
+}
+
+std::vector<std::string> BuiltinDataset::warnings() const {
+  std::vector<std::string> lines;
+  for (const LeftOut& some : origin.left_out) {
+    if (some.warns) lines.push_back("skipped " + some.text());
+  }
+  if (spec().target == no_target()) lines.push_back(origin.why_no_classes);
+  if (origin.one_class) lines.push_back(one_class_message(origin));
+  return lines;
+}
 
 std::size_t TensorSpec::elements() const {
   return std::accumulate(shape.begin(), shape.end(), std::size_t{1}, std::multiplies<>());
@@ -47,20 +99,43 @@ SampleSpec delivered_spec(const Dataset& data, const std::optional<InputLayout>&
   return result;
 }
 
+std::vector<NamedPath> inputs_of(const Dataset& data) {
+  std::vector<NamedPath> inputs;
+  if (const BuiltinDataset* builtin = as_builtin(data)) {
+    for (const std::string& path : builtin->origin.guarded) inputs.push_back({"the data in", path});
+  }
+  return inputs;
+}
+
+const char* numpy_name(DataType type) {
+  if (type == DataType::kUint8) return "uint8";
+  if (type == DataType::kInt64) return "int64";
+  return type == DataType::kFloat32 ? "float32" : "bfloat16";
+}
+
+std::string describe_tensor(const TensorSpec& spec) {
+  return fmt::format("{} [{}]", numpy_name(spec.type), fmt::join(spec.shape, ", "));
+}
+
 void check_labels(const Dataset& data, std::size_t index, std::span<const std::byte> target, std::size_t classes) {
-  const auto* labels = reinterpret_cast<const char*>(target.data());
-  // The top bit is set by a negative label or by one that is too large. This form vectorises.
-  std::uint64_t faults = 0;
-  for (std::size_t at = 0; at < target.size(); at += sizeof(std::int64_t)) {
-    const auto label = load<std::uint64_t>(labels + at);
-    faults |= label | (classes - 1 - label);
+  if (const auto label = first_beyond(target, classes, target.size() > sizeof(std::int64_t)))
+    throw InputError(
+        fmt::format("{} has label {}, but the data set has {} classes", data.name(index), *label, classes));
+}
+
+void check_tokens(const Dataset& data, std::size_t index, std::span<const std::byte> tokens, std::size_t vocabulary,
+                  bool are_targets) {
+  if (const auto token = first_beyond(tokens, vocabulary, are_targets)) {
+    throw InputError(
+        fmt::format("{} has the token {}, which is not in a vocabulary of {}: pass the true size as "
+                    "--vocabulary, or the tokens' width as --token-bytes",
+                    data.name(index), *token, vocabulary));
   }
-  if (faults >> 63U == 0) return;
-  for (std::size_t at = 0; at < target.size(); at += sizeof(std::int64_t)) {
-    if (load<std::uint64_t>(labels + at) < classes) continue;
-    throw InputError(fmt::format("{} has label {}, but the data set has {} classes", data.name(index),
-                                 load<std::int64_t>(labels + at), classes));
-  }
+}
+
+void require_several_classes(const Dataset& data) {
+  const BuiltinDataset* builtin = as_builtin(data);
+  if (builtin != nullptr && builtin->origin.one_class) throw InputError(one_class_message(builtin->origin));
 }
 
 }  // namespace ringside

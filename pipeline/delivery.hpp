@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,6 +16,7 @@ namespace ringside::detail {
 struct Delivery {
   /// Tells this loader from any other in the process, even one that later has its address. Never 0.
   std::uint64_t identity = 0;
+  const Dataset* dataset = nullptr;
   /// As on the device, after normalisation.
   SampleSpec spec{};
   /// An input's shape as the transform gives it, whatever the layout. Ranks and checkpoints compare this one.
@@ -28,6 +31,10 @@ struct Delivery {
   std::size_t pool_bytes = 0;
   /// As `Loader::warnings`: it only grows.
   std::vector<std::string> warnings{};
+  /// The damaged samples in the batches so far. The last warnings are theirs.
+  std::set<std::uint64_t> skipped{};
+  /// Called when this batch's lease ends.
+  mutable std::vector<std::function<void()>> on_release{};
   /// Of this batch, and as of it.
   std::uint64_t position = 0;
   LoaderStatistics statistics{};

@@ -15,6 +15,8 @@
 #include <ringside/error.hpp>
 
 #include "platform/device/host_memory.hpp"
+#include "platform/device/storage_wait.hpp"
+#include "platform/topology/output_file.hpp"
 #include "platform/topology/text.hpp"
 
 namespace ringside {
@@ -24,57 +26,48 @@ std::size_t page_bytes() { return static_cast<std::size_t>(getpagesize()); }
 
 char* page_of(const char* at) { return const_cast<char*>(at) - reinterpret_cast<std::uintptr_t>(at) % page_bytes(); }
 
+std::int64_t nanoseconds_of(const timespec& time) { return time.tv_sec * std::int64_t{1'000'000'000} + time.tv_nsec; }
+
 }  // namespace
 
-File::File(std::string path)
-    : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-  struct stat status {};
-  if (!descriptor_.valid() || fstat(descriptor_.get(), &status) != 0) refuse(std::strerror(errno));
-  if (!S_ISREG(status.st_mode)) refuse("it is not a regular file");
-  size_ = static_cast<std::size_t>(status.st_size);
+FileVersion::FileVersion(const struct stat& status)
+    : bytes(status.st_size),
+      inode(status.st_ino),
+      modified(nanoseconds_of(status.st_mtim)),
+      status_changed(nanoseconds_of(status.st_ctim)) {}
+
+void FileVersion::require_same(const FileVersion& now, const std::string& path) const {
+  // Some mounts number a file anew when they please, and a new link to a file changes its status.
+  const bool replaced = now.inode != inode && now.status_changed != status_changed;
+  if (now.bytes == bytes && now.modified == modified && !replaced) return;
+  const char* change = now.bytes < bytes ? "has shrunk" : "has been changed or replaced";
+  throw Error(fmt::format("{} {} since it was opened: data must stay as it is during a run", printable(path), change));
 }
 
-File File::unpacked(const std::string& path) {
-  File file(path);
-  std::error_code unset;
-  const std::filesystem::path folder = std::filesystem::temp_directory_path(unset);
-  std::string name = (unset ? "/tmp" : folder) / "ringside-XXXXXX";
-  const auto no_room = [&] {
-    return Error(
-        fmt::format("cannot unpack {} to {}: {}; set TMPDIR, or unpack it yourself", path, name, std::strerror(errno)));
-  };
-  Descriptor copy(mkostemp(name.data(), O_CLOEXEC));
-  if (!copy.valid()) throw no_room();
-  unlink(name.c_str());
-  const std::unique_ptr<gzFile_s, decltype(&gzclose)> packed(gzopen(path.c_str(), "rbe"), gzclose);
-  if (!packed) file.refuse(std::strerror(errno));
-  std::string piece(std::size_t{1} << 20U, '\0');
-  file.size_ = 0;
-  for (int count = 0; (count = gzread(packed.get(), piece.data(), piece.size())) > 0; file.size_ += count) {
-    for (ssize_t done = 0, more = 0; done < count; done += more) {
-      more = write(copy.get(), piece.data() + done, count - done);
-      if (more <= 0) throw no_room();
-    }
-  }
-  int status = Z_OK;
-  gzerror(packed.get(), &status);
-  if (status != Z_OK) file.refuse(status == Z_BUF_ERROR ? "its gzip data is truncated" : "its gzip data is damaged");
-  file.descriptor_ = std::move(copy);
-  return file;
+File::File(std::string path) : path_(std::move(path)) {
+  const StorageWait wait([this] { return printable(path_); });
+  descriptor_ = Descriptor(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status {};
+  if (!descriptor_.valid() || fstat(descriptor_.get(), &status) != 0) refuse_by_errno();
+  if (!S_ISREG(status.st_mode)) refuse("it is not a regular file");
+  version_ = FileVersion(status);
 }
 
 void File::read(std::size_t offset, std::size_t count, std::string& bytes) const {
-  bytes.resize(std::min(count, size_ - std::min(offset, size_)));
+  const StorageWait wait([this] { return printable(path_); });
+  bytes.resize(std::min(count, size() - std::min(offset, size())));
   for (std::size_t done = 0; done < bytes.size();) {
     const ssize_t more = pread(descriptor_.get(), &bytes[done], bytes.size() - done, static_cast<off_t>(offset + done));
     if (more < 0 && errno == EINTR) continue;
-    if (more <= 0) refuse(more == 0 ? "it has shrunk" : std::strerror(errno));
+    if (more < 0) refuse_by_errno();
+    if (more == 0) refuse("it has shrunk");
     done += more;
   }
 }
 
 bool File::read_ahead(std::size_t offset, std::size_t count) const {
   if (count == 0) return true;
+  const StorageWait wait([this] { return printable(path_); });
   char byte = 0;
   const iovec last{&byte, 1};
   if (preadv2(descriptor_.get(), &last, 1, static_cast<off_t>(offset + count - 1), RWF_NOWAIT) == 1) return true;
@@ -82,15 +75,59 @@ bool File::read_ahead(std::size_t offset, std::size_t count) const {
   return false;
 }
 
-Buffer File::map() const {
-  if (size_ == 0) return {};
-  void* start = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, descriptor_.get(), 0);
-  if (start == MAP_FAILED) refuse(std::strerror(errno));
-  return {std::shared_ptr<void>(start, [bytes = size_](void* pages) { munmap(pages, bytes); }), size_};
+Buffer File::map(std::size_t offset) const {
+  if (offset >= size()) return {};
+  const std::size_t skipped = offset / page_bytes() * page_bytes();
+  const std::size_t bytes = size() - skipped;
+  void* start = mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE, descriptor_.get(), static_cast<off_t>(skipped));
+  if (start == MAP_FAILED) refuse_by_errno();
+  const std::shared_ptr<void> pages(start, [bytes](void* mapped) { munmap(mapped, bytes); });
+  return {std::shared_ptr<void>(pages, static_cast<char*>(start) + (offset - skipped)), size() - offset};
 }
 
 void File::refuse(const char* reason) const {
   throw InputError(fmt::format("cannot read {}: {}", printable(path_), reason));
+}
+
+/// What is this process's fault, or the mount's, must not pass for a damaged sample, which may be skipped.
+void File::refuse_by_errno() const {
+  const int cause = errno;
+  if (cause != EMFILE && cause != ENFILE && cause != ENOMEM && cause != ESTALE && cause != ENOTCONN)
+    refuse(std::strerror(cause));
+  throw Error(fmt::format("cannot read {}: {}{}", printable(path_), std::strerror(cause),
+                          cause == EMFILE ? "; raise 'ulimit -n'" : ""));
+}
+
+Spool::Spool() {
+  std::error_code unset;
+  const std::filesystem::path folder = std::filesystem::temp_directory_path(unset);
+  file_.path_ = (unset ? "/tmp" : folder) / "ringside-XXXXXX";
+  file_.descriptor_ = Descriptor(mkostemp(file_.path_.data(), O_CLOEXEC));
+  if (!file_.descriptor_.valid()) fail();
+  unlink(file_.path_.c_str());
+}
+
+void Spool::append(std::string_view bytes) {
+  if (!write_all(file_.descriptor_.get(), bytes)) fail();
+  file_.version_.bytes += bytes.size();
+}
+
+void Spool::unpack(const std::string& path) {
+  const std::unique_ptr<gzFile_s, decltype(&gzclose)> packed(gzopen(path.c_str(), "rbe"), gzclose);
+  if (!packed) throw InputError(fmt::format("cannot read {}: {}", printable(path), std::strerror(errno)));
+  std::string piece(std::size_t{1} << 18U, '\0');
+  for (int count = 0; (count = gzread(packed.get(), piece.data(), piece.size())) > 0;)
+    append(std::string_view(piece).substr(0, count));
+  int status = Z_OK;
+  gzerror(packed.get(), &status);
+  if (status == Z_OK) return;
+  throw InputError(fmt::format("cannot read {}: its gzip data is {}", printable(path),
+                               status == Z_BUF_ERROR ? "truncated" : "damaged"));
+}
+
+void Spool::fail() const {
+  throw Error(fmt::format("cannot unpack the data to {}: {}; set TMPDIR, or unpack it yourself", file_.path_,
+                          std::strerror(errno)));
 }
 
 bool is_cold(std::string_view mapping) {

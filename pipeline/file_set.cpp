@@ -6,18 +6,39 @@
 
 namespace ringside {
 
-std::uint64_t FileDataset::fingerprint() const {
+std::vector<std::size_t> FileSet::spread() const {
   constexpr std::size_t kMostFiles = 128;
-  std::uint64_t hash = files_->index_hash();
-  for (std::size_t index = 0; index < size(); index += (size() - 1) / kMostFiles + 1) {
+  std::vector<std::size_t> indices;
+  for (std::size_t index = 0; index < size(); index += (size() - 1) / kMostFiles + 1) indices.push_back(index);
+  return indices;
+}
+
+std::uint64_t FileSet::fingerprint() const {
+  std::uint64_t hash = index_hash();
+  std::string bytes;
+  for (const std::size_t index : spread()) {
     try {
-      const std::string_view bytes = load(index);
+      load(index, bytes);
       hash = XXH3_64bits_withSeed(bytes.data(), bytes.size(), hash);
     } catch (const InputError&) {
       ++hash;  // The loader reports it, or skips it, in its turn.
     }
   }
   return hash;
+}
+
+std::optional<FingerprintParts> FileDataset::fingerprint_parts() const {
+  FingerprintParts parts{.index = with_settings(files_->index_hash())};
+  for (const std::size_t index : files_->spread()) {
+    try {
+      static_cast<void>(verify(index));
+      const std::string_view bytes = load(index);
+      parts.samples.push_back(XXH3_64bits(bytes.data(), bytes.size()));
+    } catch (const InputError&) {
+      parts.samples.push_back(0);
+    }
+  }
+  return parts;
 }
 
 /// While files keep turning out to be in the page cache, only a few are looked at.

@@ -28,29 +28,36 @@ class FileSet {
   /// As `File::read_ahead`.
   [[nodiscard]] virtual bool read_ahead(std::size_t index) const = 0;
   [[nodiscard]] virtual std::string name(std::size_t index) const = 0;
+  /// These two are as in `BuiltinDataset`.
+  [[nodiscard]] virtual std::string place_of(std::size_t index) const { return name(index); }
+  virtual void throw_if_damaged(bool /*may_skip*/) const {}
   /// A hash of every name and label.
   [[nodiscard]] virtual std::uint64_t index_hash() const = 0;
-  [[nodiscard]] virtual std::vector<std::string> warnings() const = 0;
-  [[nodiscard]] virtual std::vector<std::string> class_names() const { return {}; }
-  virtual void throw_if_damaged() const {}
+
+  /// The files whose content is in the fingerprint.
+  [[nodiscard]] std::vector<std::size_t> spread() const;
+  /// Every name and label, and the content of that spread.
+  [[nodiscard]] std::uint64_t fingerprint() const;
+
+  Origin origin;
 };
 
 /// The part of a data set that does not depend on how its files are decoded.
 class FileDataset : public BuiltinDataset {
  public:
-  explicit FileDataset(std::unique_ptr<const FileSet> files) : files_(std::move(files)) {}
+  explicit FileDataset(std::unique_ptr<const FileSet> files) : files_(std::move(files)) { origin = files_->origin; }
 
   [[nodiscard]] std::size_t size() const final { return files_->size(); }
   [[nodiscard]] std::string name(std::size_t index) const final { return files_->name(index); }
-  [[nodiscard]] std::vector<std::string> warnings() const final { return files_->warnings(); }
-  [[nodiscard]] std::vector<std::string> class_names() const final { return files_->class_names(); }
-  void throw_if_damaged() const final { files_->throw_if_damaged(); }
+  [[nodiscard]] std::string place_of(std::size_t index) const final { return files_->place_of(index); }
+  void throw_if_damaged(bool may_skip) const final { files_->throw_if_damaged(may_skip); }
   [[nodiscard]] bool read_ahead(std::size_t index) const final;
-  /// Every name and label, and the content of a spread of the files.
-  [[nodiscard]] std::uint64_t fingerprint() const override;
+  [[nodiscard]] std::uint64_t fingerprint() const final { return with_settings(files_->fingerprint()); }
+  [[nodiscard]] std::optional<FingerprintParts> fingerprint_parts() const final;
 
  protected:
-  [[nodiscard]] const FileSet& files() const { return *files_; }
+  /// Adds how the files are decoded to a hash of them.
+  [[nodiscard]] virtual std::uint64_t with_settings(std::uint64_t hash) const { return hash; }
   /// With `input`, and the files' labels as targets.
   [[nodiscard]] SampleSpec labelled(SampleSpec input) const;
   /// Writes the label if `sample` has room for just that. The content lasts until this thread's next call.

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "pipeline/builtin_dataset.hpp"
-#include "pipeline/file_bytes.hpp"
+#include "pipeline/mapped_file.hpp"
 
 namespace ringside {
 
@@ -26,10 +26,24 @@ class MappedDataset : public BuiltinDataset {
     return true;
   }
 
+  void check_files() const final {
+    if (files_.size() > kFewFiles) return;
+    for (const MappedFile& file : files_) file.check();
+  }
+
  protected:
+  /// The result lasts as long as the data set does.
+  std::string_view map(const std::string& path) { return files_.emplace_back(path).bytes(); }
+  /// Follows a read from the file that was mapped n-th. Of many files, checking only that one costs less.
+  void check_file(std::size_t number) const {
+    if (files_.size() > kFewFiles) files_[number].check();
+  }
   void note_mapping(std::string_view mapping) { mappings_.push_back(mapping); }
 
  private:
+  static constexpr std::size_t kFewFiles = 8;
+
+  std::vector<MappedFile> files_;
   std::vector<std::string_view> mappings_;
   mutable std::atomic<std::size_t> calls_ = 0;
   mutable std::atomic<bool> cold_ = false;

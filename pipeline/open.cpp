@@ -1,12 +1,10 @@
-#include <fmt/core.h>
+#include "pipeline/open.hpp"
 
-#include <ringside/dataset.hpp>
+#include <fmt/format.h>
 
 #include "pipeline/bytes.hpp"
-#include "pipeline/formats/idx_dataset.hpp"
-#include "pipeline/formats/locate.hpp"
+#include "pipeline/formats/shards.hpp"
 #include "pipeline/image/image_dataset.hpp"
-#include "platform/topology/text.hpp"
 
 namespace ringside {
 namespace {
@@ -24,48 +22,131 @@ std::optional<std::string> synthetic_settings(const fs::path& path) {
 
 void check(const DatasetOptions& options) {
   constexpr std::size_t kLongestSequence = std::size_t{1} << 27U;
-  if (options.token_bytes > 4 || options.token_bytes == 3) {
-    throw InputError(fmt::format("a token has 1, 2 or 4 bytes, not {}", options.token_bytes));
+  if (options.token_bytes != 0 && (options.token_bytes > 8 || !std::has_single_bit(options.token_bytes))) {
+    throw InputError(fmt::format("a token has 1, 2, 4 or 8 bytes, not {}", options.token_bytes));
   }
   if (options.sequence_length > kLongestSequence || options.vocabulary > UINT32_MAX) {
     throw InputError(
         fmt::format("the sequence length is at most {}, and the vocabulary at most {}", kLongestSequence, UINT32_MAX));
   }
+  static_cast<void>(parse_format(options.format));
 }
 
-std::shared_ptr<const Dataset> transformed(std::shared_ptr<const Dataset> data, const Transform& transform,
-                                           const DatasetOptions& options) {
-  if (trim(options.transform).empty() || trim(options.transform) == "none") return data;
+/// An option that named a field and was ignored would leave the user with other labels than were asked for.
+void require_fields_apply(Kind format, const DatasetOptions& options) {
+  if (format == Kind::kShards || format == Kind::kArrays) return;
+  if (options.target.empty() && (options.input.empty() || format == Kind::kJsonLines)) return;
+  throw InputError(fmt::format("{} names a field of shards or arrays, and this data has none",
+                               options.target.empty() ? "--input" : "--target"));
+}
+
+bool transforms(const DatasetOptions& options) {
+  return !trim(options.transform).empty() && trim(options.transform) != "none";
+}
+
+std::shared_ptr<BuiltinDataset> transformed(const std::shared_ptr<const Dataset>& data, const Transform& transform) {
   return about([&] { return "cannot transform " + data->name(0); }, [&] { return transform_arrays(data, transform); });
 }
 
-std::shared_ptr<const Dataset> open_plain(const Source& source, const DatasetOptions& options) {
-  const Paths& files = source.files;
-  if (source.format == Format::kIdx) return open_idx(files[0], files[1]);
-  if (source.format == Format::kCifar) return open_cifar(files);
-  if (source.format != Format::kArrays || (options.sequence_length != 0 && !targets_beside(files[0])))
-    return open_tokens(files, options);
-  if (files.size() > 1) {
-    throw InputError(fmt::format("{} is one of {} arrays: name the one that has the inputs",
-                                 printable(files[0].string()), files.size()));
-  }
-  return open_arrays(files[0]);
-}
-
-std::shared_ptr<const Dataset> open(const Source& source, const Transform& transform, const DatasetOptions& options) {
+/// Image files come transformed, and all else does not.
+std::shared_ptr<BuiltinDataset> open_files(Inventory& set, const Transform& transform, const DatasetOptions& options,
+                                           const SampleSpec* training, bool& is_transformed) {
   const auto images = [&](std::unique_ptr<const FileSet> files) {
+    is_transformed = true;
     return decode_images(std::move(files), transform, options.apply_exif);
   };
-  if (source.format == Format::kImageFolder) return images(index_image_folder(source.files.front(), source.classes));
-  if (source.format == Format::kImageFiles) return images(index_image_files(source.files));
-  if (source.format != Format::kShards) return transformed(open_plain(source, options), transform, options);
-  Shards shards = index_shards(source.files);
-  if (shards.content == ShardContent::kImages) return images(std::move(shards.files));
-  return transformed(decode_members(std::move(shards), options), transform, options);
+  switch (set.format) {
+    case Kind::kImages: {
+      std::vector<Files> names;
+      for (Files& some : set.images) names.push_back({some.folder, std::move(some.names)});
+      return images(index_images(set.image_root, std::move(names), set.classes));
+    }
+    case Kind::kShards: {
+      auto shards = std::make_unique<ShardIndex>(set.files, options);
+      if (shards->content() == ShardContent::kImages) return images(std::move(shards));
+      return decode_members(std::move(shards), options, training);
+    }
+    case Kind::kArrays:
+      return open_arrays(set.files, options, training);
+    case Kind::kIdx:
+      return open_idx(set.files.front(), set.files.back());
+    case Kind::kCifar:
+      return open_cifar(set.files);
+    case Kind::kText:
+      return open_tokens(set.files, TokenFormat::kText, options, training);
+    case Kind::kJsonLines:
+      return open_tokens(set.files, TokenFormat::kJsonLines, options, training);
+    default:
+      return open_tokens(set.files, TokenFormat::kTokens, options, training);
+  }
+}
+
+std::vector<std::string> guarded_paths(const Inventory& set) {
+  std::vector<std::string> paths = set.files;
+  for (const std::string& path : set.files) {
+    if (const auto index = megatron_index_of(path)) paths.push_back(*index);
+  }
+  if (set.format == Kind::kTokens) paths.push_back(fs::path(set.files.front()).parent_path() / "meta.pkl");
+  if (set.format == Kind::kImages && set.image_root.empty()) {
+    const PackedNames& names = set.images.front().names;
+    for (std::size_t index = 0; index < names.size(); ++index) paths.emplace_back(names[index]);
+  }
+  paths.push_back(set.searched);
+  return paths;
+}
+
+/// Takes the images' names out of the inventory, since there may be millions.
+std::shared_ptr<BuiltinDataset> open_set(Inventory& set, const Transform& transform, const DatasetOptions& options,
+                                         const SampleSpec* training) {
+  require_fields_apply(set.format, options);
+  std::vector<std::string> guarded = guarded_paths(set);
+  bool is_transformed = false;
+  const auto data = open_files(set, transform, options, training, is_transformed);
+  Origin& origin = data->origin;
+  origin.format = name_of(set.format);
+  origin.guarded = std::move(guarded);
+  origin.left_out.insert(origin.left_out.begin(), set.origin.left_out.begin(), set.origin.left_out.end());
+  origin.one_class = origin.one_class && training == nullptr;
+  if (set.format != Kind::kImages) {
+    origin.paths = set.files;
+    origin.files = set.files.size();
+  }
+  return is_transformed || !transforms(options) ? data : transformed(data, transform);
+}
+
+std::shared_ptr<BuiltinDataset> open_synthetic_set(const std::string& settings, const Transform& transform,
+                                                   const DatasetOptions& options) {
+  require_fields_apply(Kind::kUnknown, options);
+  const auto data = about([] { return "the synthetic set"; }, [&] { return open_synthetic(settings, options); });
+  data->origin.format = "synthetic";
+  return transforms(options) ? transformed(data, transform) : data;
+}
+
+void require_agreement(const BuiltinDataset& test, const BuiltinDataset& training) {
+  const SampleSpec own = delivered_spec(test);
+  const SampleSpec wanted = delivered_spec(training);
+  const std::string name = test.origin.paths.empty() ? "it" : printable(test.origin.paths.front());
+  if (own.input != wanted.input)
+    throw InputError(fmt::format("{} has inputs of {}, and the training set of {}", name, describe_tensor(own.input),
+                                 describe_tensor(wanted.input)));
+  if (wanted.classes && !own.classes && !test.origin.why_no_classes.empty())
+    throw InputError(fmt::format("in {}, {}", name, test.origin.why_no_classes));
+  if (own.target.type != wanted.target.type || own.target.elements() != wanted.target.elements())
+    throw InputError(fmt::format("{} has targets of {}, and the training set of {}", name, describe_tensor(own.target),
+                                 describe_tensor(wanted.target)));
+  // Classes that are numbered by their folders, and tokens, mean the same only if there are as many.
+  const bool must_be_equal = !test.origin.class_names.empty() || own.target.elements() > 1;
+  if (must_be_equal ? own.classes != wanted.classes : own.classes > wanted.classes) {
+    const auto count = [](const SampleSpec& spec) {
+      return spec.classes ? counted(*spec.classes, "class") : "an unknown number of classes";
+    };
+    throw InputError(
+        fmt::format("the labels of {} make {}, and those of the training set {}", name, count(own), count(wanted)));
+  }
 }
 
 template <class Open>
-std::shared_ptr<const Dataset> with_own_errors(Open open) {
+auto with_own_errors(Open open) {
   try {
     return open();
   } catch (const fs::filesystem_error& error) {
@@ -75,29 +156,83 @@ std::shared_ptr<const Dataset> with_own_errors(Open open) {
 
 }  // namespace
 
-std::shared_ptr<const Dataset> open_dataset(const fs::path& path, const DatasetOptions& options) {
-  check(options);
-  const Transform transform = parse_transform(options.transform, options.steps);
+OpenData::OpenData(const fs::path& path, DatasetOptions options) : options_(std::move(options)) {
+  check(options_);
+  const Transform transform = parse_transform(options_.transform, options_.steps);
   if (const auto settings = synthetic_settings(path)) {
-    return transformed(about([] { return "the synthetic set"; }, [&] { return open_synthetic(*settings, options); }),
-                       transform, options);
+    training_ = open_synthetic_set(*settings, transform, options_);
+    return;
   }
-  return with_own_errors([&] { return open(locate(path, options.token_bytes != 0), transform, options); });
+  training_ = with_own_errors([&] {
+    inventory_ = take_inventory(path, options_);
+    adopt_training_classes(inventory_, options_);
+    return open_set(inventory_, transform, options_, nullptr);
+  });
+}
+
+std::shared_ptr<BuiltinDataset> OpenData::open_test() {
+  const Transform transform = parse_transform(options_.transform, options_.steps).for_evaluation();
+  const SampleSpec spec = training_->spec();
+  std::shared_ptr<BuiltinDataset> test;
+  try {
+    if (const auto settings = synthetic_settings(options_.validation_data)) {
+      test = open_synthetic_set(*settings, transform, options_);
+    } else if (inventory_.format != Kind::kUnknown || includes_test_set()) {
+      test = with_own_errors([&] {
+        std::optional<Inventory> set = find_test_set(inventory_, options_);
+        return set ? open_set(*set, transform, options_, &spec) : nullptr;
+      });
+    }
+    if (test) require_agreement(*test, *training_);
+  } catch (const InputError& error) {
+    throw InputError(
+        fmt::format("the test set cannot be used: {}. Name another with --validation-data, or train with --evaluate no",
+                    error.what()));
+  }
+  LeftOut unused = inventory_.named_as_test;
+  // Of arrays and IDX files, only the inputs were counted.
+  const bool is_paired = inventory_.format == Kind::kArrays || inventory_.format == Kind::kIdx;
+  if (test && options_.validation_data.empty()) {
+    unused.count -= std::min<std::uint64_t>(unused.count, is_paired ? 1 : test->origin.files);
+    unused.example.clear();
+  }
+  training_->origin.leave_out(unused);
+  return test;
+}
+
+std::vector<std::string> describe_data(const BuiltinDataset& data, const std::string& heading) {
+  const SampleSpec spec = delivered_spec(data);
+  const Origin& origin = data.origin;
+  std::string text = fmt::format("{}: {}", heading, origin.format);
+  if (!origin.paths.empty()) {
+    const std::string last =
+        origin.paths.size() == 1 ? "" : (origin.paths.size() == 2 ? " and " : " to ") + printable(origin.paths.back());
+    text += fmt::format(", {} ({}{})", counted(origin.files, "file"), printable(origin.paths.front()), last);
+  }
+  text += fmt::format(", {} of {}", counted(data.size(), "sample"), describe_tensor(spec.input));
+  if (spec.classes && spec.target.elements() > 1) text += fmt::format(" from a vocabulary of {}", *spec.classes);
+  if (spec.classes && spec.target.elements() == 1) text += " in " + counted(*spec.classes, "class");
+  if (!origin.class_names.empty())
+    text += fmt::format(" ({})", excerpt(fmt::format("{}", fmt::join(origin.class_names, ", "))));
+  std::vector<std::string> lines{text};
+  for (const LeftOut& some : origin.left_out) {
+    if (!some.warns) lines.push_back("  left out: " + some.text());
+  }
+  return lines;
+}
+
+std::shared_ptr<const Dataset> open_dataset(const fs::path& path, const DatasetOptions& options) {
+  return OpenData(path, options).training();
 }
 
 std::shared_ptr<const Dataset> open_test_dataset(const fs::path& path, const DatasetOptions& options) {
-  check(options);
-  const Transform transform = parse_transform(options.transform, options.steps).for_evaluation();
-  if (synthetic_settings(path)) return nullptr;
-  return with_own_errors([&] {
-    const auto source = locate_test(locate(path, options.token_bytes != 0));
-    return source ? open(*source, transform, options) : nullptr;
-  });
+  return OpenData(path, options).open_test();
 }
 
 std::shared_ptr<const Dataset> transform_images(std::shared_ptr<const Dataset> images, const DatasetOptions& options) {
   if (!images) throw InputError("a transform needs a data set, and was given a null pointer");
-  return transformed(std::move(images), parse_transform(options.transform, options.steps), options);
+  const Transform transform = parse_transform(options.transform, options.steps);
+  return transforms(options) ? transformed(images, transform) : std::move(images);
 }
 
 }  // namespace ringside

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 #include <pthread.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -10,6 +9,7 @@
 #include <ringside/error.hpp>
 
 #include "pipeline/builtin_dataset.hpp"
+#include "platform/device/host_memory.hpp"
 #include "platform/device/waiting.hpp"
 #include "platform/topology/binding.hpp"
 
@@ -55,14 +55,17 @@ std::shared_ptr<const Dataset> required(std::shared_ptr<const Dataset> dataset) 
   return dataset;
 }
 
-void check_pool_fits(std::size_t slots, std::size_t samples, std::size_t sample_bytes) {
-  const double wanted = static_cast<double>(slots) * static_cast<double>(samples) * static_cast<double>(sample_bytes);
-  const double memory = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * getpagesize();
+/// The host's other ranks are taken to have as large a pool.
+void check_pool_fits(std::size_t slots, std::size_t samples, std::size_t sample_bytes, int local_ranks) {
+  const double wanted =
+      static_cast<double>(slots) * static_cast<double>(samples) * static_cast<double>(sample_bytes) * local_ranks;
+  const auto memory = static_cast<double>(host_memory_bytes());
   if (wanted <= memory / 2) return;
   throw InputError(
-      fmt::format("{} slots of {} samples take {:.1f} GB, over half of this host's memory: lower the batch size or the "
-                  "depth",
-                  slots, samples, wanted / 1e9));
+      fmt::format("{} slots of {} samples{} take {:.1f} GB, over half of this host's memory ({:.1f} GB): lower "
+                  "the batch size or the depth",
+                  slots, samples, local_ranks > 1 ? fmt::format(" on each of {} ranks", local_ranks) : "", wanted / 1e9,
+                  memory / 1e9));
 }
 
 }  // namespace
@@ -71,6 +74,7 @@ Prefetcher::Prefetcher(Device& device, std::shared_ptr<const Dataset> dataset, c
     : dataset_(required(std::move(dataset))),
       sampler_(dataset_->size(), options),
       delivery_{.identity = new_identity(),
+                .dataset = dataset_.get(),
                 .spec = delivered_spec(*dataset_, options.layout),
                 .transformed_shape = delivered_spec(*dataset_).input.shape,
                 .options = with_defaults(options, device, *dataset_, sampler_.largest_batch()),
@@ -78,13 +82,14 @@ Prefetcher::Prefetcher(Device& device, std::shared_ptr<const Dataset> dataset, c
                 .fingerprint = dataset_->fingerprint(),
                 .largest_batch = sampler_.largest_batch(),
                 .warnings = dataset_->warnings()},
-      reader_(*dataset_, sampler_, options.max_skipped),
+      reader_(*dataset_, sampler_, options),
       device_(*device.backend()),
       prefetch_(device_.tuning.prefetch),
       compute_(device.compute()),
       copy_(device.make_stream("copy")),
       slots_(delivery_.options.depth) {
-  check_pool_fits(slots_.size(), delivery_.largest_batch, reader_.input_bytes() + reader_.target_bytes());
+  check_pool_fits(slots_.size(), delivery_.largest_batch, reader_.input_bytes() + reader_.target_bytes(),
+                  device_.local_ranks);
   read_ahead_ = std::make_unique<ReadAhead>(*dataset_, sampler_);
   targets_offset_ = aligned(delivery_.largest_batch * reader_.input_bytes());
   const std::size_t slot_bytes = targets_offset_ + aligned(delivery_.largest_batch * reader_.target_bytes());
@@ -107,19 +112,30 @@ Prefetcher::Prefetcher(Device& device, std::shared_ptr<const Dataset> dataset, c
 
 Prefetcher::~Prefetcher() { stop(); }
 
+void Prefetcher::end_lease() {
+  for (const auto& release : delivery_.on_release) release();
+  delivery_.on_release.clear();
+}
+
 void Prefetcher::stop() noexcept {
+  end_lease();
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
   }
   work_offered_.notify_all();
-  for (std::thread& worker : workers_) worker.join();
+  {
+    const During phase(device_, Phase::kInput);  // A read may hang, and the watchdog must then end the wait.
+    for (std::thread& worker : workers_) worker.join();
+    read_ahead_.reset();
+  }
   drain(copy_);
   drain(compute_);
 }
 
 const Batch& Prefetcher::next() {
   const During phase(device_, Phase::kInput);
+  end_lease();
   delivery_.asked = compute_.record();
   if (!prefetch_) delivery_.asked.synchronize();
   Slot& slot = slot_of(position_);
@@ -154,21 +170,26 @@ const Batch& Prefetcher::next() {
             .size = span.size,
             .global_size = span.global_size,
             .epoch = span.epoch,
-            .delivery = &delivery_};
+            .delivery = &delivery_,
+            .replaced = replaced_};
   return batch_;
 }
 
 /// Counted as batches are handed out, so that the limit is met at the same batch however far the workers have got.
 void Prefetcher::count_skipped(Slot& slot) {
+  replaced_.clear();
+  for (const Damage& damage : slot.skipped) replaced_.push_back(damage.place);
+  std::sort(replaced_.begin(), replaced_.end());
+  replaced_.erase(std::unique(replaced_.begin(), replaced_.end()), replaced_.end());
   std::sort(slot.skipped.begin(), slot.skipped.end(), [](auto& a, auto& b) { return a.index < b.index; });
   for (const Damage& damage : slot.skipped) {
-    if (skipped_.contains(damage.index)) continue;
-    if (skipped_.size() == delivery_.options.max_skipped) {
+    if (delivery_.skipped.contains(damage.index)) continue;
+    if (delivery_.skipped.size() == delivery_.options.max_skipped) {
       throw InputError(fmt::format("{}; that is one more damaged sample than the {} that may be skipped",
-                                   damage.problem, skipped_.size()));
+                                   damage.problem, delivery_.skipped.size()));
     }
-    skipped_.insert(damage.index);
-    statistics_.skipped = skipped_.size();
+    delivery_.skipped.insert(damage.index);
+    statistics_.skipped = delivery_.skipped.size();
     delivery_.warnings.push_back("skipped " + damage.problem);
   }
 }
@@ -177,6 +198,7 @@ void Prefetcher::seek(std::uint64_t position) {
   if (position > UINT64_MAX / 2) throw InputError(fmt::format("a loader cannot seek to batch {}", position));
   if (position == position_) return;
   const During phase(device_, Phase::kInput);
+  end_lease();
   const Event last_used = compute_.record();
   std::unique_lock lock(mutex_);
   seeking_ = true;

@@ -5,7 +5,6 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <set>
 #include <thread>
 #include <vector>
 
@@ -69,6 +68,7 @@ class Prefetcher {
   void stage(const Claim& claim, std::unique_lock<std::mutex>& lock);
   static double take_copy_seconds(Slot& slot);
   void count_skipped(Slot& slot);
+  void end_lease();
   void stop() noexcept;
   Slot& slot_of(std::uint64_t batch) { return slots_[batch % slots_.size()]; }
 
@@ -85,7 +85,7 @@ class Prefetcher {
   Stream& compute_;
   Batch batch_;
   std::uint64_t position_ = 0;
-  std::set<std::uint64_t> skipped_;
+  std::vector<std::size_t> replaced_;
   std::unique_ptr<ReadAhead> read_ahead_;
 
   std::mutex copy_mutex_;

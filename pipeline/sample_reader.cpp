@@ -4,26 +4,32 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
+#include <numeric>
 
 #include <ringside/error.hpp>
 
 #include "platform/device/random.hpp"
+#include "platform/device/storage_wait.hpp"
 
 namespace ringside {
 
-SampleReader::SampleReader(const Dataset& data, const Sampler& sampler, std::size_t max_skipped)
+SampleReader::SampleReader(const Dataset& data, const Sampler& sampler, const LoaderOptions& options)
     : data_(data),
+      builtin_(as_builtin(data)),
       mapped_(dynamic_cast<const MappedDataset*>(&data)),
       sampler_(sampler),
-      max_skipped_(max_skipped),
+      max_skipped_(options.max_skipped),
       input_bytes_(data.spec().input.bytes()),
       target_bytes_(data.spec().target.bytes()),
-      classes_(data.spec().classes) {
+      classes_(data.spec().classes),
+      vocabulary_(options.vocabulary) {
   if (classes_ && data.spec().target.type != DataType::kInt64) {
     throw InputError("a data set that has classes must have int64 targets");
   }
-  const auto* builtin = dynamic_cast<const BuiltinDataset*>(&data);
-  if (builtin != nullptr && max_skipped == 0) builtin->throw_if_damaged();
+  if (vocabulary_ && (data.spec().input.type != DataType::kInt64 || data.spec().target.type != DataType::kInt64))
+    throw InputError("a loader that has a vocabulary needs int64 inputs and targets");
+  if (builtin_ != nullptr) builtin_->throw_if_damaged(max_skipped_ != 0);
 }
 
 Reading SampleReader::read(const BatchSpan& span, std::size_t first, std::size_t end, std::byte* inputs,
@@ -32,18 +38,26 @@ Reading SampleReader::read(const BatchSpan& span, std::size_t first, std::size_t
   Reading reading;
   std::array<std::uint64_t, Sampler::kMostAtOnce> indices{};
   std::size_t at = first;
+  std::atomic<std::uint64_t> current = 0;
   try {
     while (at < end) {
       const std::size_t count = std::min(indices.size(), end - at);
       sampler_.samples(span.epoch, span.first + at, {indices.data(), count});
+      current = indices[0];
+      // A mapped file is read by page faults, which nothing else would name.
+      std::optional<StorageWait> wait;
+      if (builtin_ != nullptr) wait.emplace([this, &current] { return builtin_->place_of(current); });
       for (std::size_t i = 0, warmed = 0; i < count; ++i, ++at) {
         while (mapped_ != nullptr && warmed < std::min(count, i + kAhead)) warm_caches(indices[warmed++]);
-        read_or_replace(span.epoch, indices[i],
+        current.store(indices[i], std::memory_order_relaxed);
+        read_or_replace(indices[i],
                         {.input = {inputs + at * input_bytes_, input_bytes_},
                          .target = {targets + at * target_bytes_, target_bytes_},
+                         .seed = sampler_.seed_of(span.epoch, indices[i]),
                          .costs = &reading.costs},
-                        reading);
+                        at, reading);
       }
+      if (builtin_ != nullptr && at == end) builtin_->check_files();
     }
   } catch (...) {
     reading.error = std::current_exception();
@@ -53,22 +67,37 @@ Reading SampleReader::read(const BatchSpan& span, std::size_t first, std::size_t
   return reading;
 }
 
+void SampleReader::read_sound(std::uint64_t index, const Sample& sample) const {
+  data_.read(index, sample);
+  if (classes_) check_labels(data_, index, sample.target, *classes_);
+  if (!vocabulary_) return;
+  check_tokens(data_, index, sample.input, *vocabulary_, false);
+  check_tokens(data_, index, sample.target, *vocabulary_, true);
+}
+
 /// The batch keeps its size, so ranks stay in step without a word, and the replacement depends on the seed alone.
-void SampleReader::read_or_replace(std::uint64_t epoch, std::uint64_t index, Sample sample, Reading& reading) const {
-  sample.seed = sampler_.seed_of(epoch, index);
+void SampleReader::read_or_replace(std::uint64_t index, const Sample& sample, std::size_t place,
+                                   Reading& reading) const {
   const std::uint64_t damaged = index;
+  std::uint64_t offset = 0;
+  std::uint64_t stride = 0;
   for (std::size_t failures = 0;; ++failures) {
     try {
-      data_.read(index, sample);
-      if (classes_) check_labels(data_, index, sample.target, *classes_);
-      return;
+      return read_sound(index, sample);
     } catch (const InputError& error) {
+      if (builtin_ != nullptr) builtin_->check_files();  // A file that has changed only looks like damage.
       if (max_skipped_ == 0) throw;
-      reading.skipped.push_back({index, error.what()});
+      reading.skipped.push_back({index, error.what(), place});
       if (failures == max_skipped_) return;  // That is one too many, so this batch will never be handed out.
       const std::size_t others = data_.size() - 1;
       if (failures == others) throw InputError(fmt::format("every sample is damaged; for one, {}", error.what()));
-      index = (damaged + 1 + (mix(sample.seed, 0) % others + failures) % others) % data_.size();
+      // Damaged samples are often neighbours. Long strides that visit every sample get past them at once, and evenly.
+      if (failures == 0) {
+        offset = mix(sample.seed, 0) % others;
+        for (stride = mix(sample.seed, 1) % others; std::gcd(stride, others) != 1;) ++stride;
+      }
+      index = (damaged + 1 + offset) % data_.size();
+      offset = (offset + stride) % others;
     }
   }
 }

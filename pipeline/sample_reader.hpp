@@ -15,6 +15,8 @@ namespace ringside {
 struct Damage {
   std::uint64_t index = 0;
   std::string problem{};
+  /// The place in the batch that another sample took.
+  std::size_t place = 0;
 };
 
 /// What reading a part of a batch came to.
@@ -30,7 +32,7 @@ struct Reading {
 /// Writes samples into a batch, checks their labels, and replaces damaged ones if it may. Any thread may use it.
 class SampleReader {
  public:
-  SampleReader(const Dataset& data, const Sampler& sampler, std::size_t max_skipped);
+  SampleReader(const Dataset& data, const Sampler& sampler, const LoaderOptions& options);
 
   /// Reads samples [first, end) of a batch whose inputs and targets start at these addresses.
   Reading read(const BatchSpan& span, std::size_t first, std::size_t end, std::byte* inputs, std::byte* targets) const;
@@ -39,16 +41,19 @@ class SampleReader {
   [[nodiscard]] std::size_t target_bytes() const { return target_bytes_; }
 
  private:
-  void read_or_replace(std::uint64_t epoch, std::uint64_t index, Sample sample, Reading& reading) const;
+  void read_or_replace(std::uint64_t index, const Sample& sample, std::size_t place, Reading& reading) const;
+  void read_sound(std::uint64_t index, const Sample& sample) const;
   void warm_caches(std::uint64_t index) const;
 
   const Dataset& data_;
+  const BuiltinDataset* builtin_;
   const MappedDataset* mapped_;
   const Sampler& sampler_;
   std::size_t max_skipped_;
   std::size_t input_bytes_;
   std::size_t target_bytes_;
   std::optional<std::size_t> classes_;
+  std::optional<std::size_t> vocabulary_;
 };
 
 }  // namespace ringside

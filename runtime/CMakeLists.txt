@@ -9,7 +9,7 @@ ringside_layer(ringside_runtime
   agreement.cpp buckets.cpp context.cpp device_choice.cpp job.cpp passes.cpp reducer.cpp replay_control.cpp replica.cpp
   ring_choice.cpp run.cpp schedule.cpp signal_trap.cpp trainer.cpp updater.cpp watchdog.cpp weights.cpp
   bench/all_reduce_bench.cpp bench/copy_bench.cpp bench/link_probe.cpp
-  checkpoint/checkpointer.cpp checkpoint/safetensors.cpp checkpoint/store.cpp
+  checkpoint/checkpointer.cpp checkpoint/safetensors.cpp checkpoint/store.cpp checkpoint/version1.cpp evaluator.cpp
   report/metrics_log.cpp report/report.cpp report/roofline.cpp report/step_log.cpp report/summary.cpp
   report/timeline.cpp report/verdict.cpp
   USES ringside_launcher ringside_pipeline ringside_collectives LINKS PkgConfig::xxhash)

@@ -14,26 +14,58 @@ namespace {
 
 using nlohmann::json;
 
-std::string describe(const Sgd& sgd) {
-  return fmt::format("SGD, learning rate {}, momentum {}, weight decay {}", sgd.learning_rate, sgd.momentum,
-                     sgd.weight_decay);
-}
+constexpr std::array<std::pair<std::string_view, const char*>, 31> kLabels{{
+    {"samples", "the number of samples"},
+    {"sample_shape", "the shape of a sample"},
+    {"fingerprint", "the hash of the data and its transform"},
+    {"global_batch", "the global batch"},
+    {"loader_seed", "the loader's seed"},
+    {"drop_last", "dropping a short last batch"},
+    {"shuffle", "shuffling"},
+    {"shuffle_block", "the block in shuffling"},
+    {"shuffle_window", "the window in shuffling"},
+    {"optimizer", "the optimizer"},
+    {"learning_rate", "the optimizer's learning rate"},
+    {"momentum", "the optimizer's momentum"},
+    {"beta1", "the optimizer's beta1"},
+    {"beta2", "the optimizer's beta2"},
+    {"epsilon", "the optimizer's epsilon"},
+    {"weight_decay", "the optimizer's weight decay"},
+    {"scale_rate", "the schedule's scaling of the learning rate"},
+    {"warmup_steps", "the schedule's number of warm-up steps"},
+    {"decay", "the schedule's decay"},
+    {"decay_steps", "the schedule's number of decay steps"},
+    {"decay_factor", "the schedule's decay factor"},
+    {"clip_norm", "the clipping norm"},
+    {"skip_non_finite", "skipping steps that are not finite"},
+    {"seed", "the trainer's seed"},
+    {"accumulation", "the number of parts in which gradients accumulate"},
+    {"wire", "the gradients' type on the wire"},
+    {"bucket_bytes", "the bucket size"},
+    {"precision", "the precision"},
+    {"fused", "running fused layers"},
+    {"device", "the device"},
+    {"ranks", "the number of ranks"},
+}};
 
-std::string describe(const AdamW& adam) {
-  return fmt::format("AdamW, learning rate {}, betas {} and {}, epsilon {}, weight decay {}", adam.learning_rate,
-                     adam.beta1, adam.beta2, adam.epsilon, adam.weight_decay);
-}
+/// The double that is written as this float is: 0.1, and not 0.10000000149011612.
+double as_written(float value) { return std::strtod(fmt::format("{}", value).c_str(), nullptr); }
 
-std::string describe(const Schedule& schedule) {
-  constexpr std::array kScalings{"unscaled", "scaled with the ranks", "scaled with the root of the ranks"};
-  const std::array<std::string, 3> decays{
-      "no decay", fmt::format("cosine decay over {} steps", schedule.decay_steps),
-      fmt::format("decay by {} every {} steps", schedule.decay_factor, schedule.decay_steps)};
-  return fmt::format("{}, {} warm-up steps, {}", kScalings.at(static_cast<int>(schedule.scaling)),
-                     schedule.warmup_steps, decays.at(static_cast<int>(schedule.decay)));
+json facts_of(const Sgd& sgd) { return {{"optimizer", "sgd"}, {"momentum", as_written(sgd.momentum)}}; }
+
+json facts_of(const AdamW& adam) {
+  return {{"optimizer", "adamw"},
+          {"beta1", as_written(adam.beta1)},
+          {"beta2", as_written(adam.beta2)},
+          {"epsilon", as_written(adam.epsilon)}};
 }
 
 }  // namespace
+
+std::string label_of(const std::string& key) {
+  const auto* found = std::find_if(kLabels.begin(), kLabels.end(), [&](auto& label) { return label.first == key; });
+  return found == kLabels.end() ? key : found->second;
+}
 
 json model_facts(const std::vector<NamedTensor>& parameters, std::size_t bucket_bytes, DataType wire) {
   std::uint64_t shapes = 0;
@@ -42,37 +74,52 @@ json model_facts(const std::vector<NamedTensor>& parameters, std::size_t bucket_
                                   shapes + static_cast<int>(spec.type));
   return {{"the number of parameters", parameters.size()},
           {"the hash of the parameters' shapes", shapes},
-          {"the bucket size", bucket_bytes},
-          {"the gradients' type on the wire", name_of(wire)}};
+          {"bucket_bytes", bucket_bytes},
+          {"wire", name_of(wire)}};
 }
 
 json training_facts(const Optimizer& optimizer, const TrainerOptions& options) {
-  return {{"the optimizer", std::visit([](const auto& settings) { return describe(settings); }, optimizer)},
-          {"the schedule", describe(options.schedule)},
-          {"the clipping norm", fmt::format("{}", options.clip_norm)},
-          {"skipping steps that are not finite", options.skip_non_finite}};
+  constexpr std::array kScalings{"none", "linear", "sqrt"};
+  constexpr std::array kDecays{"none", "cosine", "step"};
+  const Schedule& schedule = options.schedule;
+  json facts{{"scale_rate", kScalings.at(static_cast<int>(schedule.scaling))},
+             {"warmup_steps", schedule.warmup_steps},
+             {"decay", kDecays.at(static_cast<int>(schedule.decay))},
+             {"clip_norm", as_written(options.clip_norm)},
+             {"skip_non_finite", options.skip_non_finite}};
+  if (schedule.decay != Schedule::Decay::kNone) facts["decay_steps"] = schedule.decay_steps;
+  if (schedule.decay == Schedule::Decay::kStep) facts["decay_factor"] = schedule.decay_factor;
+  std::visit(
+      [&](const auto& settings) {
+        facts.update(facts_of(settings));
+        facts.update({{"learning_rate", as_written(settings.learning_rate)},
+                      {"weight_decay", as_written(settings.weight_decay)}});
+      },
+      optimizer);
+  return facts;
 }
 
 json data_facts(const detail::Delivery& delivery) {
   const LoaderOptions& options = delivery.options;
-  return {{"the number of samples", delivery.dataset_size},
-          {"the shape of a sample", delivery.transformed_shape},
-          {"the hash of the data and its transform", delivery.fingerprint},
-          {"the global batch", options.global_batch},
-          {"the loader's seed", options.seed},
-          {"dropping a short last batch", options.drop_last},
-          {"shuffling", !options.shuffle             ? "none"
-                        : options.shuffle_block == 0 ? "single samples"
-                                                     : fmt::format("blocks of {} in windows of {}",
-                                                                   options.shuffle_block, options.shuffle_window)}};
+  const bool in_blocks = options.shuffle && options.shuffle_block != 0;
+  return {{"samples", delivery.dataset_size},
+          {"sample_shape", delivery.transformed_shape},
+          {"fingerprint", delivery.fingerprint},
+          {"global_batch", options.global_batch},
+          {"loader_seed", options.seed},
+          {"drop_last", options.drop_last},
+          {"shuffle", options.shuffle},
+          {"shuffle_block", in_blocks ? options.shuffle_block : 0},
+          {"shuffle_window", in_blocks ? options.shuffle_window : 0}};
 }
 
 std::vector<std::string> differing_facts(const json& own, const json& other) {
   std::vector<std::string> keys;
   for (const auto& [key, value] : own.items()) {
-    if (other.contains(key) && other[key] != value) keys.push_back(key);
+    if (other.contains(key) && !other[key].is_null() && other[key] != value) keys.push_back(key);
   }
-  std::stable_partition(keys.begin(), keys.end(), [](const std::string& key) { return !key.starts_with("the hash"); });
+  std::stable_partition(keys.begin(), keys.end(),
+                        [](const std::string& key) { return !label_of(key).starts_with("the hash"); });
   return keys;
 }
 
@@ -80,7 +127,7 @@ void agree(Group& group, const std::string& phase, const json& facts) {
   const auto all = group.exchange(phase, facts);
   for (int rank = 1; rank < group.size(); ++rank) {
     for (const std::string& key : differing_facts(all[0], all[rank])) {
-      throw InputError(fmt::format("ranks disagree on {}: {} has {}, but {} has {}", key, group.describe(0),
+      throw InputError(fmt::format("ranks disagree on {}: {} has {}, but {} has {}", label_of(key), group.describe(0),
                                    all[0][key].dump(), group.describe(rank), all[rank][key].dump()));
     }
   }

@@ -14,15 +14,18 @@
 
 namespace ringside {
 
-// Facts are an object whose keys say, in words, what each is. Checkpoints store those of the data and the training,
-// so their wording is a part of that format.
+// Facts are an object. Checkpoints store those of the data and the training, so their keys and values are a part of
+// that format, and never change. Messages take their words from `label_of`.
+
+/// Such as "the global batch" for "global_batch". A key that has no label is its own.
+std::string label_of(const std::string& key);
 
 nlohmann::json model_facts(const std::vector<NamedTensor>& parameters, std::size_t bucket_bytes, DataType wire);
 nlohmann::json training_facts(const Optimizer& optimizer, const TrainerOptions& options);
 /// Those that decide which samples a step gets.
 nlohmann::json data_facts(const detail::Delivery& delivery);
 
-/// The keys whose values differ, with the most telling first.
+/// The keys that both have, and whose values differ, with the most telling first.
 std::vector<std::string> differing_facts(const nlohmann::json& own, const nlohmann::json& other);
 
 /// Collective. Throws, on every rank, an error that names a difference.

@@ -1,5 +1,3 @@
-#include <fmt/core.h>
-
 #include <cstdio>
 
 #include <ringside/context.hpp>
@@ -18,7 +16,7 @@ Communicator& Context::communicator() const { return job_->communicator(); }
 
 void Context::print(const Report& report) const {
   if (rank() != 0) return;
-  fmt::print("{}", to_text(report));
+  std::fputs(to_text(report).c_str(), stdout);  // A stream that has failed must not end the run.
   std::fflush(stdout);
 }
 

@@ -9,6 +9,7 @@
 
 #include "platform/device/backend.hpp"
 #include "platform/topology/processes.hpp"
+#include "platform/topology/standard_streams.hpp"
 #include "runtime/agreement.hpp"
 #include "runtime/ring_choice.hpp"
 
@@ -52,6 +53,9 @@ void Job::connect(Device device, RingMode mode, bool read_back,
                   const std::function<decltype(connect_ring)>& connector) {
   backend_ = device.backend();
   backend_->tuning = {overrides_.pinning, overrides_.prefetch, overrides_.workers.value_or(0)};
+  backend_->local_ranks = 0;
+  for (int rank = 0; rank < group_.size(); ++rank)
+    backend_->local_ranks += group_.host(rank) == group_.host(group_.rank()) ? 1 : 0;
   device_ = std::make_unique<Device>(std::move(device));
   read_back_ = read_back;
   const RingChoice choice = rings_for(mode);
@@ -112,24 +116,35 @@ std::optional<std::string> Job::gpu_address() const {
 
 bool Job::device_lost() const { return backend_ && backend_->lost(); }
 
+void Job::warn_now(const std::string& warning) {
+  if (!printed_.insert(warning).second) return;
+  print_message(fmt::format("warning: {}{}", group_.size() > 1 ? group_.describe(group_.rank()) + ": " : "", warning));
+}
+
 void Job::warn(const std::vector<std::string>& warnings) {
-  const auto all = group_.exchange("sharing warnings", warnings);
+  nlohmann::json own = nlohmann::json::array();
+  for (const std::string& text : warnings) own.push_back(nlohmann::json::array({text, printed_.contains(text)}));
+  const auto all = group_.exchange("sharing warnings", own);
   std::vector<std::string> texts;
   std::map<std::string, std::vector<int>> ranks;
+  std::set<std::string> printed;
   for (int rank = 0; rank < group_.size(); ++rank) {
-    for (const std::string text : all[rank]) {
+    for (const nlohmann::json& warning : all[rank]) {
+      const std::string text = warning[0];
+      if (warning[1]) printed.insert(text);
       if (!ranks.contains(text)) texts.push_back(text);
       if (ranks[text].empty() || ranks[text].back() != rank) ranks[text].push_back(rank);
     }
   }
   for (std::string text : texts) {
     const std::vector<int>& from = ranks[text];
+    const bool is_news = !printed.contains(text);
     if (from.size() != all.size()) {
       const std::string others = from.size() > 1 ? fmt::format(" and {} more", from.size() - 1) : "";
       text = fmt::format("{}{}: {}", group_.describe(from.front()), others, text);
     }
     if (std::find(warnings_.begin(), warnings_.end(), text) != warnings_.end()) continue;
-    if (group_.rank() == 0) fmt::print(stderr, "ringside: warning: {}\n", text);
+    if (group_.rank() == 0 && is_news) print_message("warning: " + text);
     warnings_.push_back(text);
   }
 }

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -43,6 +44,13 @@ class Job {
 
   /// Prints each rank's new warnings once, on rank 0, and keeps them for the report. Collective.
   void warn(const std::vector<std::string>& warnings);
+
+  /// Prints this rank's warning at once, without the other ranks. It still belongs in a later `warn`, for the report.
+  void warn_now(const std::string& warning);
+  /// Makes the run fail once its program has finished, and has shown what it has. An empty cause takes that back. All
+  /// ranks must give the same.
+  void fail_at_end(std::string cause) { late_failure_ = std::move(cause); }
+  [[nodiscard]] const std::string& late_failure() const { return late_failure_; }
 
   /// Checks that all ranks have these parameters, and lays them out. Collective.
   [[nodiscard]] Layout agreed_layout(const std::vector<NamedTensor>& parameters, std::size_t bucket_bytes,
@@ -101,6 +109,8 @@ class Job {
   Connection connection_;
   std::vector<int> ring_;
   std::vector<std::string> warnings_;
+  std::set<std::string> printed_;
+  std::string late_failure_;
 };
 
 }  // namespace ringside::detail

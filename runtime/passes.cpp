@@ -60,8 +60,9 @@ bool Passes::fits(const detail::Delivery& delivery) const {
 }
 
 std::optional<Work> Passes::work() const {
-  std::optional<Work> work = spec_ ? model_.work((max_batch_ + accumulation_ - 1) / accumulation_) : std::nullopt;
-  const auto parts = static_cast<double>(std::min(accumulation_, max_batch_));
+  if (!spec_ || training_batch_ == 0) return std::nullopt;
+  const std::optional<Work> work = model_.work((training_batch_ + accumulation_ - 1) / accumulation_);
+  const auto parts = static_cast<double>(std::min(accumulation_, training_batch_));
   return work ? std::optional(Work{work->operations * parts, work->bytes * parts}) : std::nullopt;
 }
 
@@ -70,6 +71,8 @@ void Passes::prepare(const detail::Delivery& delivery) {
   max_batch_ = std::max(max_batch_, delivery.largest_batch);
   model_.prepare(device_, delivery.spec, (max_batch_ + accumulation_ - 1) / accumulation_);
   scores_ = device_.allocate(2 * max_batch_ * sizeof(float));
+  loss_weights_ = device_.allocate(max_batch_ * sizeof(float));
+  launch(stream(), kernels::Fill{loss_weights_.data<float>(), 1.0F, max_batch_});
   spec_ = delivery.spec;
 }
 
@@ -77,6 +80,7 @@ void Passes::gradient_ready(std::size_t parameter) {
   if (!in_backward_) throw Error("the model signalled a gradient outside its backward pass");
   static_cast<void>(slice_of(parameter));
   reducer_.gradient_ready(parameter);
+  has_gradient_[parameter] = true;
 }
 
 std::size_t Passes::parts_of(const Batch& batch) const { return std::min(accumulation_, batch.size); }
@@ -107,14 +111,26 @@ void Passes::forward(const Batch& batch, std::size_t part) {
   model_.forward(*this);
 }
 
-void Passes::evaluate(const Batch& batch, float* totals) {
-  training_ = false;
-  for (std::size_t part = 0; part < parts_of(batch); ++part) forward(batch, part);
-  launch(stream(), kernels::SumColumns{totals, scores_.data<float>(), batch.size, 2});
+void Passes::sum_scores(const Batch& batch, kernels::Ledger* ledger) {
+  launch(stream(), kernels::SumColumns{&ledger->loss, scores_.data<float>(), batch.size, 2});
+  launch(stream(), kernels::SumColumns{&ledger->weight, loss_weights_.data<float>(), batch.size, 1});
 }
 
-void Passes::train(const Batch& batch, StepMarks& marks, float* totals) {
+void Passes::evaluate(const Batch& batch, kernels::Ledger* ledger) {
+  training_ = false;
+  for (std::size_t part = 0; part < parts_of(batch); ++part) forward(batch, part);
+  for (const std::size_t place : batch.replaced) {
+    launch(stream(), kernels::Fill{scores_.data<float>() + 2 * place, 0.0F, 2});
+    launch(stream(), kernels::Fill{loss_weights_.data<float>() + place, 0.0F, 1});
+  }
+  sum_scores(batch, ledger);
+  if (!batch.replaced.empty()) launch(stream(), kernels::Fill{loss_weights_.data<float>(), 1.0F, batch.size});
+}
+
+void Passes::train(const Batch& batch, StepMarks& marks, kernels::Ledger* ledger) {
   training_ = true;
+  training_batch_ = batch.delivery->largest_batch;
+  has_gradient_.assign(parameters_.size(), false);
   const std::size_t parts = parts_of(batch);
   if (parts == 0) {
     reducer_.begin(&marks);
@@ -137,7 +153,7 @@ void Passes::train(const Batch& batch, StepMarks& marks, float* totals) {
     if (!last && part > 0)
       launch(stream(), kernels::adding(earlier_.data<float>(), reducer_.gradients(), layout_.floats));
   }
-  launch(stream(), kernels::SumColumns{totals, scores_.data<float>(), batch.size, 2});
+  sum_scores(batch, ledger);
 }
 
 }  // namespace ringside

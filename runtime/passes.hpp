@@ -33,9 +33,11 @@ class Passes final : private Pass {
 
   /// Gets the model ready for a loader's batches. The device must be idle.
   void prepare(const detail::Delivery& delivery);
-  /// Both leave the sum of this rank's losses, and of its right answers, in `totals`.
-  void evaluate(const Batch& batch, float* totals);
-  void train(const Batch& batch, StepMarks& marks, float* totals);
+  /// Both leave the sums of this rank's losses, right answers and loss weights in the ledger, which is on the device.
+  void evaluate(const Batch& batch, kernels::Ledger* ledger);
+  void train(const Batch& batch, StepMarks& marks, kernels::Ledger* ledger);
+  /// For each parameter, whether the last `train` gave it a gradient on this rank.
+  [[nodiscard]] const std::vector<bool>& has_gradient() const { return has_gradient_; }
 
  private:
   Stream& stream() override { return device_.compute(); }
@@ -47,6 +49,7 @@ class Passes final : private Pass {
   }
   float* gradient(std::size_t parameter) override { return reducer_.gradients() + slice_of(parameter).first; }
   float* scores() override { return scores_.data<float>() + 2 * first_sample_; }
+  float* loss_weights() override { return loss_weights_.data<float>() + first_sample_; }
   void gradient_ready(std::size_t parameter) override;
   [[nodiscard]] std::size_t bucket(std::size_t parameter) const override { return layout_.bucket_of.at(parameter); }
 
@@ -54,6 +57,7 @@ class Passes final : private Pass {
   [[nodiscard]] std::size_t first_sample_of(const Batch& batch, std::size_t part) const;
   [[nodiscard]] Batch part_of(const Batch& batch, std::size_t part) const;
   void forward(const Batch& batch, std::size_t part);
+  void sum_scores(const Batch& batch, kernels::Ledger* ledger);
 
   Device& device_;
   Model& model_;
@@ -64,10 +68,14 @@ class Passes final : private Pass {
   Buffer weights_;
   Buffer earlier_;
   Buffer scores_;
+  Buffer loss_weights_;
   Reducer reducer_;
 
   std::optional<SampleSpec> spec_;
   std::size_t max_batch_ = 0;
+  /// The most samples in a training batch. An evaluation's may be larger.
+  std::size_t training_batch_ = 0;
+  std::vector<bool> has_gradient_;
   Batch part_;
   std::size_t first_sample_ = 0;
   std::uint64_t pass_seed_ = 0;

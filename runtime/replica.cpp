@@ -6,6 +6,7 @@
 
 #include <ringside/detail/replica.hpp>
 
+#include "pipeline/builtin_dataset.hpp"
 #include "runtime/agreement.hpp"
 #include "runtime/reducer.hpp"
 #include "runtime/report/summary.hpp"
@@ -20,6 +21,10 @@ int cores_of(Context& context) {
 const SampleSpec& spec_of(const Batch& batch) {
   if (batch.delivery == nullptr) throw InputError("only a batch that a loader made can become tensors");
   return batch.delivery->spec;
+}
+
+void when_released(const Batch& batch, std::function<void()> call) {
+  batch.delivery->on_release.push_back(std::move(call));
 }
 
 struct Replica::State {
@@ -78,6 +83,7 @@ void Replica::begin(bool reduce) {
   }
   const Delivery* delivery = state.marks->delivery;
   if (reduce && delivery != nullptr && std::exchange(state.loader, delivery->identity) != delivery->identity) {
+    require_several_classes(*delivery->dataset);
     agree_on_data(state.job.group(), *delivery);
     state.job.warn(delivery->memory.warnings);
   }
@@ -98,9 +104,7 @@ void Replica::finish() {
 
 void Replica::note_unused(std::size_t parameter) {
   if (std::exchange(state_->warned, true)) return;
-  const Group& group = state_->job.group();
-  fmt::print(stderr, "ringside: warning: {}: parameter {} got no gradient\n", group.describe(group.rank()),
-             state_->parameters[parameter].name);
+  state_->job.warn_now(fmt::format("parameter {} got no gradient", state_->parameters[parameter].name));
 }
 
 bool Replica::finite() {

@@ -8,6 +8,7 @@
 
 #include "collectives/mpi/mpi_group.hpp"
 #include "platform/device/backend.hpp"
+#include "platform/topology/standard_streams.hpp"
 #include "runtime/device_choice.hpp"
 #include "runtime/job.hpp"
 #include "runtime/launcher/failure.hpp"
@@ -45,9 +46,10 @@ class Run {
     try {
       body(context);
     } catch (const Interrupted& interruption) {
-      if (group_->rank() == 0) fmt::print(stderr, "ringside: {}\n", interruption.what());
+      if (group_->rank() == 0) print_message(interruption.what());
     }
     group_->exchange("the end of the program", {});
+    if (!job_->late_failure().empty()) throw SharedFailure(job_->late_failure(), 1);
     watchdog_->withdraw();
     job_->disconnect();
     job_.reset();
@@ -175,6 +177,7 @@ class Run {
 }  // namespace
 
 int run(int argc, char** argv, const std::function<void(Context&)>& body, const ContextOptions& options) {
+  guard_standard_streams();
   Run process(options);
   try {
     process.start(argc, argv);

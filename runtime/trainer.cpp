@@ -7,9 +7,12 @@
 
 #include <ringside/trainer.hpp>
 
+#include "pipeline/builtin_dataset.hpp"
 #include "platform/topology/output_file.hpp"
+#include "platform/topology/text.hpp"
 #include "runtime/agreement.hpp"
 #include "runtime/checkpoint/checkpointer.hpp"
+#include "runtime/evaluator.hpp"
 #include "runtime/passes.hpp"
 #include "runtime/replay_control.hpp"
 #include "runtime/report/metrics_log.hpp"
@@ -30,19 +33,16 @@ class Trainer::Impl {
         model_(model),
         options_(options),
         settings_(training_facts(optimizer, options)),
-        ledger_(device_.allocate(sizeof(Ledger))),
         passes_(job, model, options),
         replay_(job, passes_, model.replay()),
-        updater_(device_, optimizer, options, job.group().size(), passes_.layout().floats,
+        updater_(device_, optimizer, options, job.group().size(), passes_.layout(),
                  options.clip_norm > 0 || job.overrides().wire.value_or(options.wire) == DataType::kFloat16),
         log_(job, passes_.layout().buckets.size(), !options.trace_file.empty(),
              [this](const StepRecord& step) { retire(step); }) {
-    launch(stream(), kernels::Fill{ledger_.data<float>(), 0.0F, sizeof(Ledger) / sizeof(float)});
+    check_own_outputs({});
     if (job.group().rank() == 0 && !options.log_folder.empty()) metrics_.emplace(options.log_folder);
-    if (job.group().rank() == 0 && !options.trace_file.empty()) require_writable(options.trace_file);
-    // Checkpoints are the same on every path, so the path is no part of `settings_`.
     json facts = settings_;
-    facts.update({{"replay", model.replay() != nullptr}, {"fused layers", model.execution().fused}});
+    facts.update({{"replay", model.replay() != nullptr}, {"fused", model.execution().fused}});
     agree(job.group(), "making a trainer", facts);
   }
   Impl(const Impl&) = delete;
@@ -54,15 +54,16 @@ class Trainer::Impl {
     const During phase(*device_.backend(), Phase::kCheckpoint);
     const std::uint64_t start = loader.position();
     const Batch& first = loader.next();
+    checkpoint_folder_ = options.folder;
     accept(first, training_loader_);
-    checkpointer_.emplace(job_, options, saved_tensors(), data_facts(*first.delivery), settings_);
+    checkpointer_.emplace(job_, options, saved_tensors(), *first.delivery, arithmetic());
     loader_ = &loader;
-    const std::optional<SavedProgress> saved = checkpointer_->restore();
-    progress_ = saved.value_or(SavedProgress{.position = start});
+    const std::optional<Restored> saved = checkpointer_->restore();
+    progress_ = saved ? saved->progress : SavedProgress{.position = start, .rate_ranks = updater_.rate_ranks()};
     loader.seek(progress_.position);
-    if (saved)
-      log_.start_at(saved->step, download(device_, &ledger()->loss, 1)[0] /
-                                     static_cast<double>(std::max<std::size_t>(saved->last_batch, 1)));
+    if (!saved) return 0;
+    updater_.restore(progress_.rate_ranks, saved->steps_missed);
+    log_.start_at(progress_.step, download(device_, &ledger()->loss, 1)[0] / saved->last_weight);
     return progress_.step;
   }
 
@@ -78,7 +79,7 @@ class Trainer::Impl {
     attend(log_.certainly_retired(), true);
     job_.naming_the_step([&] { queue_step(batch); });
     if (!checkpointer_) return;
-    progress_ = {log_.queued(), loader_->position(), batch.global_size};
+    progress_ = {log_.queued(), loader_->position(), batch.global_size, updater_.rate_ranks()};
     checkpointer_->save_if_due(progress_);
   }
 
@@ -88,30 +89,18 @@ class Trainer::Impl {
     replay_.make_room();
     const std::uint64_t batches = loader.batches_per_epoch();
     if (loader.position() % batches != 0) loader.seek((loader.position() / batches + 1) * batches);
-    // Each batch's totals come back on their own, since float32 could not count a large set exactly.
-    host_totals_ = device_.allocate_pinned(2 * batches * sizeof(float)).buffer;
-    device_totals_ = device_.allocate(2 * sizeof(float));
-    float* totals = host_totals_.data<float>();
-    std::uint64_t samples = 0;
+    Evaluator evaluator(job_, passes_);
     for (std::uint64_t known = 0; const Batch& batch : loader) {
       const bool is_first = known == 0;
       accept(batch, known);
       if (is_first) job_.share(model_.state());
-      passes_.evaluate(batch, device_totals_.data<float>());
-      stream().copy(std::exchange(totals, totals + 2), device_totals_.data(), device_totals_.bytes());
-      samples += batch.size;
+      evaluator.add(batch);
+      if (checkpointer_ && evaluator.is_time_to_meet()) stop_if_signalled();
     }
-    stream().synchronize();
-    std::array<double, 2> sums{};
-    for (std::size_t index = 0; index < 2 * batches; ++index) sums.at(index % 2) += host_totals_.data<float>()[index];
-    Evaluation all;
-    for (const json& theirs : job_.group().exchange("evaluation", {samples, sums[0], sums[1]})) {
-      all.samples += theirs[0].get<std::uint64_t>();
-      all.loss += theirs[1].get<double>();
-      all.accuracy += theirs[2].get<double>();
+    const Evaluation all = evaluator.finish();
+    if (!std::isfinite(all.loss)) {
+      job_.warn({"the loss on the test set is not finite, so its accuracy is unknown"});
     }
-    all.loss /= static_cast<double>(all.samples);
-    all.accuracy /= static_cast<double>(all.samples);
     job_.warn(loader.warnings());
     if (metrics_) metrics_->write(log_.queued(), {{"evaluation_loss", all.loss}, {"accuracy", all.accuracy}}, true);
     return evaluation_.emplace(all);
@@ -123,7 +112,8 @@ class Trainer::Impl {
     std::vector<std::string> warnings;
     if (passes_.unused() != nullptr)
       warnings.push_back(
-          fmt::format("parameter {} got no gradient in some steps, and was given zeros", passes_.unused()->name));
+          fmt::format("parameter {} got no gradient in some steps, and is not updated where no rank has one",
+                      passes_.unused()->name));
     if (metrics_ && !metrics_->failure().empty()) warnings.push_back(metrics_->failure());
     return summarise(job_, log_,
                      {.weights = passes_.parameters(),
@@ -146,10 +136,36 @@ class Trainer::Impl {
 
  private:
   Stream& stream() { return device_.compute(); }
-  [[nodiscard]] Ledger* ledger() const { return ledger_.data<Ledger>(); }
+  [[nodiscard]] Ledger* ledger() const { return updater_.ledger(); }
+
+  void check_own_outputs(const std::vector<NamedPath>& inputs) const {
+    if (job_.group().rank() != 0) return;
+    check_outputs({{"the trace", options_.trace_file},
+                   {"the log", options_.log_folder, MetricsLog::entries()},
+                   {"the checkpoints in", checkpoint_folder_, CheckpointStore::entries()}},
+                  inputs);
+  }
+
+  /// Every setting that changes the arithmetic, for a resume to compare.
+  [[nodiscard]] json arithmetic() const {
+    const Execution how = model_.execution();
+    json facts = settings_;
+    facts.update({{"seed", options_.seed},
+                  {"accumulation", options_.accumulation},
+                  {"wire", name_of(job_.overrides().wire.value_or(options_.wire))},
+                  {"bucket_bytes", job_.overrides().bucket_bytes.value_or(options_.bucket_bytes)},
+                  {"precision", how.bf16 ? "bf16" : (how.tf32.value_or(false) ? "tf32" : "fp32")},
+                  {"fused", how.fused},
+                  {"device", device_.is_cuda() ? "cuda" : "cpu"},
+                  {"ranks", job_.group().size()}});
+    return facts;
+  }
 
   [[nodiscard]] SavedTensors saved_tensors() {
-    SavedTensors tensors{.weights = passes_.parameters()};
+    SavedTensors tensors{.weights = passes_.parameters(),
+                         .ledger = ledger(),
+                         .steps_missed = updater_.steps_missed(),
+                         .parameters = passes_.parameters().size()};
     for (const auto& [name, flat] : updater_.state()) {
       for (const NamedTensor& parameter : passes_.parameters())
         tensors.optimizer.push_back({parameter.name + '.' + name, parameter.spec,
@@ -172,6 +188,8 @@ class Trainer::Impl {
       passes_.prepare(delivery);
     }
     if (delivery.identity == known_loader) return;
+    require_several_classes(*delivery.dataset);
+    check_own_outputs(inputs_of(*delivery.dataset));
     agree_on_data(job_.group(), delivery);
     job_.warn(delivery.memory.warnings);
     job_.warn(delivery.warnings);
@@ -185,23 +203,31 @@ class Trainer::Impl {
     const ReplayControl::Step path = replay_.before_step(batch, marks.step);
     marks.replayed = path.replayed;
     marks.warm_up = marks.warm_up || path.warm_up;
-    passes_.train(batch, marks, &ledger()->loss);
+    if (metrics_) metrics_->start_at(marks.step);
+    passes_.train(batch, marks, ledger());
     launch(stream(), kernels::Fill{&ledger()->attention, checkpointer_ && checkpointer_->has_news() ? 1.0F : 0.0F, 1});
-    passes_.reducer().finish({&ledger()->loss, Ledger::kSummed}, &ledger()->squares, &ledger()->own_squares);
-    updater_.update(passes_.flat_weights(), passes_.reducer().gradients(), ledger(), marks.step - 1);
+    passes_.reducer().finish(updater_.totals(passes_.has_gradient(), marks.step - 1), &ledger()->squares,
+                             &ledger()->own_squares);
+    updater_.update(passes_.flat_weights(), passes_.reducer().gradients(), batch.global_size, marks.step - 1);
     log_.close(ledger());
   }
 
   void retire(const StepRecord& step) {
     const Ledger& ledger = *step.ledger;
-    if (ledger.gradient_scale < 0 || ledger.attention > 0) incidents_.push_back({step.step, step.epoch, ledger});
+    updater_.retire(ledger, step.step - 1);
+    skips_in_a_row_ = ledger.gradient_scale < 0 ? skips_in_a_row_ + 1 : 0;
+    if (ledger.gradient_scale < 0 || ledger.attention > 0)
+      incidents_.push_back({step.step, step.epoch, ledger, skips_in_a_row_});
     if (!metrics_) return;
     const auto samples = static_cast<double>(step.global_size);
-    metrics_->write(step.step, {{"epoch", static_cast<double>(step.epoch)},
-                                {"loss", ledger.loss / samples},
-                                {"learning_rate", updater_.learning_rate(step.step - 1)},
-                                {"gradient_norm", updater_.measures() ? std::sqrt(ledger.reduced_squares) : NAN},
-                                {"samples_per_second", samples / step.seconds}});
+    metrics_->write(
+        step.step,
+        {{"epoch", static_cast<double>(step.epoch)},
+         {"loss", ledger.loss / double{ledger.weight}},
+         {"learning_rate", updater_.learning_rate(step.step - 1)},
+         {"gradient_norm", updater_.measures() ? std::sqrt(ledger.reduced_squares) * samples / ledger.weight : NAN},
+         {"samples_per_second", samples / step.seconds}});
+    if (!metrics_->failure().empty()) job_.warn_now(metrics_->failure());
   }
 
   /// Deals with what steps up to `last` have brought to light. Every rank has the same incidents, so all meet here.
@@ -211,23 +237,43 @@ class Trainer::Impl {
       incidents_.pop_front();
       if (incident.ledger.gradient_scale < 0) report_non_finite(incident);
       if (!(incident.ledger.attention > 0) || !checkpointer_) continue;
-      const std::string cause = checkpointer_->share_news();
-      if (!may_stop || cause.empty()) continue;
-      save();
-      checkpointer_->forget_signal();
-      interrupted_ = true;
-      throw Interrupted(fmt::format("{}: saved step {} in {}", cause, progress_.step, checkpointer_->folder()));
+      if (may_stop) {
+        stop_if_signalled();
+      } else {
+        checkpointer_->share_news();
+      }
     }
+  }
+
+  /// Collective.
+  void stop_if_signalled() {
+    const std::string cause = checkpointer_->share_news();
+    if (cause.empty()) return;
+    save();
+    checkpointer_->forget_signal();
+    interrupted_ = true;
+    throw Interrupted(fmt::format("{}: saved step {} in {}", cause, progress_.step, checkpointer_->folder()));
   }
 
   struct Incident {
     std::uint64_t step;
     std::uint64_t epoch;
     Ledger ledger;
+    std::uint64_t skips_in_a_row;
   };
+
+  static std::string divergence(std::uint64_t skips) {
+    return fmt::format(
+        "the last {} had gradients that were not finite, and nothing was learnt. If training has diverged, go back to "
+        "a checkpoint from before, with a lower learning rate or clipping",
+        counted(skips, "step"));
+  }
 
   void report_non_finite(const Incident& incident) {
     constexpr std::uint64_t kMostWarnings = 10;
+    constexpr std::uint64_t kMostInARow = 100;
+    if (incident.skips_in_a_row == kMostInARow)
+      throw SharedFailure(fmt::format("step {}: {}", incident.step, divergence(kMostInARow)), 1);
     if (options_.skip_non_finite && ++skips_ > kMostWarnings) return;
     const std::string message = fmt::format("step {}, in epoch {}: {}", incident.step, incident.epoch + 1,
                                             job_.name_non_finite(incident.ledger.own_squares));
@@ -245,6 +291,10 @@ class Trainer::Impl {
   void settle() {
     pause();
     attend(log_.queued(), false);
+    constexpr std::uint64_t kMostAtTheEnd = 10;
+    const bool diverged = skips_in_a_row_ != 0 && skips_in_a_row_ >= std::min(kMostAtTheEnd, log_.totals().steps);
+    if (diverged || seemed_diverged_) job_.fail_at_end(diverged ? divergence(skips_in_a_row_) : "");
+    seemed_diverged_ = diverged;
   }
 
   detail::Job& job_;
@@ -252,10 +302,7 @@ class Trainer::Impl {
   Model& model_;
   TrainerOptions options_;
   json settings_;
-  Buffer ledger_;
-  Buffer host_totals_;
-  Buffer device_totals_;
-  // These wait for the device as they are destroyed, before the buffers above go.
+  std::filesystem::path checkpoint_folder_;
   Passes passes_;
   ReplayControl replay_;
   Updater updater_;
@@ -269,6 +316,8 @@ class Trainer::Impl {
   bool state_shared_ = false;
   std::deque<Incident> incidents_;
   std::uint64_t skips_ = 0;
+  std::uint64_t skips_in_a_row_ = 0;
+  bool seemed_diverged_ = false;
   bool interrupted_ = false;
   std::optional<Evaluation> evaluation_;
 };

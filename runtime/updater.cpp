@@ -7,9 +7,12 @@
 #include <ringside/error.hpp>
 
 #include "platform/device/backend.hpp"
+#include "runtime/weights.hpp"
 
 namespace ringside {
 namespace {
+
+constexpr std::uint64_t kForGood = UINT64_MAX;
 
 void require_not_negative(const char* name, float value) {
   if (!(value >= 0) || std::isinf(value)) throw InputError(fmt::format("{} must be 0 or more, not {}", name, value));
@@ -37,34 +40,42 @@ std::size_t check(const AdamW& adam) {
 }  // namespace
 
 Updater::Updater(Device& device, const Optimizer& optimizer, const TrainerOptions& options, int world_size,
-                 std::size_t floats, bool measure)
-    : compute_(device.compute()),
+                 const Layout& layout, bool measure)
+    : device_(device),
+      compute_(device.compute()),
+      layout_(layout),
       optimizer_(optimizer),
       schedule_(options.schedule),
       clip_norm_(options.clip_norm),
       world_size_(world_size),
-      floats_(floats),
+      rate_ranks_(world_size),
+      floats_(layout.floats),
       measure_(measure),
+      apart_until_(layout.parameters.size()),
+      flag_floats_((layout.parameters.size() + 3) / 4 * 4),
+      scalars_(device.allocate(flag_floats_ * sizeof(float) + 2 * sizeof(kernels::Ledger) +
+                               layout.parameters.size() * sizeof(std::uint64_t))),
       squares_(device) {
   const auto check_all = [](const auto& settings) {
     require_not_negative("the learning rate", settings.learning_rate);
     require_not_negative("the weight decay", settings.weight_decay);
     return check(settings);
   };
-  const std::size_t state_floats = floats * std::visit(check_all, optimizer);
+  const std::size_t state_floats = floats_ * std::visit(check_all, optimizer);
   require_not_negative("the clipping norm", clip_norm_);
   require_not_negative("the decay factor", static_cast<float>(schedule_.decay_factor));
   if (schedule_.decay != Schedule::Decay::kNone && schedule_.decay_steps == 0)
     throw InputError("a schedule that decays needs its decay steps");
   state_ = device.allocate(state_floats * sizeof(float));
   launch(compute_, kernels::Fill{state_.data<float>(), 0.0F, state_floats});
+  launch(compute_, kernels::Fill{scalars_.data<float>(), 0.0F, scalars_.bytes() / sizeof(float)});
 }
 
 Updater::~Updater() { drain(compute_); }
 
 double Updater::learning_rate(std::uint64_t step) const {
   return std::visit([](const auto& settings) { return settings.learning_rate; }, optimizer_) *
-         schedule_.factor(step, world_size_);
+         schedule_.factor(step, rate_ranks_);
 }
 
 std::vector<std::pair<std::string, float*>> Updater::state() const {
@@ -72,26 +83,70 @@ std::vector<std::pair<std::string, float*>> Updater::state() const {
   return {{"exp_avg", state_.data<float>()}, {"exp_avg_sq", state_.data<float>() + floats_}};
 }
 
-void Updater::update(float* weights, const float* gradients, kernels::Ledger* ledger, std::uint64_t step) {
+void Updater::restore(int rate_ranks, const std::vector<std::uint64_t>& steps_missed) {
+  rate_ranks_ = rate_ranks;
+  upload(device_, this->steps_missed(), std::as_bytes(std::span(steps_missed)));
+  for (std::size_t parameter = 0; parameter < steps_missed.size(); ++parameter) {
+    if (steps_missed[parameter] != 0) apart_until_[parameter] = kForGood;
+  }
+}
+
+std::span<float> Updater::totals(const std::vector<bool>& has_gradient, std::uint64_t step) {
+  auto* absent = scalars_.data<float>();
+  launch(compute_, kernels::Fill{absent, 0.0F, flag_floats_});
+  for (std::size_t first = 0, end = 0; first < has_gradient.size(); first = end + 1) {
+    for (end = first; end < has_gradient.size() && !has_gradient[end]; ++end)
+      apart_until_[end] = std::max(apart_until_[end], step + 2);
+    if (end > first) launch(compute_, kernels::Fill{absent + first, 1.0F, end - first});
+  }
+  return {absent, flag_floats_ + kernels::Ledger::kSummed};
+}
+
+void Updater::retire(const kernels::Ledger& ledger, std::uint64_t step) {
+  if (ledger.unused == 0) return;
+  for (std::uint64_t& until : apart_until_) until = until >= step + 2 ? kForGood : until;
+}
+
+void Updater::update(float* weights, const float* gradients, std::size_t samples, std::uint64_t step) {
   if (measure_ && world_size_ == 1) {
     // A lone rank's own gradient is the reduced one, and the reducer has measured it.
-    compute_.copy(&ledger->reduced_squares, &ledger->own_squares, sizeof(float));
+    compute_.copy(&ledger()->reduced_squares, &ledger()->own_squares, sizeof(float));
   } else if (measure_) {
     squares_.reset();
     squares_.add(compute_, gradients, floats_);
-    squares_.total(compute_, &ledger->reduced_squares);
+    squares_.total(compute_, &ledger()->reduced_squares);
   }
   const double rate = learning_rate(step);
-  auto* state = state_.data<float>();
-  if (const auto* sgd = std::get_if<Sgd>(&optimizer_)) {
-    launch(compute_, kernels::PlanStep{ledger, clip_norm_, rate, 0, 0});
-    launch(compute_, kernels::SgdStep{weights, state, gradients, ledger, sgd->momentum, sgd->weight_decay, floats_});
-    return;
+  const auto* adam = std::get_if<AdamW>(&optimizer_);
+  const double beta1 = adam != nullptr ? adam->beta1 : 0;
+  const double beta2 = adam != nullptr ? adam->beta2 : 0;
+  launch(compute_, kernels::PlanStep{ledger(), clip_norm_, rate, beta1, beta2, static_cast<float>(samples)});
+  std::size_t done = 0;
+  for (std::size_t parameter = 0; parameter < apart_until_.size(); ++parameter) {
+    if (apart_until_[parameter] <= step) continue;
+    const std::size_t first = layout_.parameters[parameter].first;
+    update_range(weights, gradients, {done, first - done}, ledger(), rate);
+    done = parameter + 1 < apart_until_.size() ? layout_.parameters[parameter + 1].first : floats_;
+    launch(compute_,
+           kernels::PlanParameter{ledger() + 1, ledger(), scalars_.data<float>() + parameter,
+                                  steps_missed() + parameter, static_cast<float>(world_size_), rate, beta1, beta2});
+    update_range(weights, gradients, {first, done - first}, ledger() + 1, rate);
   }
+  update_range(weights, gradients, {done, floats_ - done}, ledger(), rate);
+}
+
+void Updater::update_range(float* weights, const float* gradients, Slice range, const kernels::Ledger* plan,
+                           double rate) {
+  if (range.count == 0) return;
+  float* state = state_.data<float>() + range.first;
+  weights += range.first;
+  gradients += range.first;
+  if (const auto* sgd = std::get_if<Sgd>(&optimizer_))
+    return launch(compute_,
+                  kernels::SgdStep{weights, state, gradients, plan, sgd->momentum, sgd->weight_decay, range.count});
   const AdamW& adam = std::get<AdamW>(optimizer_);
-  launch(compute_, kernels::PlanStep{ledger, clip_norm_, rate, adam.beta1, adam.beta2});
-  launch(compute_, kernels::AdamWStep{weights, state, state + floats_, gradients, ledger, adam.beta1, adam.beta2,
-                                      adam.epsilon, static_cast<float>(1 - rate * adam.weight_decay), floats_});
+  launch(compute_, kernels::AdamWStep{weights, state, state + floats_, gradients, plan, adam.beta1, adam.beta2,
+                                      adam.epsilon, static_cast<float>(1 - rate * adam.weight_decay), range.count});
 }
 
 }  // namespace ringside

@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "platform/device/storage_wait.hpp"
 #include "platform/topology/processes.hpp"
 
 namespace ringside {
@@ -195,8 +196,14 @@ void Watchdog::check_self() {
                    1});
     leave(failure_ ? failure_->status : 1);
   }
-  if (phase == Phase::kInput && spent > timeout_)
-    raise(fmt::format("{} has had no batch from its loader for {:g} s", name(), timeout_.count()));
+  const bool starved = phase == Phase::kInput && spent > timeout_;
+  const auto read = StorageWait::longest(starved ? timeout_ / 2 : timeout_);
+  if (starved) {
+    raise(fmt::format("{} has had no batch from its loader for {:g} s{}", name(), timeout_.count(),
+                      read ? ", which is reading " + read->subject : ""));
+  } else if (read) {
+    raise(fmt::format("{} has been reading {} for {:g} s", name(), read->subject, timeout_.count()));
+  }
   // A launcher may kill this rank within seconds of another's death, long before any deadline.
   if (neighbour_.first >= 0 && kill(neighbour_.second, 0) != 0 && errno == ESRCH) {
     read_post();

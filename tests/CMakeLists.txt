@@ -49,9 +49,12 @@ endforeach()
 file(GLOB sources CONFIGURE_DEPENDS system/*_test.cpp)
 ringside_suite(system_tests system ${sources})
 add_executable(without_memory_policy system/without_memory_policy.cpp)
+add_library(hanging_reads MODULE system/hanging_reads.cpp)
+set_target_properties(hanging_reads PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_executable(planted system/planted.cpp)
 target_link_libraries(planted PRIVATE ringside::ringside ringside_internal)
-add_dependencies(system_tests ringside_cli train_mlp own_data own_model contract_tests planted without_memory_policy)
+add_dependencies(system_tests ringside_cli train_mlp own_data own_model contract_tests planted without_memory_policy
+  hanging_reads)
 
 if(RINGSIDE_HAS_TORCH)
   add_executable(torch_tests torch/replay_contract.cpp torch/torch_contract.cpp contract/main.cpp)

@@ -15,6 +15,11 @@ class MemoryFile {
     check_call(file_.valid(), "cannot make a file for NCCL");
   }
 
+  void assign(std::string_view text) const {
+    check_call(ftruncate(file_.get(), 0) == 0 && pwrite(file_.get(), text.data(), text.size(), 0) == std::ssize(text),
+               "cannot write a file for NCCL");
+  }
+
   [[nodiscard]] int descriptor() const { return file_.get(); }
   [[nodiscard]] std::string path() const { return "/proc/self/fd/" + std::to_string(file_.get()); }
 

@@ -10,7 +10,6 @@
 #include "collectives/nccl/settings.hpp"
 #include "collectives/planner/ring_order.hpp"
 #include "platform/topology/formats/source.hpp"
-#include "platform/topology/output_file.hpp"
 #include "platform/topology/text.hpp"
 
 namespace ringside {
@@ -53,7 +52,7 @@ void refuse_together(Group& group, Attempt attempt) {
 
 /// The graphs that NCCL chooses for this host when it is left alone. Collective.
 std::string dump_of_unforced(GpuBackend& gpu, Group& group, NcclSettings& settings) {
-  write_file(settings.dump.path(), "");
+  settings.dump.assign("");
   const SwitchedVariable::On dumping(settings.dump_file);
   const NcclSession unforced(gpu, group, settings.dumping_position, settings);
   return Source::load(settings.dump.path()).text();
@@ -88,7 +87,7 @@ Rings write_forced_graph(GpuBackend& gpu, Group& group, const RingChoice& choice
     }
     const std::string xml = nccl_graph_xml(graph, dump);
     validate_nccl_graph(xml, graph.rings.front(), choice.across_hosts);
-    write_file(settings.graph.path(), xml);
+    settings.graph.assign(xml);
   });
 
   const auto reversed_on = group.exchange("forcing rings", reversed);

@@ -28,11 +28,15 @@ struct TensorSpec {
   bool operator==(const TensorSpec&) const = default;
 };
 
+/// A target that counts in no loss, as in PyTorch. Text that is shorter than a sequence is padded with it.
+inline constexpr std::int64_t kIgnoredTarget = -100;
+
 /// What every sample of a data set looks like.
 struct SampleSpec {
   TensorSpec input{};
   TensorSpec target{.type = DataType::kInt64};
-  /// Set when targets are int64 class numbers. The loader then refuses any outside [0, classes).
+  /// Set when targets are int64 class numbers. The loader then refuses any outside [0, classes), apart from
+  /// `kIgnoredTarget` in a sample that has several.
   std::optional<std::size_t> classes{};
   /// The input is an image of shape [height, width, channels], rather than [channels, height, width].
   bool channels_last = false;
@@ -91,21 +95,34 @@ struct DatasetOptions {
   std::size_t sequence_length = 0;
   /// Of tokens, which are then checked against it. 0 takes what the format says, if anything.
   std::size_t vocabulary = 0;
-  /// The width of tokens in a file with no header: 1, 2 or 4. 0 takes 2.
+  /// The width of tokens in a file with no header: 1, 2, 4 or 8. 0 takes 2.
   std::size_t token_bytes = 0;
   /// Turns images as their EXIF tag says. torchvision does not.
   bool apply_exif = false;
   /// Steps of your own, which `transform` may then name.
   std::vector<ImageStep> steps{};
+  /// Reads only the files of this format, and leaves out all others: "images", "shards", "arrays", "idx", "cifar",
+  /// "tokens", "text" or "jsonl". Without it, a folder in which two formats have a claim is refused.
+  std::string format{};
+  /// Where a sample's input and its label are: a shard's member ("rgb.jpg", "json:label"), an array's name, or for the
+  /// input a key of JSON Lines.
+  std::string input{};
+  std::string target{};
+  /// The test set, in place of the one that lies beside the data.
+  std::filesystem::path validation_data{};
+  /// Keeps an array of floating-point targets as float32, for regression, even if they are all whole numbers.
+  bool float_targets = false;
 };
 
-/// Opens data in any format of docs/data.md, which it recognises from the content. `path` is a file, a folder, the
-/// start of a name ("data/train"), a pattern ("train-{00..31}.tar") or "synthetic:...". A folder that holds several
-/// sets stands for its training set. The files must stay unchanged for as long as the result lives.
+/// Opens data in any format of docs/data.md. `path` is a file, a folder, the start of a name ("data/train"), a pattern
+/// ("train-{00..31}.tar") or "synthetic:...". A folder that holds several sets stands for its training set. Every file
+/// is used, or is left out by a rule of the manual's, or else the data is refused. The files must stay unchanged for
+/// as long as the result lives; a loader throws if they do not.
 std::shared_ptr<const Dataset> open_dataset(const std::filesystem::path& path, const DatasetOptions& options = {});
 
-/// Opens the set that lies beside the data at `path`, with "val" or "test" for "train". Null if there is none.
-/// The transform's random steps become their counterparts for evaluation.
+/// Opens the set that lies beside the data at `path`, with "val" or "test" for "train". Null if there is none. It opens
+/// the training set too, and throws unless the two agree in their shapes and labels. The transform's random steps
+/// become their counterparts for evaluation.
 std::shared_ptr<const Dataset> open_test_dataset(const std::filesystem::path& path, const DatasetOptions& options = {});
 
 /// Applies `options.transform` to a data set whose inputs are images of bytes.

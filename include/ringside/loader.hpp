@@ -5,6 +5,7 @@
 #include <iterator>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -49,6 +50,8 @@ struct LoaderOptions {
   /// For images that the loader normalises: overrides the transform's type and order of channels. Other data ignores
   /// it. A checkpoint made with one layout resumes with any other.
   std::optional<InputLayout> layout{};
+  /// For tokens: a sample with an input or a target that is not below this is damaged. Pass on `Model::vocabulary`.
+  std::optional<std::size_t> vocabulary{};
 };
 
 /// Totals since a loader was made. They include batches that were read ahead.
@@ -79,6 +82,9 @@ struct Batch {
   std::size_t global_size = 0;
   std::uint64_t epoch = 0;
   const detail::Delivery* delivery = nullptr;
+  /// In order, the places in this batch where a sound sample stands in for a damaged one. An evaluation must leave
+  /// them out, or it would count those samples twice. It is empty unless `LoaderOptions::max_skipped` is set.
+  std::span<const std::size_t> replaced{};
 };
 
 /// Reads ahead into a fixed pool of pinned slots, and copies each to the device while earlier batches compute.

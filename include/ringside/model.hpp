@@ -48,6 +48,8 @@ struct Execution {
   bool tunes = false;
   /// The most GPU memory that it has had at once, apart from what it got from `Device::allocate`.
   std::uint64_t peak_device_bytes = 0;
+  /// Its products are in bf16.
+  bool bf16 = false;
 };
 
 /// What a model works on during one pass. All pointers are to device memory, and all work goes on `stream`; on the
@@ -65,9 +67,14 @@ class Pass {
   [[nodiscard]] virtual const float* weights(std::size_t parameter) const = 0;
   [[nodiscard]] virtual float* gradient(std::size_t parameter) = 0;
   /// Two floats for each sample, which `Model::forward` fills: its loss, then 1 if it was predicted rightly, else 0.
+  /// Where the second is not known, it is NaN.
   [[nodiscard]] virtual float* scores() = 0;
+  /// One float for each sample, which is 1 until the model writes it: the share of its targets that are not ignored.
+  /// Its scores and its part of the gradient must then be the sums over the others, divided by the number of all. The
+  /// trainer divides by the sum of these weights, and so gets the mean over the targets that count.
+  [[nodiscard]] virtual float* loss_weights() { return nullptr; }
   /// Says that all the work that writes this gradient is queued, so that its reduction can start. Another thread may
-  /// call it while `Model::backward` waits. A parameter that is never signalled has a gradient of zero for this step.
+  /// call it while `Model::backward` waits. A parameter that no rank signals is left as it is in this step.
   virtual void gradient_ready(std::size_t parameter) = 0;
   /// Gradients with the same number are reduced together, so signalling one before the others gains nothing.
   [[nodiscard]] virtual std::size_t bucket(std::size_t parameter) const { return parameter; }
@@ -100,6 +107,8 @@ class Model {
   [[nodiscard]] virtual std::optional<Work> work(std::size_t /*samples*/) const { return {}; }
   /// The form of images that it computes on fastest. Pass it on in `LoaderOptions::layout`.
   [[nodiscard]] virtual std::optional<InputLayout> input_layout() const { return {}; }
+  /// How many different tokens it takes. Pass it on in `LoaderOptions::vocabulary`.
+  [[nodiscard]] virtual std::optional<std::size_t> vocabulary() const { return {}; }
   [[nodiscard]] virtual Execution execution() const { return {}; }
   [[nodiscard]] virtual detail::Replay* replay() { return nullptr; }
 };

@@ -54,6 +54,7 @@ struct EpochReport {
 struct Evaluation {
   std::uint64_t samples = 0;
   double loss = 0;
+  /// NaN if the model does not say which samples were right, or if the loss is not finite.
   double accuracy = 0;
 };
 

@@ -29,6 +29,7 @@ struct TrainerOptions {
   /// What gradients travel as: float32, bfloat16 or float16. Weights stay float32.
   DataType wire = DataType::kFloat32;
   /// A step with a gradient that is not finite is never applied. All ranks then warn and go on, or else throw.
+  /// They throw after 100 such steps in a row. `run` also fails if the last 10 steps, or all of them, were skipped.
   bool skip_non_finite = false;
   /// Where rank 0 appends each step's metrics, as JSON Lines and for TensorBoard.
   std::filesystem::path log_folder{};
@@ -39,9 +40,11 @@ struct TrainerOptions {
 struct CheckpointOptions {
   /// Only rank 0 uses it.
   std::filesystem::path folder{};
-  /// A save starts at either interval, unless the last one is still being written. 0 turns one off.
+  /// A save starts at either interval, and 0 turns one off. If the last is still being written, one that is due by
+  /// steps waits for it, and one that is due by time is put off.
   std::uint64_t every_steps = 0;
   std::chrono::duration<double> every = std::chrono::minutes(1);
+  /// Each checkpoint stays until this many newer ones exist, whatever a later run is told.
   int keep = 3;
 };
 
@@ -75,7 +78,8 @@ class Trainer {
   /// Queues forward, backward, all-reduce and the optimizer. It blocks only to stay within two steps of the device,
   /// so a step's failure may be thrown by a later call.
   void step(const Batch& batch);
-  /// Scores one whole epoch of `loader`, counting each sample once. Blocks.
+  /// Scores one whole epoch of `loader`, counting each sample once and leaving out those that are damaged. Blocks.
+  /// After `resume`, a signal makes it save and throw `Interrupted`.
   Evaluation evaluate(Loader& loader);
   /// Waits for the queued steps, and gathers every rank's figures.
   [[nodiscard]] Report report();

@@ -26,14 +26,18 @@ struct Family {
   std::function<void(const SampleSpec&)> check;
   std::optional<InputLayout> layout{};
   bool convolves = false;
+  std::optional<std::size_t> vocabulary{};
+  /// The samples are [H, W, C] arrays, which the loader does not know to be images.
+  bool permutes = false;
 };
 
 class BuiltInModel final : public torch::Model {
  public:
   BuiltInModel(Context& context, Family family, const Path& path)
       : torch::Model(context, family.network,
-                     [network = family.network](const at::Tensor& inputs, const at::Tensor& targets) {
-                       return network->score(inputs, targets);
+                     [network = family.network, permutes = family.permutes](const at::Tensor& inputs,
+                                                                            const at::Tensor& targets) {
+                       return network->score(permutes ? inputs.permute({0, 3, 1, 2}) : inputs, targets);
                      },
                      {.bf16 = path.precision == Precision::kBfloat16, .replay = path.replay}),
         family_(std::move(family)),
@@ -49,6 +53,8 @@ class BuiltInModel final : public torch::Model {
   }
 
   [[nodiscard]] std::optional<InputLayout> input_layout() const override { return family_.layout; }
+
+  [[nodiscard]] std::optional<std::size_t> vocabulary() const override { return family_.vocabulary; }
 
   [[nodiscard]] Execution execution() const override {
     Execution how = torch::Model::execution();
@@ -75,12 +81,18 @@ Path choose_path(const ModelRequest& request, Context& context) {
           .fused = all_ranks_take(context, "--fused", request.fused, unfusable)};
 }
 
+/// As a transform takes an array: an axis of up to 4 is the channels, and the first of them if both could be.
+bool is_array_with_channels_last(const SampleSpec& spec) {
+  const auto& shape = spec.input.shape;
+  return !spec.channels_last && shape.size() == 3 && shape[0] > 4 && shape[2] <= 4;
+}
+
 /// 0 unless the samples are images with a class each.
 std::int64_t channels_of(const SampleSpec& spec) {
   const auto& shape = spec.input.shape;
   if (!spec.classes || spec.target.elements() != 1 || (shape.size() != 2 && shape.size() != 3)) return 0;
   if (shape.size() == 2) return 1;
-  return static_cast<std::int64_t>(spec.channels_last ? shape[2] : shape[0]);
+  return static_cast<std::int64_t>(spec.channels_last || is_array_with_channels_last(spec) ? shape[2] : shape[0]);
 }
 
 /// Tensor cores want channels last. Without them, in true fp32, cuDNN has no such preference.
@@ -102,7 +114,8 @@ Family resnet(const ModelRequest& request, const Path& path) {
                                                         request.spec.classes.value_or(0), path.fused),
           .check = check,
           .layout = layout_for_convolutions(path),
-          .convolves = true};
+          .convolves = true,
+          .permutes = is_array_with_channels_last(request.spec)};
 }
 
 Family gpt(const ModelRequest& request, const Path& path) {
@@ -114,7 +127,7 @@ Family gpt(const ModelRequest& request, const Path& path) {
                              : networks::GptShape{vocabulary, length, 4, 4, 128};
   const auto check = [name = request.name, shape](const SampleSpec& spec) {
     if (spec.input != spec.target || spec.input.type != DataType::kInt64 || spec.input.shape.size() != 1)
-      throw InputError(name + " needs tokens or text: pass --data");
+      throw InputError(name + " needs tokens or text: pass --data, and --format tokens if that is one row of integers");
     if (std::cmp_greater(spec.input.elements(), shape.context) ||
         std::cmp_greater(spec.classes.value_or(0), shape.vocabulary)) {
       throw InputError(name + " takes up to " + std::to_string(shape.context) + " tokens, from a vocabulary of " +
@@ -122,7 +135,8 @@ Family gpt(const ModelRequest& request, const Path& path) {
     }
   };
   check(request.spec);
-  return {.network = std::make_shared<networks::Gpt>(shape, path.fused), .check = check};
+  return {
+      .network = std::make_shared<networks::Gpt>(shape, path.fused), .check = check, .vocabulary = shape.vocabulary};
 }
 
 /// LibTorch's settings belong to the process. By default it allows TF32 in convolutions, and not in other products.

@@ -1,112 +1,137 @@
 #include <fmt/format.h>
 #include <xxhash.h>
 
+#include <cmath>
+
 #include "pipeline/bytes.hpp"
 #include "pipeline/formats/formats.hpp"
 #include "pipeline/formats/npy.hpp"
+#include "pipeline/formats/npz.hpp"
 #include "pipeline/mapped_dataset.hpp"
-#include "platform/topology/text.hpp"
 
 namespace ringside {
 namespace {
 
-namespace fs = std::filesystem;
-
-struct ArrayFile {
-  explicit ArrayFile(const fs::path& path)
-      : name(printable(path.string())),
-        mapping(map_file(path)),
-        array(about([&] { return name; }, [&] { return NpyArray(view_of(mapping)); })) {}
-
-  std::string name;
-  Buffer mapping;
-  NpyArray array;
-};
-
 class Arrays final : public MappedDataset {
  public:
-  Arrays(const fs::path& inputs, const std::optional<fs::path>& targets)
-      : inputs_(inputs),
-        spec_{.input = {inputs_.array.natural_type(), inputs_.array.item_shape()}, .target = no_target()} {
-    note_mapping(inputs_.array.data());
-    if (targets) describe_targets(targets_.emplace(*targets));
+  Arrays(const Paths& files, const DatasetOptions& options, const SampleSpec* training)
+      : name_(printable(files.front())),
+        inputs_(open_array(files.front())),
+        spec_{.input = {inputs_.natural_type(), inputs_.item_shape()}, .target = no_target()} {
+    note_mapping(inputs_.data());
+    if (files.size() == 1) {
+      origin.why_no_classes = fmt::format(
+          "{} has no targets: they would be in targets.npy, beside inputs.npy, or in the array that --target names",
+          name_);
+      return;
+    }
+    const NpyArray& targets = targets_.emplace(open_array(files.back()));
+    if (targets.items() != size()) {
+      throw InputError(fmt::format("{} has {} samples, but {} has {} targets", name_, size(), printable(files.back()),
+                                   targets.items()));
+    }
+    spec_.target = {targets.is_integer() ? DataType::kInt64 : DataType::kFloat32, targets.item_shape()};
+    const bool may_be_classes = training != nullptr ? training->classes.has_value() : !options.float_targets;
+    if (spec_.target.elements() == 1 && (targets.is_integer() || may_be_classes))
+      count_classes(targets, training != nullptr);
+    if (spec_.classes) return;
+    origin.why_no_classes = fmt::format("the targets in {} are {}, and not one class's number for each sample",
+                                        printable(files.back()), describe_tensor(spec_.target));
   }
 
-  [[nodiscard]] std::size_t size() const override { return inputs_.array.items(); }
+  [[nodiscard]] std::size_t size() const override { return inputs_.items(); }
   [[nodiscard]] SampleSpec spec() const override { return spec_; }
-  [[nodiscard]] std::string_view stored(std::size_t index) const override { return inputs_.array.stored(index); }
+  [[nodiscard]] std::string_view stored(std::size_t index) const override { return inputs_.stored(index); }
   [[nodiscard]] std::string name(std::size_t index) const override {
-    return fmt::format("sample {} of {}", index, inputs_.name);
+    return fmt::format("sample {} of {}", index, name_);
   }
 
   void read(std::size_t index, const Sample& sample) const override {
-    inputs_.array.read(index, spec_.input.type, sample.input.data());
-    if (targets_) targets_->array.read(index, spec_.target.type, sample.target.data());
+    inputs_.read(index, spec_.input.type, sample.input.data());
+    if (!targets_) return;
+    if (targets_->is_integer() || !spec_.classes) return targets_->read(index, spec_.target.type, sample.target.data());
+    const auto label = static_cast<std::int64_t>(real_at(*targets_, index));
+    std::memcpy(sample.target.data(), &label, sizeof label);
   }
 
-  [[nodiscard]] std::vector<std::string> warnings() const override {
-    if (targets_) return {};
-    return {fmt::format("{} has no targets: they would be in targets.npy, beside inputs.npy", inputs_.name)};
-  }
-
-  /// Every label, and a spread of the samples, as they are read.
+  /// Every integer label, and a spread of the samples, as they are stored.
   [[nodiscard]] std::uint64_t fingerprint() const override {
     constexpr std::size_t kMostBytes = std::size_t{4} << 20U;
-    std::vector<std::byte> sample(spec_.input.bytes() + spec_.target.bytes());
+    const TensorSpec target{!targets_ || targets_->is_integer() ? DataType::kInt64 : DataType::kFloat32,
+                            spec_.target.shape};
+    std::vector<std::byte> sample(spec_.input.bytes() + target.bytes());
     const std::size_t samples = std::clamp<std::size_t>(kMostBytes / sample.size(), 1, 256);
     std::uint64_t hash = labels_hash_;
     for (std::size_t index = 0; index < size(); index += (size() - 1) / samples + 1) {
-      read(index, {std::span(sample).first(spec_.input.bytes()), std::span(sample).subspan(spec_.input.bytes())});
+      inputs_.read(index, spec_.input.type, sample.data());
+      if (targets_) targets_->read(index, target.type, &sample[spec_.input.bytes()]);
       hash = XXH3_64bits_withSeed(sample.data(), sample.size(), hash);
     }
     return hash;
   }
 
  private:
-  void describe_targets(const ArrayFile& targets) {
-    const NpyArray& array = targets.array;
-    if (array.items() != size()) {
-      throw InputError(
-          fmt::format("{} has {} samples, but {} has {} targets", inputs_.name, size(), targets.name, array.items()));
-    }
-    spec_.target = {array.is_integer() ? DataType::kInt64 : DataType::kFloat32, array.item_shape()};
-    if (!array.is_integer() || spec_.target.elements() != 1) return;
-    std::int64_t largest = 0;
-    for (std::size_t index = 0; index < size(); ++index) {
-      std::int64_t label = 0;
-      array.read(index, DataType::kInt64, reinterpret_cast<std::byte*>(&label));
-      largest = std::max(largest, label);
-      labels_hash_ = XXH3_64bits_withSeed(&label, sizeof label, labels_hash_);
-    }
-    spec_.classes = static_cast<std::size_t>(largest) + 1;
+  NpyArray open_array(const std::string& path) {
+    const std::filesystem::path member = path;
+    const std::string_view file =
+        is_npz(member.parent_path())
+            ? view_of(unpacked_.emplace_back(map_npz_member(member.parent_path(), member.filename())))
+            : map(path);
+    return about([&] { return printable(path); }, [&] { return NpyArray(file); });
   }
 
-  ArrayFile inputs_;
-  std::optional<ArrayFile> targets_;
+  static float real_at(const NpyArray& array, std::size_t index) {
+    float value = 0;
+    array.read(index, DataType::kFloat32, reinterpret_cast<std::byte*>(&value));
+    return value;
+  }
+
+  /// Floating-point targets are classes if all are whole numbers, and fewer than the samples, so that some repeat.
+  void count_classes(const NpyArray& targets, bool known_to_be_classes) {
+    constexpr float kLargestExact = 1 << 24;
+    ClassCounter counter;
+    for (std::size_t index = 0; index < size(); ++index) {
+      std::int64_t label = 0;
+      if (targets.is_integer()) {
+        targets.read(index, DataType::kInt64, reinterpret_cast<std::byte*>(&label));
+        labels_hash_ = XXH3_64bits_withSeed(&label, sizeof label, labels_hash_);
+      } else if (const float value = real_at(targets, index);
+                 value >= 0 && value < kLargestExact && std::floor(value) == value) {
+        label = static_cast<std::int64_t>(value);
+      } else {
+        return;
+      }
+      counter.add(label);
+    }
+    if (!targets.is_integer() && !known_to_be_classes && counter.classes() >= size()) return;
+    spec_.target.type = DataType::kInt64;
+    spec_.classes = counter.classes();
+    origin.one_class = counter.all_alike();
+  }
+
+  std::string name_;
+  std::vector<Buffer> unpacked_;
+  NpyArray inputs_;
+  std::optional<NpyArray> targets_;
   SampleSpec spec_;
   std::uint64_t labels_hash_ = 0;
 };
 
 }  // namespace
 
-std::optional<fs::path> targets_beside(const fs::path& inputs) {
-  constexpr std::array kInputWords{"inputs", "input", "images", "features", "data", "x", "X"};
-  constexpr std::array kTargetWords{"targets", "target", "labels", "y", "Y"};
-  const std::string name = inputs.filename();
-  for (std::size_t start = 0, end = 0; start < name.size(); start = end + 1) {
-    end = std::min(name.find_first_of("-_. ", start), name.size());
-    if (!is_among(std::string_view(name).substr(start, end - start), kInputWords)) continue;
-    for (const char* word : kTargetWords) {
-      const fs::path targets = inputs.parent_path() / std::string(name).replace(start, end - start, word);
-      std::error_code error;
-      if (fs::exists(fs::symlink_status(targets, error))) return targets;
-    }
-  }
-  return std::nullopt;
+std::shared_ptr<BuiltinDataset> open_arrays(const Paths& files, const DatasetOptions& options,
+                                            const SampleSpec* training) {
+  return std::make_shared<Arrays>(files, options, training);
 }
 
-std::shared_ptr<const Dataset> open_arrays(const fs::path& inputs) {
-  return std::make_shared<Arrays>(inputs, targets_beside(inputs));
+bool is_row_of_integers(const std::string& path) {
+  try {
+    const Buffer file = map_file(path);
+    const NpyArray array(view_of(file));
+    return array.shape().size() == 1 && array.is_integer();
+  } catch (const InputError&) {
+    return false;
+  }
 }
 
 }  // namespace ringside

@@ -16,14 +16,14 @@ class Cifar final : public MappedDataset {
  public:
   explicit Cifar(const Paths& paths) {
     for (const auto& path : paths) {
-      Part part{printable(path.string()), map_file(path), size_};
-      if (parts_.empty()) record_bytes_ = std::max(cifar_record_bytes(view_of(part.mapping)), kImageBytes + 1);
-      if (part.mapping.bytes() == 0 || part.mapping.bytes() % record_bytes_ != 0) {
+      Part part{printable(path), map(path), size_};
+      if (parts_.empty()) record_bytes_ = std::max(cifar_record_bytes(part.bytes), kImageBytes + 1);
+      if (part.bytes.size() == 0 || part.bytes.size() % record_bytes_ != 0) {
         throw InputError(fmt::format("{} is truncated: it has {} bytes, and a CIFAR record has {}", part.name,
-                                     part.mapping.bytes(), record_bytes_));
+                                     part.bytes.size(), record_bytes_));
       }
-      size_ += part.mapping.bytes() / record_bytes_;
-      note_mapping(view_of(part.mapping));
+      size_ += part.bytes.size() / record_bytes_;
+      note_mapping(part.bytes);
       parts_.push_back(std::move(part));
     }
   }
@@ -36,7 +36,7 @@ class Cifar final : public MappedDataset {
   /// With its label in front.
   [[nodiscard]] std::string_view stored(std::size_t index) const override {
     const Part& part = part_of(index);
-    return view_of(part.mapping).substr((index - part.first + 1) * record_bytes_ - kImageBytes - 1, kImageBytes + 1);
+    return part.bytes.substr((index - part.first + 1) * record_bytes_ - kImageBytes - 1, kImageBytes + 1);
   }
 
   void read(std::size_t index, const Sample& sample) const override {
@@ -44,6 +44,7 @@ class Cifar final : public MappedDataset {
     const std::int64_t label = load<std::uint8_t>(record.data());
     std::memcpy(sample.input.data(), &record[1], kImageBytes);
     std::memcpy(sample.target.data(), &label, sizeof label);
+    check_file(&part_of(index) - parts_.data());
   }
 
   [[nodiscard]] std::string name(std::size_t index) const override {
@@ -61,7 +62,7 @@ class Cifar final : public MappedDataset {
  private:
   struct Part {
     std::string name;
-    Buffer mapping;
+    std::string_view bytes;
     std::size_t first;
   };
 
@@ -91,6 +92,6 @@ std::size_t cifar_record_bytes(std::string_view file) {
   return file.size() % (kImageBytes + 2) == 0 && fits(kImageBytes + 2, has_both) ? kImageBytes + 2 : 0;
 }
 
-std::shared_ptr<const Dataset> open_cifar(const Paths& batches) { return std::make_shared<Cifar>(batches); }
+std::shared_ptr<BuiltinDataset> open_cifar(const Paths& batches) { return std::make_shared<Cifar>(batches); }
 
 }  // namespace ringside

@@ -2,7 +2,6 @@
 
 // One opener for each format. All throw an `InputError` that names the file at fault.
 
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,47 +11,42 @@
 #include <ringside/dataset.hpp>
 
 #include "pipeline/file_set.hpp"
+#include "pipeline/packed_names.hpp"
 
 namespace ringside {
 
-using Paths = std::vector<std::filesystem::path>;
+using Paths = std::vector<std::string>;
 
 constexpr std::size_t kDefaultSequenceLength = 128;
 
-/// A .npy file whose first axis counts the samples, with the file of targets that lies beside it, if there is one.
-std::shared_ptr<const Dataset> open_arrays(const std::filesystem::path& inputs);
-/// Where a file's name says that its targets are: "targets.npy" for "inputs.npy", "y_train.npy" for "x_train.npy".
-std::optional<std::filesystem::path> targets_beside(const std::filesystem::path& inputs);
+/// A .npy file whose first axis counts the samples, and then the file of their targets, if there is one. Either may be
+/// a member of an .npz file, as in "set.npz/x.npy". A test set has the `training` set's type of targets.
+std::shared_ptr<BuiltinDataset> open_arrays(const Paths& files, const DatasetOptions& options,
+                                            const SampleSpec* training);
+bool is_row_of_integers(const std::string& path);
+
+bool is_idx(std::string_view start);
+/// Samples of any IDX type and shape, with one integer label each. Bytes stay bytes; other samples become float32.
+/// A plain file is read where it lies, and a gzipped one is unpacked into memory.
+std::shared_ptr<BuiltinDataset> open_idx(const std::string& images, const std::string& labels);
 
 /// The bytes in a record: 3073 for CIFAR-10, 3074 for CIFAR-100, and 0 if the file is neither.
 std::size_t cifar_record_bytes(std::string_view file);
-std::shared_ptr<const Dataset> open_cifar(const Paths& batches);
+std::shared_ptr<BuiltinDataset> open_cifar(const Paths& batches);
 
-/// Files of tokens or of text, cut into sequences. Each target is the token after its input.
-std::shared_ptr<const Dataset> open_tokens(const Paths& files, const DatasetOptions& options);
+enum class TokenFormat { kTokens, kText, kJsonLines };
+
+/// Files of tokens or of text, cut into sequences. Each target is the token after its input. A test set has the
+/// `training` set's length.
+std::shared_ptr<BuiltinDataset> open_tokens(const Paths& files, TokenFormat format, const DatasetOptions& options,
+                                            const SampleSpec* training);
+/// The Megatron index that lies beside a file of tokens.
+std::optional<std::string> megatron_index_of(const std::string& file);
 
 /// `settings` is what follows "synthetic:".
-std::shared_ptr<const Dataset> open_synthetic(std::string_view settings, const DatasetOptions& options);
+std::shared_ptr<BuiltinDataset> open_synthetic(std::string_view settings, const DatasetOptions& options);
 
-/// The folders in `root` that are not hidden, in torchvision's order.
-std::vector<std::string> class_folders(const std::filesystem::path& root);
-/// Whether an image lies in `folder`, or up to `depth` folders further down.
-bool holds_images(const std::filesystem::path& folder, int depth);
-/// Labels are places in `classes`, which has every class folder of `root`. Without classes, the images lie in `root`.
-std::unique_ptr<const FileSet> index_image_folder(const std::filesystem::path& root, std::vector<std::string> classes);
-/// Images without labels.
-std::unique_ptr<const FileSet> index_image_files(const Paths& files);
-
-/// What the samples of tar shards hold, in order of preference.
-enum class ShardContent { kImages, kArrays, kText };
-
-struct Shards {
-  std::unique_ptr<const FileSet> files;
-  ShardContent content;
-};
-
-Shards index_shards(const Paths& shards);
-/// For shards of arrays or of text.
-std::shared_ptr<const Dataset> decode_members(Shards shards, const DatasetOptions& options);
+/// Labels are the places in `classes` of the folders' first names. Without classes there are no labels.
+std::unique_ptr<FileSet> index_images(std::string root, std::vector<Files> images, std::vector<std::string> classes);
 
 }  // namespace ringside

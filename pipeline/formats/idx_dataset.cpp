@@ -1,5 +1,3 @@
-#include "pipeline/formats/idx_dataset.hpp"
-
 #include <fmt/format.h>
 #include <xxhash.h>
 
@@ -11,6 +9,7 @@
 
 #include "pipeline/bytes.hpp"
 #include "pipeline/file_bytes.hpp"
+#include "pipeline/formats/formats.hpp"
 #include "pipeline/mapped_dataset.hpp"
 
 namespace ringside {
@@ -45,7 +44,10 @@ constexpr std::array kElementTypes{ElementType::of<std::uint8_t>(kUnsignedByte),
 /// One IDX file, whose size has been checked against its header.
 class IdxArray {
  public:
-  explicit IdxArray(const std::filesystem::path& path) : name_(printable(path.string())), file_(map_file(path)) {
+  /// `file` must outlive it.
+  IdxArray(const std::string& path, std::string_view file)
+      : name_(printable(path)),
+        file_(std::shared_ptr<void>(std::shared_ptr<void>(), const_cast<char*>(file.data())), file.size()) {
     if (is_gzip(view_of(file_))) {
       constexpr std::size_t kLongestHeader = 4 + 4 * 255;
       read_header(gunzip(view_of(file_), kLongestHeader, path));
@@ -108,8 +110,8 @@ class IdxArray {
 
 class IdxDataset final : public MappedDataset {
  public:
-  IdxDataset(const std::filesystem::path& images, const std::filesystem::path& labels)
-      : images_(images), labels_(labels) {
+  IdxDataset(const std::string& images, const std::string& labels)
+      : images_(images, map(images)), labels_(labels, map(labels)) {
     if (!labels_.type().integer || labels_.item_bytes() != labels_.type().bytes) {
       throw InputError(fmt::format("{} does not hold labels: expected one integer for each sample", labels_.name()));
     }
@@ -121,8 +123,9 @@ class IdxDataset final : public MappedDataset {
       if (label(index) < 0) {
         throw InputError(fmt::format("{}: sample {} has the negative label {}", labels_.name(), index, label(index)));
       }
-      classes_ = std::max(classes_, static_cast<std::size_t>(label(index)) + 1);
+      counter_.add(label(index));
     }
+    origin.one_class = counter_.all_alike();
     note_mapping({reinterpret_cast<const char*>(images_.item(0)), images_.items() * images_.item_bytes()});
   }
 
@@ -130,7 +133,7 @@ class IdxDataset final : public MappedDataset {
 
   [[nodiscard]] SampleSpec spec() const override {
     return {.input = {holds_bytes() ? DataType::kUint8 : DataType::kFloat32, images_.item_shape()},
-            .classes = classes_};
+            .classes = counter_.classes()};
   }
 
   void read(std::size_t index, const Sample& sample) const override {
@@ -172,7 +175,7 @@ class IdxDataset final : public MappedDataset {
 
   IdxArray images_;
   IdxArray labels_;
-  std::size_t classes_ = 0;
+  ClassCounter counter_;
 };
 
 }  // namespace
@@ -182,7 +185,7 @@ bool is_idx(std::string_view start) {
          std::any_of(kElementTypes.begin(), kElementTypes.end(), [&](auto type) { return type.code == start[2]; });
 }
 
-std::shared_ptr<const Dataset> open_idx(const std::filesystem::path& images, const std::filesystem::path& labels) {
+std::shared_ptr<BuiltinDataset> open_idx(const std::string& images, const std::string& labels) {
   return std::make_shared<IdxDataset>(images, labels);
 }
 

@@ -9,6 +9,9 @@
 namespace ringside {
 namespace {
 
+/// The keys may come in any order. NumPy sorts them, so a header that starts like this is Ringside's.
+constexpr std::string_view kOwnHeaderStart = "{'shape': (";
+
 /// The text after a key of the header's dictionary.
 std::string_view value_of(std::string_view header, std::string_view key) {
   for (const char quote : {'\'', '"'}) {
@@ -148,12 +151,14 @@ void NpyArray::convert(const char* from, std::size_t stride, std::size_t count, 
   integers(std::int64_t{});
 }
 
+bool has_own_npy_header(std::string_view file) {
+  return file.size() > 10 && file.starts_with(kNpyMagic) && file.substr(10).starts_with(kOwnHeaderStart);
+}
+
 std::string npy_header(DataType type, const std::vector<std::size_t>& shape) {
-  std::string text = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                                 type == DataType::kUint8   ? "|u1"
-                                 : type == DataType::kInt64 ? "<i8"
-                                                            : "<f4",
-                                 fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
+  const char* description = type == DataType::kUint8 ? "|u1" : (type == DataType::kInt64 ? "<i8" : "<f4");
+  std::string text = fmt::format("{}{}{}), 'descr': '{}', 'fortran_order': False, }}", kOwnHeaderStart,
+                                 fmt::join(shape, ", "), shape.size() == 1 ? "," : "", description);
   text.append(63 - (text.size() + 10) % 64, ' ').push_back('\n');
   return std::string(kNpyMagic) +
          std::string{1, 0, static_cast<char>(text.size()), static_cast<char>(text.size() >> 8U)} + text;

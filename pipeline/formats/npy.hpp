@@ -49,5 +49,7 @@ class NpyArray {
 
 /// The start of a .npy file of uint8, int64 or float32.
 std::string npy_header(DataType type, const std::vector<std::size_t>& shape);
+/// Whether `npy_header` made it.
+bool has_own_npy_header(std::string_view file);
 
 }  // namespace ringside

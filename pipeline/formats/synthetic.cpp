@@ -21,6 +21,7 @@ class Synthetic final : public MappedDataset {
         classes_(spec_.classes.value_or(1)),
         element_bytes_(size_of(spec_.input.type)),
         bytes_(spec_.input.bytes()) {
+    origin.one_class = classes_ == 1;
     pool_.resize(bytes_ + kStarts * element_bytes_);
     for (std::size_t at = 0; at < pool_.size(); at += element_bytes_) {
       const std::uint64_t integer = is_tokens() ? mix(1, at) % classes_ : mix(1, at);
@@ -69,7 +70,7 @@ std::size_t count_of(std::string_view text, std::size_t most) {
 
 }  // namespace
 
-std::shared_ptr<const Dataset> open_synthetic(std::string_view settings, const DatasetOptions& options) {
+std::shared_ptr<BuiltinDataset> open_synthetic(std::string_view settings, const DatasetOptions& options) {
   SampleSpec spec{.input = {DataType::kUint8, {28, 28}}};
   std::size_t samples = 60'000;
   std::size_t length = options.sequence_length;

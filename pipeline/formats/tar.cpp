@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <filesystem>
+
 #include <ringside/error.hpp>
 
 #include "platform/topology/text.hpp"
@@ -25,22 +27,28 @@ std::optional<std::uint64_t> number_in(std::string_view text) {
   return value;
 }
 
+/// Some old programs summed the bytes with their signs.
 bool has_right_checksum(std::string_view header) {
-  std::uint32_t sum = 8 * ' ';
-  for (const unsigned char byte : header) sum += byte;
-  for (const unsigned char byte : header.substr(148, 8)) sum -= byte;
-  return number_in(header.substr(148, 8)) == sum;
+  const auto stored = number_in(header.substr(148, 8));
+  const auto sum_as = [&]<class Byte>(Byte /*type*/) {
+    std::int32_t sum = 8 * ' ';
+    for (const char byte : header) sum += static_cast<Byte>(byte);
+    for (const char byte : header.substr(148, 8)) sum -= static_cast<Byte>(byte);
+    return static_cast<std::uint64_t>(sum);
+  };
+  return stored == sum_as(std::uint8_t{}) || stored == sum_as(std::int8_t{});
 }
 
 /// Records are "LENGTH KEY=VALUE\n".
-void read_pax(std::string_view records, std::string& path, std::string_view& size) {
+void read_pax(std::string_view records, TarMember& member, std::string_view& size) {
   while (!up_to_nul(records.substr(0, 1)).empty()) {
     const std::size_t space = records.find(' ');
     const auto length = parse_integer<std::size_t>(records.substr(0, space));
     if (!length || *length > records.size() || space >= *length - 1 || *length == 0)
       throw InputError("it has a damaged PAX header");
     const std::string_view record = records.substr(space + 1, *length - space - 2);
-    if (record.starts_with("path=")) path = record.substr(5);
+    if (record.starts_with("path=")) member.path = record.substr(5);
+    if (record.starts_with("linkpath=")) member.link = record.substr(9);
     if (record.starts_with("size=")) size = record.substr(5);
     if (record.starts_with("GNU.sparse.")) throw InputError("it has a sparse member: make it without --sparse");
     records.remove_prefix(*length);
@@ -96,14 +104,19 @@ std::optional<TarMember> TarReader::next() {
     if (type == 'S') throw InputError("it has a sparse member: make it without --sparse");
     if (type == 'L') {
       member.path = up_to_nul(content);
+    } else if (type == 'K') {
+      member.link = up_to_nul(content);
     } else if (type == 'x' || type == 'X') {
-      read_pax(content, member.path, pax_size);
+      read_pax(content, member, pax_size);
     } else if (is_file || is_link) {
       if (member.path.empty()) member.path = path_in(header);
       member.content = content;
-      member.is_link = is_link;
+      if (!is_link) member.link.clear();
+      if (is_link && member.link.empty()) member.link = up_to_nul(header.substr(157, 100));
+      // A hard link is from the archive's root, and a symbolic one from its own folder.
+      if (type == '2') member.link = std::filesystem::path(member.path).parent_path() / member.link;
       return member;
-    } else if (type != 'K') {
+    } else {
       member = {.header_offset = offset_};
       pax_size = {};
     }

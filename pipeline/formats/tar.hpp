@@ -12,8 +12,8 @@ struct TarMember {
   /// Of its first header, which may be a long name's.
   std::size_t header_offset = 0;
   std::string_view content{};
-  /// A link to this member, which has no content of its own.
-  bool is_link = false;
+  /// For a link, which has no content of its own: the path in the archive that it leads to.
+  std::string link{};
 };
 
 /// Whether a file starts with a tar header.

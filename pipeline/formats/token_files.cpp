@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include "pipeline/bytes.hpp"
+#include "pipeline/formats/foreign.hpp"
+#include "pipeline/formats/json_lines.hpp"
 #include "pipeline/formats/npy.hpp"
 
 namespace ringside {
@@ -12,15 +14,40 @@ constexpr std::int32_t kLlmcNarrow = 20240520;
 constexpr std::int32_t kLlmcWide = 20240801;
 constexpr std::int32_t kLlmcEvaluation = 20240522;
 
-/// Read as 16 bits, 32-bit tokens would make every other one almost zero.
-bool looks_wider(std::string_view file) {
-  const std::size_t pairs = std::min<std::size_t>(file.size() / 4, 4096);
-  bool low_halves_vary = false;
-  for (std::size_t pair = 0; pair < pairs; ++pair) {
-    if (load<std::uint16_t>(&file[4 * pair + 2]) > 7) return false;
-    low_halves_vary = low_halves_vary || load<std::uint16_t>(&file[4 * pair]) > 15;
+/// Whether a file's start reads well as tokens of this type. Read as 16 bits, most of those would be almost zero.
+template <class Wide>
+bool looks_like(std::string_view file) {
+  constexpr Wide kLargestToken = 1U << 19U;
+  const std::size_t count = std::min<std::size_t>(file.size() / sizeof(Wide), 4096);
+  bool all_narrow = true;
+  bool any_large = false;
+  bool any_set = false;
+  for (std::size_t index = 0; index < count; ++index) {
+    const auto token = load<Wide>(&file[sizeof(Wide) * index]);
+    if (token >= kLargestToken) return false;
+    all_narrow = all_narrow && token <= UINT16_MAX;
+    any_large = any_large || (token & UINT16_MAX) > 15;  // A vocabulary of a few letters also has small upper halves.
+    any_set = any_set || token != 0;
   }
-  return pairs >= 16 && low_halves_vary && file.size() % 4 == 0;
+  return count >= 16 && file.size() % sizeof(Wide) == 0 && (any_large || (all_narrow && any_set));
+}
+
+template <class Token>
+[[gnu::always_inline]] inline void widen(const char* from, std::size_t count, std::byte* to) {
+  for (std::size_t i = 0; i < count; ++i) {
+    const std::int64_t token = load<Token>(from + i * sizeof(Token));  // NOLINT(*-signed-char-misuse): int8 is a number
+    std::memcpy(to + i * sizeof token, &token, sizeof token);
+  }
+}
+
+void widen(const Tokens& tokens, const char* from, std::size_t count, std::byte* to) {
+  if (tokens.width == 1)
+    return tokens.is_signed ? widen<std::int8_t>(from, count, to) : widen<std::uint8_t>(from, count, to);
+  if (tokens.width == 2)
+    return tokens.is_signed ? widen<std::int16_t>(from, count, to) : widen<std::uint16_t>(from, count, to);
+  if (tokens.width == 4)
+    return tokens.is_signed ? widen<std::int32_t>(from, count, to) : widen<std::uint32_t>(from, count, to);
+  widen<std::int64_t>(from, count, to);
 }
 
 }  // namespace
@@ -36,6 +63,15 @@ bool is_text(std::string_view file) {
     return byte < ' ' && (byte < '\b' || byte > '\r') && byte != '\x1b' && byte != '\x1a';
   });
   return !file.empty() && controls <= file.size() / 1000;
+}
+
+Tokens text_tokens(std::string_view file) {
+  if (const char* advice = advice_on(file)) throw InputError(advice);
+  if (!file.empty() && !is_text(file))
+    throw InputError("it is not text: pass --format text to train on its very bytes");
+  if (is_json_lines(file))
+    throw InputError("it is JSON Lines: name it .jsonl, or pass --format text to train on its very bytes");
+  return {file};
 }
 
 Tokens llmc_tokens(std::string_view file) {
@@ -86,8 +122,10 @@ Tokens megatron_tokens(std::string_view index, std::string_view file) {
 }
 
 Tokens bare_tokens(std::string_view file, std::size_t width) {
-  if (width == 0 && looks_wider(file)) {
-    throw InputError("it has no header, and its tokens look 4 bytes wide, not 2: say which with --token-bytes");
+  if (width == 0 && looks_like<std::uint32_t>(file)) {
+    throw InputError(fmt::format(
+        "it has no header, and its tokens look {0} bytes wide, not 2: pass --token-bytes {0}, or 2 if they are not",
+        looks_like<std::uint64_t>(file) ? 8 : 4));
   }
   if (width == 0) width = 2;
   if (file.size() % width != 0) {
@@ -103,6 +141,16 @@ Tokens npy_tokens(std::string_view file) {
     throw InputError("only an array of one row of little-endian integers can be cut into sequences");
   }
   return {array.data(), array.element_bytes(), array.is_signed()};
+}
+
+void write_sequence(const Tokens& tokens, const Sample& sample) {
+  const std::size_t count = tokens.count() - 1;
+  widen(tokens, tokens.bytes.data(), count, sample.input.data());
+  widen(tokens, &tokens.bytes[tokens.width], count, sample.target.data());
+  for (std::size_t at = count * sizeof kIgnoredTarget; at < sample.target.size(); at += sizeof kIgnoredTarget) {
+    std::memset(&sample.input[at], 0, sizeof kIgnoredTarget);
+    std::memcpy(&sample.target[at], &kIgnoredTarget, sizeof kIgnoredTarget);
+  }
 }
 
 std::optional<std::size_t> pickled_vocabulary(std::string_view file) {

@@ -6,6 +6,8 @@
 #include <optional>
 #include <string_view>
 
+#include <ringside/dataset.hpp>
+
 namespace ringside {
 
 /// Little-endian integers, one after another.
@@ -23,6 +25,8 @@ bool is_llmc(std::string_view file);
 /// Judged from its start.
 bool is_text(std::string_view file);
 
+/// Throws unless the file is plain text.
+Tokens text_tokens(std::string_view file);
 Tokens llmc_tokens(std::string_view file);
 /// All the documents, one after another.
 Tokens megatron_tokens(std::string_view index, std::string_view file);
@@ -30,6 +34,10 @@ Tokens megatron_tokens(std::string_view index, std::string_view file);
 Tokens bare_tokens(std::string_view file, std::size_t width);
 /// Of a .npy file of integers.
 Tokens npy_tokens(std::string_view file);
+
+/// Writes all but the last of two or more tokens as the input, and all but the first as the target. If the sample has
+/// room for more, the input is padded with zeros and the target with `kIgnoredTarget`.
+void write_sequence(const Tokens& tokens, const Sample& sample);
 
 /// The "vocab_size" in nanoGPT's meta.pkl. The pickle is searched, and never run.
 std::optional<std::size_t> pickled_vocabulary(std::string_view file);

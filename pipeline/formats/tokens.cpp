@@ -3,107 +3,67 @@
 
 #include "pipeline/bytes.hpp"
 #include "pipeline/formats/formats.hpp"
+#include "pipeline/formats/json_lines.hpp"
 #include "pipeline/formats/npy.hpp"
-#include "pipeline/formats/recognize.hpp"
 #include "pipeline/formats/token_files.hpp"
 #include "pipeline/mapped_dataset.hpp"
-#include "platform/topology/text.hpp"
 
 namespace ringside {
 namespace {
 
 namespace fs = std::filesystem;
 
-struct TokenFile {
-  TokenFile(const fs::path& path, std::size_t token_bytes) : name(printable(path.string())), mapping(map_file(path)) {
-    const std::string_view file = view_of(mapping);
-    const auto index = megatron_index_of(path);
-    about([&] { return name; },
-          [&] {
-            if (index) {
-              tokens = megatron_tokens(view_of(map_file(*index)), file);
-            } else if (is_llmc(file)) {
-              tokens = llmc_tokens(file);
-            } else if (file.starts_with(kNpyMagic)) {
-              tokens = npy_tokens(file);
-            } else {
-              tokens =
-                  token_bytes == 0 && recognize(path) == Format::kText ? Tokens{file} : bare_tokens(file, token_bytes);
-            }
-          });
-  }
-
-  std::string name;
-  Buffer mapping;
-  Tokens tokens;
-  /// Its first sample's index.
-  std::size_t first = 0;
-};
-
-template <class Token>
-[[gnu::always_inline]] inline void widen(const char* from, std::size_t count, std::byte* to) {
-  for (std::size_t i = 0; i < count; ++i) {
-    const std::int64_t token = load<Token>(from + i * sizeof(Token));  // NOLINT(*-signed-char-misuse): int8 is a number
-    std::memcpy(to + i * sizeof token, &token, sizeof token);
-  }
+Tokens tokens_in(const std::string& path, std::string_view file, TokenFormat format, const DatasetOptions& options) {
+  if (format == TokenFormat::kText) return options.format.empty() ? text_tokens(file) : Tokens{file};
+  if (const auto index = megatron_index_of(path)) return megatron_tokens(view_of(map_file(*index)), file);
+  if (is_llmc(file)) return llmc_tokens(file);
+  return file.starts_with(kNpyMagic) ? npy_tokens(file) : bare_tokens(file, options.token_bytes);
 }
 
-void widen(const Tokens& tokens, const char* from, std::size_t count, std::byte* to) {
-  if (tokens.width == 1)
-    return tokens.is_signed ? widen<std::int8_t>(from, count, to) : widen<std::uint8_t>(from, count, to);
-  if (tokens.width == 2)
-    return tokens.is_signed ? widen<std::int16_t>(from, count, to) : widen<std::uint16_t>(from, count, to);
-  if (tokens.width == 4)
-    return tokens.is_signed ? widen<std::int32_t>(from, count, to) : widen<std::uint32_t>(from, count, to);
-  widen<std::int64_t>(from, count, to);
-}
-
-/// Sample n of a file is its tokens from n times the length, and one more. What is left at a file's end is dropped.
+/// Sample n of a document, which is a file or a line of JSON, is its tokens from n times the length, and one more.
 class Sequences final : public MappedDataset {
  public:
-  Sequences(const Paths& paths, const DatasetOptions& options) : length_(options.sequence_length) {
-    for (const fs::path& path : paths) files_.emplace_back(path, options.token_bytes);
-    const TokenFile& longest = *std::max_element(files_.begin(), files_.end(),
-                                                 [](auto& a, auto& b) { return a.tokens.count() < b.tokens.count(); });
-    if (length_ == 0) length_ = std::clamp<std::size_t>(longest.tokens.count(), 2, kDefaultSequenceLength + 1) - 1;
-    if (longest.tokens.count() <= length_) {
-      throw InputError(fmt::format("{} has {} tokens, too few for a sequence of {} and its last target", longest.name,
-                                   longest.tokens.count(), length_));
+  Sequences(const Paths& paths, TokenFormat format, const DatasetOptions& options, const SampleSpec* training)
+      : paths_(paths), length_(training != nullptr ? training->input.elements() : options.sequence_length) {
+    if (format == TokenFormat::kJsonLines) {
+      read_lines(options.input);
+    } else {
+      read_files(format, options);
     }
-    for (TokenFile& file : files_) {
-      file.first = size_;
-      size_ += (std::max<std::size_t>(file.tokens.count(), 1) - 1) / length_;
-      if (size_ == file.first) warnings_.push_back(file.name + " is shorter than one sequence, and is left out");
-      note_mapping(file.tokens.bytes);
-    }
-    find_vocabulary(paths.front(), options.vocabulary);
+    cut(training != nullptr);
+    vocabulary_ = find_vocabulary(options.vocabulary);
+    // Wider tokens must not take on the vocabulary of bytes, or they would pass for a text's test set.
+    if (!vocabulary_ && training != nullptr && training->classes != 256) vocabulary_ = training->classes;
   }
 
   [[nodiscard]] std::size_t size() const override { return size_; }
-  [[nodiscard]] std::vector<std::string> warnings() const override { return warnings_; }
   [[nodiscard]] SampleSpec spec() const override {
     return {.input = {DataType::kInt64, {length_}}, .target = {DataType::kInt64, {length_}}, .classes = vocabulary_};
   }
 
   [[nodiscard]] std::string_view stored(std::size_t index) const override {
-    const TokenFile& file = holder_of(files_, index);
-    return file.tokens.bytes.substr((index - file.first) * length_ * file.tokens.width,
-                                    (length_ + 1) * file.tokens.width);
+    const Document& document = holder_of(documents_, index);
+    const Tokens& tokens = document.tokens;
+    return tokens.bytes.substr((index - document.first) * length_ * tokens.width, (length_ + 1) * tokens.width);
   }
 
   void read(std::size_t index, const Sample& sample) const override {
-    const Tokens& tokens = holder_of(files_, index).tokens;
-    const std::string_view bytes = stored(index);
-    widen(tokens, bytes.data(), length_, sample.input.data());
-    widen(tokens, &bytes[tokens.width], length_, sample.target.data());
-    // The loader checks the targets, which have every other token.
-    if (vocabulary_) check_labels(*this, index, sample.input.first(sizeof(std::int64_t)), *vocabulary_);
-    if (sample.costs != nullptr) sample.costs->bytes_read += bytes.size();
+    const Document& document = holder_of(documents_, index);
+    const Tokens sequence{stored(index), document.tokens.width, document.tokens.is_signed};
+    write_sequence(sequence, sample);
+    if (document.mapping != kSpooled) check_file(document.mapping);
+    if (vocabulary_) {
+      check_tokens(*this, index, sample.input, *vocabulary_, false);
+      check_tokens(*this, index,
+                   sample.target.subspan((sequence.count() - 2) * sizeof(std::int64_t), sizeof(std::int64_t)),
+                   *vocabulary_, false);
+    }
+    if (sample.costs != nullptr) sample.costs->bytes_read += sequence.bytes.size();
   }
 
   [[nodiscard]] std::string name(std::size_t index) const override {
-    const TokenFile& file = holder_of(files_, index);
-    return fmt::format("the sequence at token {} of {}", (index - file.first) * length_, file.name);
+    const Document& document = holder_of(documents_, index);
+    return fmt::format("the sequence at token {} of {}", (index - document.first) * length_, name_of(document));
   }
 
   [[nodiscard]] std::uint64_t fingerprint() const override {
@@ -115,29 +75,133 @@ class Sequences final : public MappedDataset {
   }
 
  private:
-  void find_vocabulary(const fs::path& path, std::size_t given) {
-    const fs::path meta = path.parent_path() / "meta.pkl";
-    std::error_code error;
-    if (given != 0) {
-      vocabulary_ = given;
-    } else if (std::all_of(files_.begin(), files_.end(), [](auto& file) { return file.tokens.width == 1; })) {
-      vocabulary_ = 256;
-    } else if (fs::is_regular_file(meta, error)) {
-      vocabulary_ = pickled_vocabulary(view_of(map_file(meta)));
-    }
+  static constexpr std::uint32_t kSpooled = UINT32_MAX;
+
+  struct Document {
+    Tokens tokens{};
+    std::uint32_t file = 0;
+    std::uint32_t mapping = kSpooled;
+    /// From 1, in JSON Lines.
+    std::size_t line = 0;
+    /// Its first sample's index.
+    std::size_t first = 0;
+  };
+
+  [[nodiscard]] std::string name_of(const Document& document) const {
+    const std::string file = printable(paths_[document.file]);
+    return document.line == 0 ? file : fmt::format("line {} of {}", document.line, file);
   }
 
-  std::vector<TokenFile> files_;
+  /// A process may have only some 65,000 mappings, so of very many files the small ones are copied into one.
+  void read_files(TokenFormat format, const DatasetOptions& options) {
+    constexpr std::size_t kManyFiles = 4096;
+    constexpr std::size_t kSmallFile = std::size_t{1} << 20U;
+    std::string bytes;
+    for (std::uint32_t file = 0, mappings = 0; file < paths_.size(); ++file) {
+      const std::string& path = paths_[file];
+      const std::optional<File> opened = paths_.size() > kManyFiles ? std::optional<File>(path) : std::nullopt;
+      const bool copied = opened && opened->size() <= kSmallFile;
+      if (copied) opened->read(0, kSmallFile, bytes);
+      const std::string_view content = copied ? bytes : map(path);
+      const Tokens tokens =
+          about([&] { return printable(path); }, [&] { return tokens_in(path, content, format, options); });
+      documents_.push_back({tokens, file, copied ? kSpooled : mappings++});
+      if (copied) {
+        spool(tokens.bytes);
+      } else {
+        note_mapping(tokens.bytes);
+      }
+    }
+    map_spool();
+  }
+
+  void read_lines(const std::string& key) {
+    for (std::uint32_t file = 0; file < paths_.size(); ++file) {
+      for_each_text(paths_[file], key, [&](std::size_t line, std::string_view text) {
+        documents_.push_back({.file = file, .line = line});
+        spool(text);
+      });
+    }
+    if (documents_.empty()) throw InputError(printable(paths_.front()) + " holds no texts");
+    map_spool();
+  }
+
+  void spool(std::string_view bytes) {
+    if (!spool_) spool_.emplace();
+    spool_->append(bytes);
+    spooled_sizes_.push_back(bytes.size());
+  }
+
+  void map_spool() {
+    if (!spool_) return;
+    spooled_ = spool_->file().map();
+    std::size_t offset = 0;
+    for (auto bytes = spooled_sizes_.begin(); Document & document : documents_) {
+      if (document.mapping != kSpooled) continue;
+      document.tokens.bytes = view_of(spooled_).substr(offset, *bytes);
+      offset += *bytes++;
+    }
+    spooled_sizes_ = {};
+    spool_.reset();
+  }
+
+  /// The end of a document, where that is no whole sequence, is left out unless such ends are much of the data.
+  void cut(bool is_test_set) {
+    const Document& longest = *std::max_element(documents_.begin(), documents_.end(),
+                                                [](auto& a, auto& b) { return a.tokens.count() < b.tokens.count(); });
+    if (length_ == 0) length_ = std::clamp<std::size_t>(longest.tokens.count(), 2, kDefaultSequenceLength + 1) - 1;
+    const auto targets_in = [](const Document& document) {
+      return std::max<std::size_t>(document.tokens.count(), 1) - 1;
+    };
+    std::size_t targets = 0;
+    std::size_t ends = 0;
+    for (const Document& document : documents_) {
+      targets += targets_in(document);
+      ends += targets_in(document) % length_;
+    }
+    const bool pads = (ends > length_ && ends > targets / 10) || (is_test_set && ends == targets);
+    for (Document& document : documents_) {
+      document.first = size_;
+      size_ += (targets_in(document) + (pads ? length_ - 1 : 0)) / length_;
+      if (size_ == document.first)
+        origin.leave_out({"files or texts that are shorter than one sequence", 1, name_of(document), true});
+    }
+    if (size_ == 0) {
+      throw InputError(fmt::format("{} has {} tokens, too few for a sequence of {} and its last target",
+                                   name_of(longest), longest.tokens.count(), length_));
+    }
+    if (!pads) origin.leave_out({"tokens after their files' last whole sequences", ends});
+  }
+
+  [[nodiscard]] std::optional<std::size_t> find_vocabulary(std::size_t given) const {
+    const fs::path meta = fs::path(paths_.front()).parent_path() / "meta.pkl";
+    std::error_code error;
+    if (given != 0) return given;
+    if (std::all_of(documents_.begin(), documents_.end(), [](auto& one) { return one.tokens.width == 1; })) return 256;
+    return fs::is_regular_file(meta, error) ? pickled_vocabulary(view_of(map_file(meta))) : std::nullopt;
+  }
+
+  Paths paths_;
+  std::vector<Document> documents_;
+  std::optional<Spool> spool_;
+  std::vector<std::size_t> spooled_sizes_;
+  Buffer spooled_;
   std::size_t length_;
   std::size_t size_ = 0;
   std::optional<std::size_t> vocabulary_;
-  std::vector<std::string> warnings_;
 };
 
 }  // namespace
 
-std::shared_ptr<const Dataset> open_tokens(const Paths& files, const DatasetOptions& options) {
-  return std::make_shared<Sequences>(files, options);
+std::optional<std::string> megatron_index_of(const std::string& file) {
+  const std::string index = fs::path(file).replace_extension(".idx");
+  std::error_code error;
+  return file.ends_with(".bin") && fs::is_regular_file(index, error) ? std::optional(index) : std::nullopt;
+}
+
+std::shared_ptr<BuiltinDataset> open_tokens(const Paths& files, TokenFormat format, const DatasetOptions& options,
+                                            const SampleSpec* training) {
+  return std::make_shared<Sequences>(files, format, options, training);
 }
 
 }  // namespace ringside

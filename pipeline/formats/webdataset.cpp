@@ -3,34 +3,61 @@
 #include <fmt/format.h>
 
 #include "pipeline/bytes.hpp"
-#include "pipeline/formats/formats.hpp"
 #include "pipeline/formats/npy.hpp"
+#include "pipeline/formats/shards.hpp"
+#include "pipeline/formats/token_files.hpp"
 #include "platform/device/random.hpp"
 
 namespace ringside {
 namespace {
 
-/// Each text's bytes as tokens, cut to the sequence length or padded with zeros.
-class Texts final : public FileDataset {
+/// Each text's bytes as tokens, in as many sequences as it takes. The last of them is padded.
+class Texts final : public BuiltinDataset {
  public:
-  Texts(std::unique_ptr<const FileSet> files, std::size_t length) : FileDataset(std::move(files)), length_(length) {}
+  Texts(std::unique_ptr<ShardIndex> shards, std::size_t length) : shards_(std::move(shards)), length_(length) {
+    origin = shards_->origin;
+    for (std::size_t text = 0; text < shards_->size(); ++text) {
+      texts_.push_back({size_});
+      const std::size_t bytes = shards_->input_bytes(text).value_or(2);  // One that cannot be used takes one place.
+      size_ += bytes < 2 ? 0 : (bytes - 2) / length + 1;
+      if (bytes < 2) origin.leave_out({"texts of under two bytes, which have no target", 1, "", true});
+    }
+    if (size_ == 0) throw InputError(shards_->name(0) + " is too short to have a target, and so is every other text");
+  }
 
+  [[nodiscard]] std::size_t size() const override { return size_; }
   [[nodiscard]] SampleSpec spec() const override {
     return {.input = {DataType::kInt64, {length_}}, .target = {DataType::kInt64, {length_}}, .classes = 256};
   }
-  [[nodiscard]] std::uint64_t fingerprint() const override { return mix(FileDataset::fingerprint(), length_); }
+  [[nodiscard]] std::uint64_t fingerprint() const override { return mix(shards_->fingerprint(), length_); }
+  [[nodiscard]] std::string name(std::size_t index) const override { return shards_->name(text_of(index)); }
+  [[nodiscard]] std::string place_of(std::size_t index) const override { return shards_->place_of(text_of(index)); }
+  void throw_if_damaged(bool may_skip) const override { shards_->throw_if_damaged(may_skip); }
+  [[nodiscard]] bool read_ahead(std::size_t index) const override {
+    if (texts_[text_of(index)].first == index) static_cast<void>(shards_->read_ahead(text_of(index)));
+    return true;
+  }
 
   void read(std::size_t index, const Sample& sample) const override {
-    const std::string_view text = load(index, {.input = {}, .target = {}, .costs = sample.costs});
-    for (std::size_t i = 0; i <= length_; ++i) {
-      const std::int64_t token = i < text.size() ? static_cast<unsigned char>(text[i]) : 0;
-      if (i < length_) std::memcpy(&sample.input[i * sizeof token], &token, sizeof token);
-      if (i > 0) std::memcpy(&sample.target[(i - 1) * sizeof token], &token, sizeof token);
-    }
+    thread_local std::string bytes;
+    const std::size_t text = text_of(index);
+    shards_->load_part(text, (index - texts_[text].first) * length_, length_ + 1, bytes);
+    write_sequence({bytes}, sample);
+    if (sample.costs != nullptr) sample.costs->bytes_read += bytes.size();
   }
 
  private:
+  struct Text {
+    /// Its first sample's index.
+    std::size_t first;
+  };
+
+  [[nodiscard]] std::size_t text_of(std::size_t index) const { return &holder_of(texts_, index) - texts_.data(); }
+
+  std::unique_ptr<ShardIndex> shards_;
   std::size_t length_;
+  std::vector<Text> texts_;
+  std::size_t size_ = 0;
 };
 
 /// Each has the shape and the type of the first.
@@ -72,10 +99,11 @@ class ArrayMembers final : public FileDataset {
 
 }  // namespace
 
-std::shared_ptr<const Dataset> decode_members(Shards shards, const DatasetOptions& options) {
-  if (shards.content == ShardContent::kArrays) return std::make_shared<ArrayMembers>(std::move(shards.files));
-  return std::make_shared<Texts>(std::move(shards.files),
-                                 options.sequence_length != 0 ? options.sequence_length : kDefaultSequenceLength);
+std::shared_ptr<BuiltinDataset> decode_members(std::unique_ptr<ShardIndex> shards, const DatasetOptions& options,
+                                               const SampleSpec* training) {
+  if (shards->content() == ShardContent::kArrays) return std::make_shared<ArrayMembers>(std::move(shards));
+  const std::size_t length = training != nullptr ? training->input.elements() : options.sequence_length;
+  return std::make_shared<Texts>(std::move(shards), length != 0 ? length : kDefaultSequenceLength);
 }
 
 }  // namespace ringside

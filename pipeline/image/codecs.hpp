@@ -2,19 +2,19 @@
 
 // Each decoder gives 8-bit RGB as Pillow's convert("RGB") does, and throws an `InputError` for a damaged file.
 
-#include <filesystem>
 #include <memory>
+#include <string>
 #include <string_view>
 
 #include "pipeline/image/picture.hpp"
 
 namespace ringside {
 
-enum class ImageFormat { kNone, kJpeg, kPng, kWebp, kBmp, kNetpbm };
+enum class ImageFormat { kNone, kJpeg, kPng, kWebp, kBmp, kNetpbm, kGif, kTiff };
 
 ImageFormat image_format(std::string_view file);
 
-/// Whether torchvision would take a file of this name for an image.
+/// Whether a file of this name is taken for an image without being opened.
 bool has_image_ending(std::string_view name);
 
 /// From 1 to 8, for a JPEG, PNG or WebP file. 1 if it has no readable tag.
@@ -40,12 +40,11 @@ class JpegDecoder {
 };
 
 Picture decode_png(std::string_view file, Canvas& canvas);
-Picture decode_bmp(std::string_view file, Canvas& canvas);
 
 /// All of an image in any of the formats.
 Picture decode_image(std::string_view file, JpegDecoder& jpeg, Canvas& canvas);
 
 /// Of 1 or 3 channels.
-void write_png(const Picture& picture, const std::filesystem::path& path);
+std::string encode_png(const Picture& picture);
 
 }  // namespace ringside

@@ -105,9 +105,6 @@ class DecodedImages final : public FileDataset {
   [[nodiscard]] std::optional<Normalization> normalization() const override {
     return output_.transform().normalization;
   }
-  [[nodiscard]] std::uint64_t fingerprint() const override {
-    return output_.hash(FileDataset::fingerprint() + (apply_exif_ ? 1 : 0));
-  }
 
   void read(std::size_t index, const Sample& sample) const override {
     const std::string_view file = load(index, sample);
@@ -131,6 +128,10 @@ class DecodedImages final : public FileDataset {
   }
 
  private:
+  [[nodiscard]] std::uint64_t with_settings(std::uint64_t hash) const override {
+    return output_.hash(hash + (apply_exif_ ? 1 : 0));
+  }
+
   void fit_first_sound_image() {
     for (std::size_t index = 0; index < size(); ++index) {
       try {
@@ -195,7 +196,11 @@ Layout layout_of(const Dataset& images) {
 class TransformedArrays final : public BuiltinDataset {
  public:
   TransformedArrays(std::shared_ptr<const Dataset> images, const Transform& transform)
-      : images_(std::move(images)), layout_(layout_of(*images_)), output_(transform, layout_.channels) {
+      : images_(std::move(images)),
+        builtin_(as_builtin(*images_)),
+        layout_(layout_of(*images_)),
+        output_(transform, layout_.channels) {
+    if (builtin_ != nullptr) origin = builtin_->origin;
     output_.fit(layout_.size);
   }
 
@@ -208,8 +213,14 @@ class TransformedArrays final : public BuiltinDataset {
   [[nodiscard]] std::string name(std::size_t index) const override { return images_->name(index); }
   [[nodiscard]] bool read_ahead(std::size_t index) const override { return images_->read_ahead(index); }
   [[nodiscard]] std::vector<std::string> warnings() const override { return images_->warnings(); }
-  void throw_if_damaged() const override {
-    if (const auto* builtin = dynamic_cast<const BuiltinDataset*>(images_.get())) builtin->throw_if_damaged();
+  [[nodiscard]] std::string place_of(std::size_t index) const override {
+    return builtin_ != nullptr ? builtin_->place_of(index) : name(index);
+  }
+  void throw_if_damaged(bool may_skip) const override {
+    if (builtin_ != nullptr) builtin_->throw_if_damaged(may_skip);
+  }
+  void check_files() const override {
+    if (builtin_ != nullptr) builtin_->check_files();
   }
 
   void read(std::size_t index, const Sample& sample) const override {
@@ -238,18 +249,19 @@ class TransformedArrays final : public BuiltinDataset {
 
  private:
   std::shared_ptr<const Dataset> images_;
+  const BuiltinDataset* builtin_;
   Layout layout_;
   Output output_;
 };
 
 }  // namespace
 
-std::shared_ptr<const Dataset> decode_images(std::unique_ptr<const FileSet> files, const Transform& transform,
-                                             bool apply_exif) {
+std::shared_ptr<BuiltinDataset> decode_images(std::unique_ptr<const FileSet> files, const Transform& transform,
+                                              bool apply_exif) {
   return std::make_shared<DecodedImages>(std::move(files), transform, apply_exif);
 }
 
-std::shared_ptr<const Dataset> transform_arrays(std::shared_ptr<const Dataset> images, const Transform& transform) {
+std::shared_ptr<BuiltinDataset> transform_arrays(std::shared_ptr<const Dataset> images, const Transform& transform) {
   return std::make_shared<TransformedArrays>(std::move(images), transform);
 }
 

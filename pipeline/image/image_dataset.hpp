@@ -9,10 +9,10 @@
 namespace ringside {
 
 /// Decodes and transforms image files.
-std::shared_ptr<const Dataset> decode_images(std::unique_ptr<const FileSet> files, const Transform& transform,
-                                             bool apply_exif);
+std::shared_ptr<BuiltinDataset> decode_images(std::unique_ptr<const FileSet> files, const Transform& transform,
+                                              bool apply_exif);
 
 /// Transforms a data set's inputs, which must be images of bytes.
-std::shared_ptr<const Dataset> transform_arrays(std::shared_ptr<const Dataset> images, const Transform& transform);
+std::shared_ptr<BuiltinDataset> transform_arrays(std::shared_ptr<const Dataset> images, const Transform& transform);
 
 }  // namespace ringside

@@ -84,17 +84,20 @@ class PngReader {
 
 Picture decode_png(std::string_view file, Canvas& canvas) { return PngReader(file).decode(canvas); }
 
-void write_png(const Picture& picture, const std::filesystem::path& path) {
+std::string encode_png(const Picture& picture) {
   png_image image{};
   image.version = PNG_IMAGE_VERSION;
   image.width = picture.width;
   image.height = picture.height;
   image.format = picture.channels == 1 ? PNG_FORMAT_GRAY : PNG_FORMAT_RGB;
   image.flags = PNG_IMAGE_FLAG_FAST;
-  if (png_image_write_to_file(&image, path.c_str(), 0, picture.data, static_cast<png_int_32>(picture.stride),
-                              nullptr) == 0) {
-    throw Error(fmt::format("cannot write {}: {}", path.string(), image.message));
-  }
+  png_alloc_size_t bytes = PNG_IMAGE_PNG_SIZE_MAX(image);
+  std::string file(bytes, '\0');
+  if (png_image_write_to_memory(&image, file.data(), &bytes, 0, picture.data, static_cast<png_int_32>(picture.stride),
+                                nullptr) == 0)
+    throw Error(fmt::format("cannot encode a PNG image: {}", image.message));
+  file.resize(bytes);
+  return file;
 }
 
 }  // namespace ringside

@@ -196,8 +196,10 @@ Transform Transform::for_evaluation() const {
   result.steps.clear();
   for (const Step& step : steps) {
     if (step.kind == Kind::kRandomResizedCrop) {
-      const int side = (std::max(step.size.width, step.size.height) * 256 + 112) / 224;  // ImageNet's proportion.
-      result.steps.push_back({Kind::kResizeShorterSide, {side, side}});
+      const auto enlarged = [](int side) { return (side * 256 + 112) / 224; };  // ImageNet's proportion.
+      const bool square = step.size.width == step.size.height;
+      result.steps.push_back(
+          {square ? Kind::kResizeShorterSide : Kind::kResize, {enlarged(step.size.width), enlarged(step.size.height)}});
     }
     if (step.kind == Kind::kRandomResizedCrop || step.kind == Kind::kRandomCrop) {
       result.steps.push_back({Kind::kCenterCrop, step.size});

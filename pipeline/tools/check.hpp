@@ -5,7 +5,9 @@
 #include <string>
 #include <vector>
 
-#include <ringside/dataset.hpp>
+#include <ringside/loader.hpp>
+
+#include "pipeline/builtin_dataset.hpp"
 
 namespace ringside {
 
@@ -28,5 +30,12 @@ struct CheckOptions {
 
 /// Reads all of every sample, and lists those that are damaged or hold numbers that are not finite, in order.
 std::vector<BadSample> check_dataset(const Dataset& data, const CheckOptions& options = {});
+
+/// The same data, in which a sample with a value that is not finite counts as damaged.
+std::shared_ptr<const BuiltinDataset> refusing_non_finite(std::shared_ptr<const BuiltinDataset> data);
+
+/// Loads this rank's share of one epoch, and so throws now whatever a loader with these options would throw later.
+void read_once(Device& device, const std::shared_ptr<const Dataset>& data, LoaderOptions options,
+               const std::function<void(std::size_t)>& progress);
 
 }  // namespace ringside

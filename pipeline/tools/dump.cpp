@@ -2,15 +2,15 @@
 
 #include <fmt/core.h>
 
-#include <cerrno>
 #include <cmath>
-#include <cstdio>
 
 #include "pipeline/builtin_dataset.hpp"
 #include "pipeline/bytes.hpp"
+#include "pipeline/file_bytes.hpp"
 #include "pipeline/formats/npy.hpp"
 #include "pipeline/image/codecs.hpp"
 #include "platform/device/combine.hpp"
+#include "platform/topology/output_file.hpp"
 
 namespace ringside {
 namespace {
@@ -23,48 +23,26 @@ float value_at(const void* values, DataType type, std::size_t index) {
   return kernels::Bfloat16::load(static_cast<const std::uint16_t*>(values)[index]);
 }
 
-/// It gets its name only once it is whole.
 class NpyWriter {
  public:
-  NpyWriter(const fs::path& path, TensorSpec sample, std::size_t samples)
-      : path_(path),
-        partial_(path.string() + ".partial"),
-        sample_(std::move(sample)),
-        file_(std::fopen(partial_.c_str(), "wbe"), std::fclose) {
-    if (!file_) throw InputError(fmt::format("cannot write {}: {}", path_.string(), std::strerror(errno)));
+  NpyWriter(const fs::path& path, TensorSpec sample, std::size_t samples) : file(path), sample_(std::move(sample)) {
     std::vector<std::size_t> shape = sample_.shape;
     shape.insert(shape.begin(), samples);
-    const std::string header = npy_header(sample_.type, shape);
-    write(header.data(), header.size());
+    file.write(npy_header(sample_.type, shape));
   }
-  NpyWriter(const NpyWriter&) = delete;
-  NpyWriter& operator=(const NpyWriter&) = delete;
-  ~NpyWriter() { std::remove(partial_.c_str()); }
 
   void add(const void* values, std::size_t samples) {
-    if (sample_.type != DataType::kBfloat16) return write(values, samples * sample_.bytes());
+    if (sample_.type != DataType::kBfloat16)
+      return file.write({static_cast<const char*>(values), samples * sample_.bytes()});
     std::vector<float> wide(samples * sample_.elements());
     for (std::size_t i = 0; i < wide.size(); ++i) wide[i] = value_at(values, sample_.type, i);
-    write(wide.data(), wide.size() * sizeof(float));
+    file.write({reinterpret_cast<const char*>(wide.data()), wide.size() * sizeof(float)});
   }
 
-  fs::path finish() {
-    if (std::fclose(file_.release()) != 0 || std::rename(partial_.c_str(), path_.c_str()) != 0) fail();
-    return path_;
-  }
+  OutputFile file;
 
  private:
-  void write(const void* bytes, std::size_t count) {
-    if (count != 0 && std::fwrite(bytes, 1, count, file_.get()) != count) fail();
-  }
-  [[noreturn]] void fail() const {
-    throw Error(fmt::format("cannot write {}: {}", path_.string(), std::strerror(errno)));
-  }
-
-  fs::path path_;
-  fs::path partial_;
   TensorSpec sample_;
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
 };
 
 /// The first images in a grid, with any normalisation undone.
@@ -108,11 +86,8 @@ class ContactSheet {
     }
   }
 
-  /// False if the samples are not images.
-  [[nodiscard]] bool write(const fs::path& path) const {
-    if (room_ != 0) write_png(sheet_, path);
-    return room_ != 0;
-  }
+  /// Empty if the samples are not images.
+  [[nodiscard]] std::string png() const { return room_ != 0 ? encode_png(sheet_) : ""; }
 
  private:
   static constexpr int kGap = 2;
@@ -128,6 +103,21 @@ class ContactSheet {
   Canvas canvas_;
   Picture sheet_;
 };
+
+/// The user has named only the folder, and may have arrays of their own in it.
+void check_dump_outputs(const Dataset& data, const fs::path& folder) {
+  check_outputs({{"the dump's", folder / "inputs.npy"},
+                 {"the dump's", folder / "targets.npy"},
+                 {"the dump's", folder / "contact-sheet.png"}},
+                inputs_of(data));
+  for (const fs::path& file : {folder / "inputs.npy", folder / "targets.npy"}) {
+    std::error_code missing;
+    if (fs::is_regular_file(file, missing) && !has_own_npy_header(view_of(map_file(file)))) {
+      throw InputError(fmt::format("{} is not from an earlier dump, so it is not replaced: give --out another folder",
+                                   printable(file.native())));
+    }
+  }
+}
 
 void make_room(const fs::path& folder, const SampleSpec& spec, std::size_t samples) {
   std::error_code error;
@@ -146,6 +136,7 @@ void make_room(const fs::path& folder, const SampleSpec& spec, std::size_t sampl
 Dump dump_dataset(const std::shared_ptr<const Dataset>& data, LoaderOptions options, std::size_t most,
                   const fs::path& folder, const std::function<void(std::size_t)>& progress) {
   constexpr std::size_t kBatchBytes = std::size_t{8} << 20U;
+  check_dump_outputs(*data, folder);
   const SampleSpec spec = delivered_spec(*data);
   Dump dump{.samples = std::min(most, data->size())};
   options.shuffle = false;
@@ -168,8 +159,13 @@ Dump dump_dataset(const std::shared_ptr<const Dataset>& data, LoaderOptions opti
     done += batch.size;
     if (progress) progress(done);
   }
-  dump.files = {inputs.finish(), targets.finish()};
-  if (sheet.write(folder / "contact-sheet.png")) dump.files.push_back(folder / "contact-sheet.png");
+  inputs.file.sync();
+  targets.file.sync();
+  inputs.file.commit();
+  targets.file.commit();
+  dump.files = {folder / "inputs.npy", folder / "targets.npy"};
+  if (const std::string png = sheet.png(); !png.empty())
+    write_file(dump.files.emplace_back(folder / "contact-sheet.png"), png);
   dump.skipped = {loader.warnings().end() - static_cast<std::ptrdiff_t>(loader.statistics().skipped),
                   loader.warnings().end()};
   return dump;

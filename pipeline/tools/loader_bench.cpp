@@ -46,7 +46,7 @@ bool is_normalized(const Buffer& values, const std::vector<std::byte>& bytes, co
 void verify(Device& device, const Dataset& data, const Batch& batch, std::uint64_t number) {
   const LoaderOptions& options = batch.delivery->options;
   const Sampler sampler(data.size(), options);
-  const SampleReader reader(data, sampler, options.max_skipped);
+  const SampleReader reader(data, sampler, options);
   std::vector<std::byte> inputs(batch.size * reader.input_bytes());
   std::vector<std::byte> targets(batch.size * reader.target_bytes());
   const Reading reading = reader.read(sampler.batch(number), 0, batch.size, inputs.data(), targets.data());

@@ -1,5 +1,5 @@
 ringside_layer(ringside_device
-  activity.cpp device.cpp host_memory.cpp cpu/blas.cpp cpu/cpu_device.cpp cpu/cpu_stream.cpp cpu/elementwise.cpp
+  activity.cpp device.cpp host_memory.cpp storage_wait.cpp cpu/blas.cpp cpu/cpu_device.cpp cpu/cpu_stream.cpp cpu/elementwise.cpp
   cpu/tile_kernel.cpp
   USES ringside_topology)
 target_include_directories(ringside_device SYSTEM PRIVATE ${openblas_INCLUDE_DIRS})

@@ -86,6 +86,8 @@ class DeviceBackend {
 
   /// Shared with the rank's watchdog, which starts before the device.
   std::shared_ptr<Activity> activity = std::make_shared<Activity>();
+  /// How many ranks share this host's memory.
+  int local_ranks = 1;
   /// What `Overrides` asks of the layers that know only the device.
   struct Tuning {
     bool pinning = true;

@@ -73,7 +73,10 @@ Device::Device(std::shared_ptr<detail::DeviceBackend> backend, std::optional<int
 
 bool Device::is_cuda() const { return backend_->is_cuda(); }
 
-Buffer Device::allocate(std::size_t bytes) const { return bytes == 0 ? Buffer() : backend_->allocate(bytes); }
+Buffer Device::allocate(std::size_t bytes) const {
+  if (!is_cuda()) require_memory(bytes, backend_->local_ranks);
+  return bytes == 0 ? Buffer() : backend_->allocate(bytes);
+}
 
 PinnedBuffer Device::allocate_pinned(std::size_t bytes) const {
   if (bytes == 0) return {.buffer = {}, .status = {.pinned = true}};

@@ -6,18 +6,48 @@
 
 #include <cerrno>
 #include <cstring>
+#include <filesystem>
+#include <fstream>
 #include <memory>
 
 #include <ringside/error.hpp>
 
 #include "platform/topology/binding.hpp"
+#include "platform/topology/text.hpp"
 
 namespace ringside {
 
-void require_memory(std::size_t bytes) {
-  const std::size_t memory = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * getpagesize();
-  if (bytes > memory)
-    throw Error(fmt::format("cannot allocate {} bytes of host memory: the host has {}", bytes, memory));
+namespace {
+
+std::size_t find_host_memory() {
+  std::size_t least = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * getpagesize();
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    // "0::/job" in version 2 of control groups, and "4:memory:/job" in version 1. Each group above may have a limit
+    // too.
+    const auto fields = split(line, ':');
+    if (fields.size() != 3 || (!fields[1].empty() && fields[1] != "memory")) continue;
+    for (std::filesystem::path group = fields[2];; group = group.parent_path()) {
+      const std::string limit = first_line(fmt::format("/sys/fs/cgroup/{}{}/{}", fields[1], group.native(),
+                                                       fields[1].empty() ? "memory.max" : "memory.limit_in_bytes"));
+      least = std::min(least, parse_integer<std::size_t>(limit).value_or(least));
+      if (!group.has_relative_path()) break;
+    }
+  }
+  return least;
+}
+
+}  // namespace
+
+std::size_t host_memory_bytes() {
+  static const std::size_t bytes = find_host_memory();
+  return bytes;
+}
+
+void require_memory(std::size_t bytes, int ranks) {
+  if (bytes <= host_memory_bytes() / ranks) return;
+  throw Error(fmt::format("cannot allocate {} bytes of host memory{}: the host has {}", bytes,
+                          ranks > 1 ? fmt::format(" on each of {} ranks", ranks) : "", host_memory_bytes()));
 }
 
 Buffer map_pages(std::size_t bytes) {

@@ -151,6 +151,7 @@ struct SoftmaxCrossEntropy {
   X(SumSquares)                     \
   X(Convert)                        \
   X(PlanStep)                       \
+  X(PlanParameter)                  \
   X(SgdStep)                        \
   X(AdamWStep)
 // clang-format on

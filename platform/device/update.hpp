@@ -12,7 +12,7 @@ namespace ringside::kernels {
 
 /// The few numbers that steer a step. They stay on the device, so that the host never has to wait for them.
 struct Ledger {
-  static constexpr std::size_t kSummed = 4;
+  static constexpr std::size_t kSummed = 5;
 
   // Summed over the ranks.
   float loss;
@@ -21,18 +21,28 @@ struct Ledger {
   float squares;
   /// Above 0 if a rank has something to tell the others.
   float attention;
+  /// What the loss is divided by: the samples, less the share of their targets that is ignored.
+  float weight;
 
   float own_squares;
   /// Of the reduced gradient, where that is measured.
   float reduced_squares;
+  /// Above 0 if some parameter had no gradient on any rank.
+  float unused;
 
   /// Steps that were not skipped.
   std::uint64_t applied;
-  /// What clipping multiplies the gradient by; negative to skip the step.
+  /// What the gradient is multiplied by, for ignored targets and for clipping; negative to skip the step.
   float gradient_scale;
   /// The learning rate over the first moment's bias correction, and one over the root of the second's.
   float step_size;
   float deviation_scale;
+
+  /// For a parameter's `step`-th update, from 1. SGD has betas of 0.
+  RINGSIDE_ELEMENT void correct_bias(std::uint64_t step, double learning_rate, double beta1, double beta2) {
+    step_size = static_cast<float>(learning_rate / (1 - pow(beta1, static_cast<double>(step))));
+    deviation_scale = static_cast<float>(1 / sqrt(1 - pow(beta2, static_cast<double>(step))));
+  }
 };
 
 /// Shares the values' squares among `lanes` sums, in a way that depends only on the sizes and the kind of device. The
@@ -76,7 +86,7 @@ struct Convert {
   [[nodiscard]] Extent extent() const { return {1, count}; }
 };
 
-/// Decides whether a step is applied, and with what factors. SGD has betas of 0.
+/// Decides whether a step is applied, and with what factors.
 struct PlanStep {
   Ledger* ledger;
   /// 0 for no clipping.
@@ -84,17 +94,44 @@ struct PlanStep {
   double learning_rate;
   double beta1;
   double beta2;
+  /// What the model has divided the gradient by, in place of the ledger's weight.
+  float samples = 0;
 
   [[nodiscard]] static Extent extent() { return {1, 1}; }
   RINGSIDE_ELEMENT void operator()(std::size_t /*row*/, std::size_t /*column*/) const {
     constexpr float kLargest = 3.4e38F;
     ledger->gradient_scale = -1;
+    ledger->unused = 0;
     if (!(ledger->squares < kLargest && ledger->reduced_squares < kLargest)) return;
-    const float scale = most_norm / (sqrtf(ledger->reduced_squares) + 1e-6F);
-    const auto step = static_cast<double>(++ledger->applied);
-    ledger->gradient_scale = most_norm > 0 && scale < 1 ? scale : 1;
-    ledger->step_size = static_cast<float>(learning_rate / (1 - pow(beta1, step)));
-    ledger->deviation_scale = static_cast<float>(1 / sqrt(1 - pow(beta2, step)));
+    const float to_mean = ledger->weight > 0 ? samples / ledger->weight : 1;
+    const float scale = most_norm / (sqrtf(ledger->reduced_squares) * to_mean + 1e-6F);
+    ledger->gradient_scale = most_norm > 0 && scale < 1 ? scale * to_mean : to_mean;
+    ledger->correct_bias(++ledger->applied, learning_rate, beta1, beta2);
+  }
+};
+
+/// Follows `PlanStep`, for a parameter that does not get a gradient in every step. As in PyTorch, a step in which no
+/// rank has one leaves it alone, and does not count in its bias correction.
+struct PlanParameter {
+  /// Stands in for the ledger in this parameter's update.
+  Ledger* own;
+  Ledger* ledger;
+  /// How many ranks had no gradient for it.
+  const float* absent;
+  std::uint64_t* steps_missed;
+  float ranks;
+  double learning_rate;
+  double beta1;
+  double beta2;
+
+  [[nodiscard]] static Extent extent() { return {1, 1}; }
+  RINGSIDE_ELEMENT void operator()(std::size_t /*row*/, std::size_t /*column*/) const {
+    *own = *ledger;
+    if (ledger->gradient_scale < 0) return;
+    if (*absent < ranks) return own->correct_bias(ledger->applied - *steps_missed, learning_rate, beta1, beta2);
+    own->gradient_scale = -1;
+    ledger->unused = 1;
+    ++*steps_missed;
   }
 };
 

@@ -1,6 +1,6 @@
 ringside_layer(ringside_topology
   binding.cpp cpu_set.cpp discovery.cpp machine.cpp nvml.cpp output_file.cpp overlay.cpp pci_address.cpp placement.cpp
-  processes.cpp relation.cpp shared_library.cpp table.cpp text.cpp visible_gpus.cpp
+  processes.cpp relation.cpp shared_library.cpp standard_streams.cpp table.cpp text.cpp visible_gpus.cpp
   doctor/guest_alignment.cpp doctor/guest_audit.cpp doctor/machine_checks.cpp doctor/process_audit.cpp
   fabric/builder.cpp fabric/cloud.cpp fabric/fabric.cpp fabric/fabric_file.cpp fabric/fabric_json.cpp
   fabric/fabric_view.cpp fabric/host_choice.cpp fabric/hostlist.cpp fabric/ibnetdiscover.cpp fabric/inference.cpp

@@ -3,11 +3,15 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <csignal>
+#include <cstring>
 
+#include "pipeline/builtin_dataset.hpp"
 #include "pipeline/file_bytes.hpp"
 #include "platform/device/backend.hpp"
 #include "platform/topology/json.hpp"
+#include "platform/topology/standard_streams.hpp"
 #include "platform/topology/text.hpp"
 #include "runtime/agreement.hpp"
 #include "runtime/checkpoint/safetensors.hpp"
@@ -41,21 +45,40 @@ std::vector<NamedTensor> match(const std::vector<NamedTensor>& wanted, const std
   return matches;
 }
 
+std::string difference(const std::string& key, const json& theirs, const json& own) {
+  return fmt::format("{} was {}, and is now {}", label_of(key), theirs[key].dump(), own[key].dump());
+}
+
+/// Whether two sets differ only in samples that are damaged in one of them.
+bool differ_only_by_damage(const json& own, const json& theirs) {
+  if (!own.is_object() || !theirs.is_object() || own["index"] != theirs.at("index")) return false;
+  const json& samples = theirs.at("samples");
+  return std::equal(own["samples"].begin(), own["samples"].end(), samples.begin(), samples.end(),
+                    [](const json& a, const json& b) { return a == b || a == 0 || b == 0; });
+}
+
 }  // namespace
 
-Checkpointer::Checkpointer(detail::Job& job, const CheckpointOptions& options, SavedTensors tensors, json data,
-                           json settings)
+Checkpointer::Checkpointer(detail::Job& job, const CheckpointOptions& options, SavedTensors tensors,
+                           const detail::Delivery& data, json settings)
     : job_(job),
       options_(options),
       files_{File{"weights.safetensors", std::move(tensors.weights)},
              File{"optimizer.safetensors", std::move(tensors.optimizer)}},
-      data_(std::move(data)),
+      ledger_(tensors.ledger),
+      steps_missed_(tensors.steps_missed),
+      parameters_(tensors.parameters),
+      data_(data_facts(data)),
       settings_(std::move(settings)),
       trap_({SIGTERM, SIGUSR1}) {
   if (options.folder.empty() || options.keep < 1)
     throw InputError("checkpoints need a folder, and at least one must be kept");
   if (job.group().rank() == 0) {
     store_.emplace(options.folder, options.keep);
+    const BuiltinDataset* builtin = as_builtin(*data.dataset);
+    if (const auto parts = builtin != nullptr ? builtin->fingerprint_parts() : std::nullopt)
+      fingerprint_parts_ = {{"index", parts->index}, {"samples", parts->samples}};
+    scalars_ = job.device().allocate_pinned(sizeof *ledger_ + parameters_ * sizeof *steps_missed_).buffer;
     for (File& file : files_) {
       std::size_t bytes = 0;
       for (const NamedTensor& tensor : file.tensors) bytes += tensor.spec.bytes();
@@ -69,7 +92,7 @@ Checkpointer::Checkpointer(detail::Job& job, const CheckpointOptions& options, S
 Checkpointer::~Checkpointer() {
   const bool unreported = failure_.empty();
   reap(true);
-  if (unreported && !failure_.empty()) fmt::print(stderr, "ringside: warning: {}\n", failure_);
+  if (unreported && !failure_.empty()) print_message("warning: " + failure_);
   forget_signal();
   job_.activity().defers_signals = false;
 }
@@ -79,36 +102,75 @@ json Checkpointer::load(std::vector<std::string>& warnings) {
   if (!loaded) return {};
   const std::string name = "the checkpoint " + loaded->folder.string();
   const json& state = loaded->state;
-  const auto difference = [&](const std::string& key, const json& theirs, const json& own) {
-    return fmt::format("{} was {}, and is now {}", key, theirs[key].dump(), own[key].dump());
-  };
   std::vector<std::vector<NamedTensor>> saved;
   for (const File& file : files_) {
     saved.push_back(match(file.tensors, read_safetensors(view_of(loaded->files[file.name])),
                           name + (saved.empty() ? " is of another model" : " is of another optimizer")));
   }
-  for (const std::string& key : differing_facts(data_, state.at("data")))
-    throw InputError(fmt::format("{} is of other data, or of another order of it: {}", name,
-                                 difference(key, state.at("data"), data_)));
-  for (const std::string& key : differing_facts(settings_, state.at("settings")))
-    warnings.push_back(fmt::format("since {}, {}", name, difference(key, state.at("settings"), settings_)));
+  require_same_data(name, state);
+  std::string note;
+  const bool has_buffers = files_[0].tensors.size() > parameters_;
+  for (const std::string& key : differing_facts(settings_, state.at("settings"))) {
+    // Other ranks change only the rounding, unless the model keeps statistics of its own share.
+    if (key == "ranks" && !has_buffers) {
+      note = "; " + difference(key, state.at("settings"), settings_);
+    } else {
+      warnings.push_back(fmt::format("since {}, {}", name, difference(key, state.at("settings"), settings_)));
+    }
+  }
+  if (settings_["scale_rate"] != "none" && state.at("rate_ranks") != settings_["ranks"])
+    note += fmt::format("; the learning rate stays scaled for {}", counted(state.at("rate_ranks"), "rank"));
+  if (state.at("healthy") == false)
+    warnings.push_back(name + " was saved while gradients were not finite: to go back to an earlier one, move it away");
   for (std::size_t file = 0; file < files_.size(); ++file) {
     for (std::size_t index = 0; const NamedTensor& tensor : saved[file])
       upload(job_.device(), files_.at(file).tensors[index++].data,
              {static_cast<const std::byte*>(tensor.data), tensor.spec.bytes()});
   }
-  fmt::print(stderr, "ringside: resuming from {}\n", loaded->folder.string());
-  return {state.at("step"), state.at("loader_position"), state.at("last_batch")};
+  print_message(fmt::format("resuming from {}{}", loaded->folder.string(), note));
+  json missed = json::array();
+  for (std::size_t index = 0; index < parameters_; ++index)
+    missed.push_back(state.at("steps_missed").value(files_[0].tensors[index].name, std::uint64_t{0}));
+  return {state.at("step"),       state.at("loader_position"), state.at("last_batch"),
+          state.at("rate_ranks"), state.at("last_weight"),     missed};
 }
 
-std::optional<SavedProgress> Checkpointer::restore() {
+void Checkpointer::require_same_data(const std::string& name, const json& state) const {
+  const json& theirs = state.at("data");
+  for (const auto& [key, value] : data_.items()) {
+    if (!theirs.contains(key)) throw InputError(fmt::format("{} does not record {}", name, label_of(key)));
+  }
+  for (const std::string& key : differing_facts(data_, theirs)) {
+    if (key == "fingerprint" && differ_only_by_damage(fingerprint_parts_, state.value("fingerprint_parts", json())))
+      continue;
+    throw InputError(
+        fmt::format("{} is of other data, or of another order of it: {}", name, difference(key, theirs, data_)));
+  }
+}
+
+std::optional<Restored> Checkpointer::restore() {
   std::vector<std::string> warnings;
   const json found = job_.group().exchange("resuming", load(warnings)).front();
   job_.warn(warnings);
   if (found.is_null()) return std::nullopt;
   for (const File& file : files_) job_.share(file.tensors);
   saved_step_ = found[0];
-  return SavedProgress{found[0], found[1], found[2]};
+  return Restored{{found[0], found[1], found[2], found[3]}, found[4], found[5]};
+}
+
+json Checkpointer::read_snapshot() const {
+  const kernels::Ledger& ledger = *scalars_.data<kernels::Ledger>();
+  const auto* missed = reinterpret_cast<const std::uint64_t*>(&ledger + 1);
+  json facts{{"last_weight", std::isfinite(ledger.weight) ? ledger.weight : 0}, {"steps_missed", json::object()}};
+  std::size_t floats = 0;
+  for (std::size_t index = 0; index < parameters_; ++index) {
+    floats += files_[0].tensors[index].spec.elements();
+    if (missed[index] != 0) facts["steps_missed"][files_[0].tensors[index].name] = missed[index];
+  }
+  const float* weights = files_[0].snapshot.data<float>();
+  facts["healthy"] = ledger.gradient_scale >= 0 &&
+                     std::all_of(weights, weights + floats, [](float value) { return std::isfinite(value); });
+  return facts;
 }
 
 void Checkpointer::start(const SavedProgress& progress) {
@@ -122,16 +184,21 @@ void Checkpointer::start(const SavedProgress& progress) {
       stream.copy(std::exchange(to, to + tensor.spec.bytes()), tensor.data, tensor.spec.bytes());
     contents[file.name] = {file.header, view_of(file.snapshot)};
   }
+  stream.copy(scalars_.data(), ledger_, sizeof *ledger_);
+  stream.copy(scalars_.data() + sizeof *ledger_, steps_missed_, parameters_ * sizeof *steps_missed_);
   json state{{"step", progress.step},
              {"loader_position", progress.position},
              {"last_batch", progress.last_batch},
              {"ranks", job_.group().size()},
+             {"rate_ranks", progress.rate_ranks},
              {"data", data_},
+             {"fingerprint_parts", fingerprint_parts_},
              {"settings", settings_}};
   writing_ = std::async(std::launch::async,
-                        [&store = *store_, progress, contents, state = std::move(state), copied = stream.record()] {
+                        [this, progress, contents, state = std::move(state), copied = stream.record()]() mutable {
                           copied.synchronize();
-                          store.write(progress.step, state, contents);
+                          state.update(read_snapshot());
+                          store_->write(progress.step, state, contents);
                         });
 }
 
@@ -150,6 +217,10 @@ void Checkpointer::save_if_due(const SavedProgress& progress) {
   const bool by_steps = options_.every_steps != 0 &&
                         progress.step / options_.every_steps > saved_step_.value_or(0) / options_.every_steps;
   const bool by_time = options_.every.count() > 0 && Clock::now() - saved_at_ > options_.every;
+  if (by_steps && store_) {
+    const During phase(*job_.device().backend(), Phase::kCheckpoint);
+    reap(true);
+  }
   if ((by_steps || by_time) && reap(false)) start(progress);
 }
 

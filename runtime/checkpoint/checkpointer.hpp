@@ -9,6 +9,8 @@
 
 #include <ringside/trainer.hpp>
 
+#include "pipeline/delivery.hpp"
+#include "platform/device/update.hpp"
 #include "runtime/checkpoint/store.hpp"
 #include "runtime/job.hpp"
 #include "runtime/signal_trap.hpp"
@@ -19,6 +21,10 @@ namespace ringside {
 struct SavedTensors {
   std::vector<NamedTensor> weights{};
   std::vector<NamedTensor> optimizer{};
+  const kernels::Ledger* ledger = nullptr;
+  /// One for each of the first `parameters` weights, which are the trained ones.
+  const std::uint64_t* steps_missed = nullptr;
+  std::size_t parameters = 0;
 };
 
 struct SavedProgress {
@@ -26,13 +32,22 @@ struct SavedProgress {
   /// The loader's.
   std::uint64_t position = 0;
   std::size_t last_batch = 0;
+  /// As `Updater::rate_ranks`.
+  int rate_ranks = 1;
+};
+
+struct Restored {
+  SavedProgress progress{};
+  /// What the last step's sum of losses is divided by.
+  double last_weight = 0;
+  std::vector<std::uint64_t> steps_missed{};
 };
 
 /// Saves and restores a trainer. Rank 0 copies the state aside in stream order, and writes it on another thread.
 class Checkpointer {
  public:
-  /// A checkpoint with other `data` facts is refused, and one with other `settings` gets a warning.
-  Checkpointer(detail::Job& job, const CheckpointOptions& options, SavedTensors tensors, nlohmann::json data,
+  /// A checkpoint of other data than this loader's is refused, and one with other `settings` gets a warning for each.
+  Checkpointer(detail::Job& job, const CheckpointOptions& options, SavedTensors tensors, const detail::Delivery& data,
                nlohmann::json settings);
   Checkpointer(const Checkpointer&) = delete;
   Checkpointer& operator=(const Checkpointer&) = delete;
@@ -40,8 +55,8 @@ class Checkpointer {
 
   [[nodiscard]] std::string folder() const { return options_.folder; }
   /// Collective.
-  std::optional<SavedProgress> restore();
-  /// Does not block.
+  std::optional<Restored> restore();
+  /// Blocks only if a save is due by steps, while the last is still being written.
   void save_if_due(const SavedProgress& progress);
   /// Collective, and blocks.
   void save_now(const SavedProgress& progress);
@@ -61,6 +76,9 @@ class Checkpointer {
   };
 
   nlohmann::json load(std::vector<std::string>& warnings);
+  void require_same_data(const std::string& name, const nlohmann::json& state) const;
+  /// What only the copy of the device's state can tell. Runs on the writing thread.
+  [[nodiscard]] nlohmann::json read_snapshot() const;
   void start(const SavedProgress& progress);
   /// Whether no write is under way.
   bool reap(bool wait);
@@ -68,7 +86,13 @@ class Checkpointer {
   detail::Job& job_;
   CheckpointOptions options_;
   std::array<File, 2> files_;
+  const kernels::Ledger* ledger_;
+  const std::uint64_t* steps_missed_;
+  std::size_t parameters_;
+  /// Of those two, in that order.
+  Buffer scalars_;
   nlohmann::json data_;
+  nlohmann::json fingerprint_parts_;
   nlohmann::json settings_;
   SignalTrap trap_;
   std::optional<CheckpointStore> store_;

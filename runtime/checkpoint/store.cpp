@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <xxhash.h>
 
@@ -13,7 +12,9 @@
 
 #include "pipeline/file_bytes.hpp"
 #include "platform/topology/json.hpp"
+#include "platform/topology/output_file.hpp"
 #include "platform/topology/text.hpp"
+#include "runtime/checkpoint/version1.hpp"
 
 namespace ringside {
 namespace {
@@ -34,17 +35,9 @@ std::string checksum(const std::vector<std::string_view>& pieces) {
 }
 
 void write_synced(const fs::path& path, const std::vector<std::string_view>& pieces) {
-  const Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  check_call(file.valid(), path.c_str());
-  for (std::string_view piece : pieces) {
-    while (!piece.empty()) {
-      const ssize_t written = TEMP_FAILURE_RETRY(::write(file.get(), piece.data(), piece.size()));
-      check_call(written > 0, path.c_str());
-      piece.remove_prefix(written);
-    }
-  }
-  check_call(fsync(file.get()) == 0, path.c_str());
-  posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED);  // Leaves the page cache to the training data.
+  OutputFile file(path);
+  for (const std::string_view piece : pieces) file.write(piece);
+  file.commit();
 }
 
 void sync_folder(const fs::path& path) {
@@ -53,17 +46,41 @@ void sync_folder(const fs::path& path) {
   check_call(folder.valid() && (fsync(folder.get()) == 0 || errno == EINVAL), path.c_str());
 }
 
-/// Throws an `InputError` that says what is damaged. The checksum of the state covers its version too.
-CheckpointStore::Loaded load(const fs::path& folder) {
-  CheckpointStore::Loaded loaded{.folder = folder};
-  json& state = loaded.state;
+/// Both throw an `InputError` that says what is damaged. The checksum of the state covers its version too.
+json load_state(const fs::path& folder) {
   try {
-    state = parse_json(view_of(map_file(folder / kStateFile)));
+    json state = parse_json(view_of(map_file(folder / kStateFile)));
     const json expected = state.at("checksum");
     state.erase("checksum");
-    if (expected != checksum({state.dump()}))
-      throw InputError(fmt::format("{} does not match its checksum", kStateFile));
-    if (state.at("version") != CheckpointStore::kVersion) return loaded;
+    if (expected == checksum({state.dump()})) return state;
+  } catch (const json::exception&) {
+    throw InputError(fmt::format("{} cannot be read", kStateFile));
+  }
+  throw InputError(fmt::format("{} does not match its checksum", kStateFile));
+}
+
+/// Null unless the folder is wholly a checkpoint of Ringside's, with nothing that a user has added.
+json state_if_own(const fs::path& folder) {
+  try {
+    json state = load_state(folder);
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+      const std::string name = entry.path().filename();
+      if (name != kStateFile && !state.at("files").contains(name)) return {};
+    }
+    return fs::is_symlink(folder) ? json() : state;
+  } catch (const std::exception&) {
+    return {};
+  }
+}
+
+bool is_known(const json& version) { return version == 1 || version == CheckpointStore::kVersion; }
+
+CheckpointStore::Loaded load(const fs::path& folder) {
+  CheckpointStore::Loaded loaded{.folder = folder, .state = load_state(folder)};
+  json& state = loaded.state;
+  try {
+    if (!is_known(state.at("version"))) return loaded;
+    if (state.at("version") == 1) upgrade_from_version_1(state);
     for (const auto& [name, sum] : state.at("files").items()) {
       const Buffer& file = loaded.files[name] = map_file(folder / fs::path(name).filename());
       if (sum != checksum({view_of(file)}))
@@ -80,19 +97,17 @@ CheckpointStore::Loaded load(const fs::path& folder) {
 CheckpointStore::CheckpointStore(fs::path folder, int keep) : folder_(std::move(folder)), keep_(keep) {
   std::error_code error;
   const bool created = fs::create_directories(folder_, error);
-  lock_ = Descriptor(error ? -1 : open((folder_ / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  lock_ = Descriptor(error ? -1 : open((folder_ / ".lock").c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666));
   if (!lock_.valid() || access(folder_.c_str(), W_OK) != 0) {
     throw InputError(fmt::format("cannot keep checkpoints in {}: {}", folder_.string(),
                                  error ? error.message() : std::strerror(errno)));
   }
-  // Some file systems have no locks, and that is no reason to stop. A job that was just killed may hold on briefly.
-  for (int attempt = 0; flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++attempt) {
-    if (attempt == 20) throw Error(fmt::format("another job is using the checkpoints in {}", folder_.string()));
-    usleep(100'000);
-  }
+  if (!lock_file(lock_)) throw Error(fmt::format("another job is using the checkpoints in {}", folder_.string()));
   if (created) sync_folder(fs::canonical(folder_).parent_path());
   for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {
-    if (entry.path().filename().string().starts_with(kUnfinishedPrefix)) fs::remove_all(entry.path(), error);
+    const std::string name = entry.path().filename();
+    if (name.starts_with(kUnfinishedPrefix) && parse_integer<std::uint64_t>(name.substr(kUnfinishedPrefix.size())))
+      fs::remove_all(entry.path(), error);
   }
 }
 
@@ -117,6 +132,7 @@ void CheckpointStore::write(std::uint64_t step, json state, const Files& files) 
   try {
     check_call(mkdir(draft.c_str(), 0777) == 0, draft.c_str());
     state["version"] = kVersion;
+    state["keep"] = keep_;
     for (const auto& [name, pieces] : files) {
       state["files"][name] = checksum(pieces);
       write_synced(draft / name, pieces);
@@ -130,10 +146,27 @@ void CheckpointStore::write(std::uint64_t step, json state, const Files& files) 
     fs::remove_all(draft, ignored);
     throw Error(fmt::format("cannot save the checkpoint of step {}: {}", step, error.what()));
   }
+  prune();
+}
+
+/// Version 1 did not record how many were to be kept, so its checkpoints stay.
+void CheckpointStore::prune() const {
   const std::vector<fs::path> all = checkpoints();
-  for (std::size_t old = keep_; old < all.size(); ++old) {
+  if (std::ssize(all) <= keep_) return;
+  int newer = 0;
+  int newer_healthy = 0;
+  for (const fs::path& folder : all) {
+    const json state = state_if_own(folder);
+    if (!state.contains("keep")) continue;
+    const bool healthy = state.value("healthy", true);
+    const fs::path doomed = folder_ / fmt::format("{}0", kUnfinishedPrefix);
+    std::error_code ignored;
     // By another name, so that a kill cannot leave half of it looking like a checkpoint.
-    if (std::rename(all[old].c_str(), draft.c_str()) == 0) fs::remove_all(draft, ignored);
+    if ((healthy ? newer_healthy : newer) >= std::max(keep_, state.at("keep").get<int>()) &&
+        std::rename(folder.c_str(), doomed.c_str()) == 0)
+      fs::remove_all(doomed, ignored);
+    ++newer;
+    newer_healthy += healthy ? 1 : 0;
   }
 }
 
@@ -152,8 +185,8 @@ std::optional<CheckpointStore::Loaded> CheckpointStore::newest(std::vector<std::
     throw InputError(
         fmt::format("no checkpoint is sound ({}). To start afresh, move them away", fmt::join(faults, "; ")));
   }
-  if (loaded && loaded->state.at("version") != kVersion) {
-    throw InputError(fmt::format("{} has version {}, and this Ringside reads version {}", loaded->folder.string(),
+  if (loaded && !is_known(loaded->state.at("version"))) {
+    throw InputError(fmt::format("{} has version {}, and this Ringside reads versions 1 to {}", loaded->folder.string(),
                                  excerpt(loaded->state.at("version").dump()), kVersion));
   }
   for (std::size_t index = 0; index < faults.size(); ++index) {

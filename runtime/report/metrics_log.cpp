@@ -16,7 +16,7 @@ namespace ringside {
 namespace {
 
 // An event file is a series of TFRecords, each holding a protocol buffer: Event {1: wall time, 2: step, 3: file
-// version, 5: Summary {1: Value {1: tag, 2: simple value}}}.
+// version, 5: Summary {1: Value {1: tag, 2: simple value}}, 7: SessionLog {1: status}}.
 
 enum WireType { kVarint = 0, kEightBytes = 1, kDelimited = 2, kFourBytes = 5 };
 
@@ -50,35 +50,28 @@ std::uint32_t masked_crc32c(std::string_view bytes) {
 
 double wall_time() { return Seconds(std::chrono::system_clock::now().time_since_epoch()).count(); }
 
-std::FILE* open_in(const std::filesystem::path& folder, const std::string& name) {
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  std::FILE* file = error ? nullptr : std::fopen((folder / name).c_str(), "a+e");
-  if (file == nullptr)
-    throw InputError(
-        fmt::format("cannot write metrics in {}: {}", folder.string(), error ? error.message() : std::strerror(errno)));
-  return file;
-}
-
 }  // namespace
 
 MetricsLog::MetricsLog(const std::filesystem::path& folder)
     : folder_(folder),
-      lines_(open_in(folder, "metrics.jsonl"), std::fclose),
-      events_(open_in(folder, fmt::format("events.out.tfevents.{:.0f}.{}.{}", wall_time(), this_host(), getpid())),
-              std::fclose) {
-  // A run that was killed may have left half a line.
-  const bool torn = std::fseek(lines_.get(), -1, SEEK_END) == 0 && std::fgetc(lines_.get()) != '\n';
-  check(std::fseek(lines_.get(), 0, SEEK_END) == 0 && (!torn || std::fputc('\n', lines_.get()) != EOF));
+      lines_(folder / "metrics.jsonl"),
+      events_(folder / fmt::format("events.out.tfevents.{:.0f}.{}.{}", wall_time(), this_host(), getpid())) {
+  constexpr std::size_t kRoomForSomeSteps = 8192;
+  unwritten_lines_.reserve(kRoomForSomeSteps);
+  unwritten_events_.reserve(kRoomForSomeSteps);
+  if (lines_.ends_in_mid_line()) unwritten_lines_ = "\n";
   start_event(0);
   put_text(text_, 3, "brain.Event:2");
   end_event();
   flush();
 }
 
-void MetricsLog::check(bool succeeded) {
-  if (!succeeded && failure_.empty())
-    failure_ = fmt::format("the metrics in {} are incomplete: {}", folder_, std::strerror(errno));
+void MetricsLog::start_at(std::uint64_t step) {
+  constexpr std::string_view kStatusStart = "\x08\x01";
+  if (std::exchange(started_, true)) return;
+  start_event(step);
+  put_text(text_, 7, kStatusStart);
+  end_event();
 }
 
 void MetricsLog::start_event(std::uint64_t step) {
@@ -96,7 +89,7 @@ void MetricsLog::end_event() {
   put_raw(summary_, masked_crc32c(summary_));
   summary_ += text_;
   put_raw(summary_, masked_crc32c(text_));
-  check(std::fwrite(summary_.data(), summary_.size(), 1, events_.get()) == 1);
+  unwritten_events_ += summary_;
 }
 
 void MetricsLog::write(std::uint64_t step, std::initializer_list<Metric> metrics, bool at_once) {
@@ -116,16 +109,21 @@ void MetricsLog::write(std::uint64_t step, std::initializer_list<Metric> metrics
     put_raw(summary_, static_cast<float>(value));
   }
   text_ += "}\n";
-  check(std::fwrite(text_.data(), text_.size(), 1, lines_.get()) == 1);
+  unwritten_lines_ += text_;
   start_event(step);
   put_text(text_, 5, summary_);
   end_event();
-  // Every few lines too, so that the buffer never fills in the middle of one.
   if (at_once || step % 16 == 0 || Clock::now() - flushed_ > Seconds(1)) flush();
 }
 
 void MetricsLog::flush() {
-  check(std::fflush(lines_.get()) == 0 && std::fflush(events_.get()) == 0);
+  for (const auto& [file, records] : {std::pair(&lines_, &unwritten_lines_), std::pair(&events_, &unwritten_events_)}) {
+    const bool written = file->append(*records);
+    if (!written && failure_.empty())
+      failure_ = fmt::format("the metrics in {} are incomplete: {}", folder_, std::strerror(errno));
+    // What could not be written is lost, but for the newline that ends a torn line.
+    records->resize(!written && file == &lines_ && records->starts_with('\n') ? 1 : 0);
+  }
   flushed_ = Clock::now();
 }
 

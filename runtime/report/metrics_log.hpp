@@ -1,14 +1,13 @@
 #pragma once
 
 #include <cstdint>
-#include <cstdio>
 #include <filesystem>
 #include <initializer_list>
-#include <memory>
 #include <string>
 #include <string_view>
 
 #include "platform/device/waiting.hpp"
+#include "platform/topology/output_file.hpp"
 
 namespace ringside {
 
@@ -21,8 +20,17 @@ class MetricsLog {
     double value;
   };
 
-  explicit MetricsLog(const std::filesystem::path& folder);
+  /// How the names of its files start.
+  static std::vector<std::string> entries() { return {"metrics.jsonl", "events.out.tfevents."}; }
 
+  /// Throws if another live job is writing there.
+  explicit MetricsLog(const std::filesystem::path& folder);
+  MetricsLog(const MetricsLog&) = delete;
+  MetricsLog& operator=(const MetricsLog&) = delete;
+  ~MetricsLog() { flush(); }
+
+  /// Has TensorBoard drop what earlier runs logged from this step on. Only the first call counts.
+  void start_at(std::uint64_t step);
   /// Files are flushed every second, or `at_once`.
   void write(std::uint64_t step, std::initializer_list<Metric> metrics, bool at_once = false);
   void flush();
@@ -30,15 +38,16 @@ class MetricsLog {
   [[nodiscard]] const std::string& failure() const { return failure_; }
 
  private:
-  using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
-
   void start_event(std::uint64_t step);
   void end_event();
-  void check(bool succeeded);
 
   std::string folder_;
-  File lines_;
-  File events_;
+  LogFile lines_;
+  LogFile events_;
+  bool started_ = false;
+  /// Whole records that have yet to be appended.
+  std::string unwritten_lines_;
+  std::string unwritten_events_;
   /// Reused, so that a step allocates nothing.
   std::string text_;
   std::string summary_;

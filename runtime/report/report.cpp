@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <cmath>
 
 #include <ringside/report.hpp>
 
@@ -95,8 +96,9 @@ std::string to_text(const Report& report) {
   text += speed_line(report, details) + path_line(report, details);
   if (report.loss) text += fmt::format("Loss       {:.4f} in the last step\n", *report.loss);
   if (const auto& test = report.evaluation) {
-    text += fmt::format("Accuracy   {:.2f}% of {} samples, with loss {:.4f}\n", test->accuracy * 100, test->samples,
-                        test->loss);
+    const std::string share =
+        std::isnan(test->accuracy) ? "unknown, on" : fmt::format("{:.2f}% of", test->accuracy * 100);
+    text += fmt::format("Accuracy   {} {} samples, with loss {:.4f}\n", share, test->samples, test->loss);
   }
   text += time_lines(report, details);
   const std::string order = details.value("host_order", "ranks");

@@ -25,7 +25,8 @@ TimeShares seconds_of(const StepMarks& marks, const Event& previous_end) {
 }
 
 StepLog::StepLog(detail::Job& job, std::size_t buckets, bool tracing, std::function<void(const StepRecord&)> on_retired)
-    : device_(job.device()),
+    : job_(job),
+      device_(job.device()),
       depth_(device_.is_cuda() ? std::tuple_size_v<decltype(in_flight_)> : 1),
       on_retired_(std::move(on_retired)),
       ledgers_(device_.allocate_pinned(in_flight_.size() * sizeof(kernels::Ledger)).buffer),
@@ -83,12 +84,17 @@ void StepLog::close(const kernels::Ledger* ledger) {
   if (marks.delivery == nullptr) return;
   const detail::Delivery& delivery = *marks.delivery;
   totals_.loader = delivery.statistics;
-  if (std::exchange(loader_, delivery.identity) != delivery.identity ||
-      totals_.warnings.size() != delivery.warnings.size()) {
+  if (std::exchange(loader_, delivery.identity) != delivery.identity) {
     totals_.memory = delivery.memory;
     totals_.workers = delivery.options.workers;
-    totals_.warnings = delivery.warnings;
+    totals_.warnings.clear();
   }
+  if (totals_.warnings.size() == delivery.warnings.size()) return;
+  for (std::size_t index = totals_.warnings.size(); index < delivery.warnings.size(); ++index) {
+    totals_.warnings.push_back(delivery.warnings[index]);
+    if (index + delivery.skipped.size() >= delivery.warnings.size()) job_.warn_now(delivery.warnings[index]);
+  }
+  totals_.skipped_samples = delivery.skipped;
 }
 
 void StepLog::pause() {
@@ -117,7 +123,7 @@ void StepLog::retire_oldest() {
   previous_end_ = marks.ended;
   const StepTotals::Steady typical = totals_.typical();
   progress_ = {.steps = marks.step,
-               .loss = ledger != nullptr ? ledger->loss / static_cast<double>(marks.global_size) : 0,
+               .loss = ledger != nullptr ? ledger->loss / double{ledger->weight} : 0,
                .samples_per_second = static_cast<double>(typical.samples) / typical.seconds};
   if (ledger != nullptr) on_retired_({marks.step, marks.epoch, marks.global_size, seconds, ledger});
 }
@@ -156,7 +162,7 @@ void StepLog::add_to_totals(const StepMarks& marks, const TimeShares& parts, dou
   totals.skipped += ledger->gradient_scale < 0 ? 1 : 0;
   if (ledger->gradient_scale < 0) return;
   epoch.loss_sum += ledger->loss;
-  epoch.scored += static_cast<double>(marks.global_size);
+  epoch.scored += ledger->weight;
 }
 
 }  // namespace ringside

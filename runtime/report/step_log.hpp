@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -109,6 +110,8 @@ struct StepTotals {
   int workers = 0;
   PinStatus memory{};
   std::vector<std::string> warnings{};
+  /// The damaged samples that it has replaced.
+  std::set<std::uint64_t> skipped_samples{};
 };
 
 /// Follows the steps that are in flight, and adds up where their time went once the device has finished them.
@@ -141,6 +144,7 @@ class StepLog {
   void retire_oldest();
   void add_to_totals(const StepMarks& marks, const TimeShares& parts, double seconds, const kernels::Ledger* ledger);
 
+  detail::Job& job_;
   Device& device_;
   /// Steps in flight. A GPU needs a second to stay busy; on the CPU that would only delay news of the first.
   std::uint64_t depth_;

@@ -75,7 +75,7 @@ json timings_of(const StepTotals& totals) {
       {"bytes_read", loader.bytes_read},
       {"bytes_copied", loader.bytes_copied},
       {"loader_copying", loader.copy},
-      {"skipped", loader.skipped},
+      {"skipped", totals.skipped_samples},
       {"copying", totals.copying},
       {"reducing", totals.reducing}};
 }
@@ -106,11 +106,15 @@ std::vector<std::string> faults_of(const Report& report) {
   std::vector<std::string> faults;
   if (report.loss && !std::isfinite(*report.loss))
     faults.emplace_back("the last step's loss is not finite: if training has diverged, try a lower learning rate");
+  return faults;
+}
+
+/// Empty if all ranks have the same weights.
+std::string drift_of(const Report& report) {
   const auto odd = std::find_if(report.ranks.begin(), report.ranks.end(),
                                 [&](const RankReport& rank) { return rank.weights_digest != report.weights_digest; });
-  if (odd != report.ranks.end())
-    faults.push_back(fmt::format("the weights of rank {} differ from those of rank 0", odd - report.ranks.begin()));
-  return faults;
+  if (odd == report.ranks.end()) return "";
+  return fmt::format("the weights of rank {} differ from those of rank 0", odd - report.ranks.begin());
 }
 
 /// The fields that the public `Report` keeps as JSON. `all` has each rank's timings, and `slowest` is one of them.
@@ -130,10 +134,13 @@ json details_of(const Report& report, const StepTotals& totals, const RunFacts& 
   const double warm_up_seconds = report.seconds - slowest.at("steady_seconds").get<double>();
   std::size_t parameters = 0;
   for (const NamedTensor& tensor : facts.weights) parameters += tensor.spec.elements();
+  // Over several epochs, one damaged sample comes to several ranks.
+  std::set<std::uint64_t> skipped;
+  for (const json& rank : all) skipped.merge(rank.at("skipped").get<std::set<std::uint64_t>>());
   json details{
       {"first_step", report.steps - totals.steps},
       {"skipped_steps", totals.skipped},
-      {"skipped_samples", std::llround(mean("skipped") * ranks)},
+      {"skipped_samples", skipped.size()},
       {"interrupted", facts.interrupted},
       {"global_batch", totals.global_batch},
       {"parameters", parameters},
@@ -228,6 +235,10 @@ Report summarise(detail::Job& job, StepLog& log, const RunFacts& facts) {
   report.slow_rank = verdict.slow_rank;
   report.details.json = details.dump();
   job.warn(faults_of(report));
+  if (const std::string drift = drift_of(report); !drift.empty()) {
+    job.warn({drift});
+    job.fail_at_end(drift);
+  }
   report.warnings = job.warnings();
   if (job.overrides().report && group.rank() == 0) {
     fmt::print("\n{}{}\n", kReportMarker, json::parse(to_json(report)).dump());

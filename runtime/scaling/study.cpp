@@ -11,6 +11,7 @@
 #include "platform/topology/formats/machine_file.hpp"
 #include "platform/topology/json.hpp"
 #include "platform/topology/processes.hpp"
+#include "platform/topology/standard_streams.hpp"
 #include "platform/topology/text.hpp"
 #include "runtime/launcher/mpirun.hpp"
 #include "runtime/launcher/overrides.hpp"
@@ -71,7 +72,7 @@ class Runner {
   /// Fills the page cache, and finds how many cores each rank can have. Otherwise a small run would spread over the
   /// cores that a large one has to share out, and look better than it is.
   void warm_up(int ranks) {
-    fmt::print(stderr, "Warming up on {}\n", counted(ranks, "rank"));
+    print_progress(fmt::format("Warming up on {}\n", counted(ranks, "rank")));
     const json report = run({ranks}, {"--steps=10", "--evaluate=no"});
     if (report.is_null()) return;
     const int fewest = report.at("cores_per_rank");
@@ -86,8 +87,8 @@ class Runner {
     for (int repeat = 0; repeat < study_.repeats; ++repeat) {
       for (Trial& trial : trials) {
         if (std::ssize(trial.reports) < repeat) continue;  // It has failed.
-        fmt::print(stderr, "Run {} of {} on {}{}{}\n", repeat + 1, study_.repeats, counted(trial.ranks, "rank"),
-                   trial.overrides.empty() ? "" : ", with ", trial.overrides);
+        print_progress(fmt::format("Run {} of {} on {}{}{}\n", repeat + 1, study_.repeats, counted(trial.ranks, "rank"),
+                                   trial.overrides.empty() ? "" : ", with ", trial.overrides));
         json report = run(trial, repeat == 0 && trial.overrides.empty() ? std::vector<std::string>{}
                                                                         : std::vector<std::string>{"--evaluate=no"});
         if (!report.is_null()) trial.reports.push_back(std::move(report));

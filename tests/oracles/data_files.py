@@ -63,6 +63,15 @@ def images():
         "bmp runs of nibbles": bmp(7, 1, 4, 2, random.bytes(64), bytes([3, 0x12, 0, 4, 0x34, 0x56, 0, 1])),
         "ppm": saved(rgb, "PPM"),
         "pgm": saved(rgb.convert("L"), "PPM"),
+        "pgm as text": b"P2\n# a note\n4 3\n255\n" + b"".join(b"%d\n" % (21 * value) for value in range(12)),
+        "ppm as text": b"P3 2 2 15\n" + b"".join(b"%d  " % value for value in range(12)),
+        "gif": saved(rgb, "GIF"),
+        "gif of two frames": saved(rgb, "GIF", save_all=True, append_images=[ImageOps.invert(rgb)], transparency=1),
+        "tiff": saved(rgb, "TIFF"),
+        "tiff lzw alpha": saved(rgba, "TIFF", compression="tiff_lzw"),
+        "tiff grey deflate": saved(rgb.convert("L"), "TIFF", compression="tiff_adobe_deflate"),
+        "tiff cmyk": saved(rgb.convert("CMYK"), "TIFF"),
+        "tiff turned": saved(rgb, "TIFF", compression="tiff_lzw", tiffinfo={0x112: 6}),
     }
     return {
         name: {"file": file.hex(), "rgb": opened(file).convert("RGB").tobytes().hex()} for name, file in files.items()
@@ -126,6 +135,18 @@ def arrays():
         yield {"file": file.getvalue().hex(), "shape": shape, "values": values.astype("f4").ravel().tolist()}
 
 
+def archives():
+    """The same names, in each kind of .npz file."""
+    x = np.arange(24, dtype="u1").reshape(6, 2, 2)
+    y = np.array([0, 1, 2, 0, 1, 2])
+    named = {"x_train": x, "y_train": y.astype("f8"), "x_test": x[:2], "y_test": y[:2].astype("f8"), "mean": x.mean(0)}
+    cases = {"plain": (np.savez, [], named), "compressed": (np.savez_compressed, [], named)}
+    for name, (save, arrays, by_name) in {**cases, "unnamed": (np.savez, [x, y], {})}.items():
+        file = io.BytesIO()
+        save(file, *arrays, **by_name)
+        yield name, file.getvalue().hex()
+
+
 def folder():
     names = (
         "10/a.PNG 10/B.jpg 2/z.webp 2/sub/a.bmp 2/sub/deep/a.png 2/sub-2/a.png 2/notes.txt Z/10.png Z/9.png é/a.jpeg"
@@ -139,4 +160,4 @@ def folder():
 
 
 parts = {"images": images(), "orientations": list(orientations()), "transforms": transforms(), "crops": list(crops())}
-print(json.dumps({**parts, "arrays": list(arrays()), "folder": folder()}))
+print(json.dumps({**parts, "arrays": list(arrays()), "archives": dict(archives()), "folder": folder()}))

@@ -3,8 +3,8 @@
 #include <ringside/loader.hpp>
 
 #include "pipeline/formats/npy.hpp"
-#include "pipeline/formats/patterns.hpp"
 #include "pipeline/formats/tar.hpp"
+#include "pipeline/inventory/patterns.hpp"
 #include "pipeline/tools/check.hpp"
 #include "tests/pipeline/samples.hpp"
 #include "tests/support/commands.hpp"
@@ -15,39 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using namespace std::string_literals;
-using Members = std::vector<std::pair<std::string, std::string>>;
-
-/// Made by the system's tar.
-std::string tar_of(const Members& members, const std::string& format = "pax") {
-  const Scratch folder;
-  Words command{"tar", "--format", format, "-C", folder.path(), "-cf", "-"};
-  for (const auto& [name, content] : members) {
-    put_file(folder, name, content);
-    command.push_back(name);
-  }
-  return run_command(command).out;
-}
-
-Members one_sample(int label) {
-  return {{"s.cls", std::to_string(label)}, {"s.png", flat_image(static_cast<char>(label))}};
-}
-
-Integers all_labels(const Dataset& data) {
-  Integers labels;
-  for (std::size_t index = 0; index < data.size(); ++index) labels.push_back(read_sample(data, index).second.at(0));
-  return labels;
-}
-
-Words problems_of(const fs::path& path, const DatasetOptions& options = {}) {
-  Words problems;
-  for (const BadSample& bad : check_dataset(*open_dataset(path, options))) problems.push_back(bad.problem);
-  return problems;
-}
-
-template <class Value>
-std::string npy_of(DataType type, const Shape& shape, const std::vector<Value>& values) {
-  return npy_header(type, shape) + bytes_of(values);
-}
 
 TEST(Patterns, ExpandAsBashDoes) {
   for (const char* pattern : {"a-{08..11}.tar", "{3..-1}", "{0..8..3}x{a,b}", "{10..1..4}", "a{,b,{1..2}c}d", "{a..c}",
@@ -98,14 +65,14 @@ TEST(Shards, AreNamedByPatternsFoldersAndPrefixes) {
   const Scratch folder;
   for (int shard = 0; shard < 3; ++shard)
     folder.write("set-train-0" + std::to_string(shard) + ".tar", tar_of(one_sample(shard)));
-  folder.write("set-val-00.tar", tar_of(one_sample(5)));
-  folder.write("set-test-00.tar", tar_of(one_sample(6)));
+  folder.write("set-val-00.tar", tar_of(one_sample(1)));
+  folder.write("set-test-00.tar", tar_of(one_sample(0)));
   for (const char* name : {"", "set-train", "set-train-{00..02}.tar", "set-train-*.tar"}) {
     EXPECT_THAT(all_labels(*open_dataset(folder.path() / name)), ElementsAre(0, 1, 2)) << name;
-    EXPECT_THAT(all_labels(*open_test_dataset(folder.path() / name)), ElementsAre(5)) << name;
+    EXPECT_THAT(all_labels(*open_test_dataset(folder.path() / name)), ElementsAre(1)) << name;
   }
   setenv("WDS_ROOT", folder.path().c_str(), 1);
-  EXPECT_THAT(all_labels(*open_dataset("${ROOT}/set-train-02.tar::${ROOT}/set-val-00.tar")), ElementsAre(2, 5));
+  EXPECT_THAT(all_labels(*open_dataset("${ROOT}/set-train-02.tar::${ROOT}/set-val-00.tar")), ElementsAre(2, 1));
   EXPECT_EQ(open_test_dataset(folder.path() / "set-val-00.tar"), nullptr);
   EXPECT_THAT(refusal_of(folder.path() / "set-train-{00..03}.tar"), HasSubstr("set-train-03.tar: No such file"));
   EXPECT_THAT(refusal_of("s3://bucket/a.tar"), HasSubstr("only files are read"));
@@ -155,7 +122,74 @@ TEST(Shards, MayHoldArraysOrText) {
   EXPECT_EQ(read_sample<float>(*open_dataset(arrays), 0), std::pair(std::vector{1.F, 2.F}, Integers{3}));
   EXPECT_THAT(problems_of(arrays), ElementsAre(HasSubstr("is not the first sample's (2, 1)")));
   const auto texts = open_dataset(folder.write("b.tar", tar_of({{"a.txt", "a\xff"}})), {.sequence_length = 3});
-  EXPECT_EQ(read_sample<std::int64_t>(*texts, 0), std::pair(Integers{'a', 255, 0}, Integers{255, 0, 0}));
+  EXPECT_EQ(read_sample<std::int64_t>(*texts, 0), std::pair(Integers{'a', 0, 0}, Integers{255, -100, -100}));
+}
+
+TEST(Shards, TakeAFieldOnlyWhereThereIsNoChoice) {
+  const Scratch folder;
+  const auto shard = [&](const Members& fields) {
+    Members members;
+    for (const char* key : {"a.", "b."}) {
+      for (const auto& [field, content] : fields) members.emplace_back(key + field, content);
+    }
+    return folder.write("a.tar", tar_of(members));
+  };
+  const auto path = shard(
+      {{"depth.png", flat_image(7)}, {"rgb.png", flat_image(9)}, {"id", "77"}, {"json", R"({"a": {"label": 3.0}})"}});
+  EXPECT_THAT(refusal_of(path), AllOf(HasSubstr("--input"), HasSubstr("depth.png, rgb.png")));
+  EXPECT_THAT(open_dataset(path, {.input = "RGB.png"})->warnings(),
+              ElementsAre(AllOf(HasSubstr("no labels"), HasSubstr("--target"))));
+  EXPECT_EQ(read_sample(*open_dataset(path, {.input = "rgb.png", .target = "json:a.label"}), 1),
+            std::pair(Bytes(12, 9), Integers{3}));
+  EXPECT_THAT(refusal_of(path, {.input = "rgb.png", .target = "json:label"}),
+              HasSubstr("has no 'label' in its json field"));
+  EXPECT_THAT(refusal_of(path, {.input = "rgb.png", .target = "cls"}), HasSubstr("has no cls field"));
+  EXPECT_THAT(all_labels(*open_dataset(shard({{"input.png", flat_image(1)}, {"output.cls", "4"}}))), ElementsAre(4, 4));
+  EXPECT_THAT(refusal_of(shard({{"png", flat_image(1)}, {"coarse.cls", "1"}, {"fine.cls", "4"}})),
+              HasSubstr("--target"));
+  EXPECT_THAT(refusal_of(shard({{"png", flat_image(1)}, {"1.png", flat_image(1)}})), HasSubstr("first dot"));
+}
+
+TEST(Shards, ReadWhatTarStoredAsLinks) {
+  const Scratch folder;
+  const std::string name(120, 'n');
+  put_file(folder, "in/" + name + ".cls", "2");
+  put_file(folder, "in/" + name + ".png", flat_image(5));
+  for (const std::string ending : {".cls", ".png"}) {
+    fs::create_hard_link(folder.path() / "in" / (name + ending), folder.path() / "in" / ("x" + ending));
+    fs::create_symlink("x" + ending, folder.path() / "in" / ("a" + ending));
+  }
+  for (const char* format : {"gnu", "pax"}) {
+    const auto data = open_dataset(folder.write(
+        "a.tar", run_command({"tar", "--format", format, "--sort=name", "-C", folder.path(), "-cf", "-", "in"}).out));
+    ASSERT_EQ(data->size(), 3);
+    for (std::size_t index = 0; index < 3; ++index)
+      EXPECT_EQ(read_sample(*data, index), std::pair(Bytes(12, 5), Integers{2}));
+    EXPECT_THAT(data->name(2), HasSubstr("in/x.png in "));
+  }
+}
+
+TEST(Shards, ThatAreGzippedShareOneOpenFile) {
+  const Scratch folder;
+  for (int shard = 100; shard < 160; ++shard)
+    folder.write("train-" + std::to_string(shard) + ".tar.gz", gzip(tar_of(one_sample(shard - 100))));
+  const Words limited{"sh", "-c", R"(ulimit -n 40; exec "$@")", "sh"};
+  const auto result = run_command(limited + ringside() + Words{"data", "check", "--json", folder.path()}).json();
+  EXPECT_EQ(result["classes"], 60);
+  EXPECT_THAT(read_sample(*open_dataset(folder.path()), 59).first, Each(59));
+}
+
+TEST(Arrays, OfWholeNumbersAreLabelsEvenAsFloats) {
+  const Scratch folder;
+  folder.write("x.npy", npy_of(DataType::kUint8, {4}, Bytes(4)));
+  const auto target_of = [&](const std::vector<float>& values, const DatasetOptions& options = {}) {
+    folder.write("y.npy", npy_of(DataType::kFloat32, {4}, values));
+    return open_dataset(folder.path(), options)->spec().target.type;
+  };
+  EXPECT_EQ(target_of({0, 1, 0.5, 1}), DataType::kFloat32);
+  EXPECT_EQ(target_of({10, 20, 30, 40}), DataType::kFloat32);
+  EXPECT_EQ(target_of({0, 2, 0, 1}, {.float_targets = true}), DataType::kFloat32);
+  EXPECT_THAT(all_labels(*open_dataset(folder.path())), ElementsAre(0, 2, 0, 1));
 }
 
 TEST(ImageFolders, ShareClassesWithTheirTestSet) {
@@ -204,7 +238,7 @@ TEST(Arrays, PairWithTheirTargetsAndTheirTestSet) {
     const Scratch folder;
     put_file(folder, names[0], npy_of(DataType::kUint8, {2, 1, 2, 3}, Bytes{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}));
     put_file(folder, names[1], npy_of(DataType::kUint8, {2}, Bytes{4, 1}));
-    put_file(folder, names[2], npy_of(DataType::kUint8, {1, 1}, Bytes{1}));
+    put_file(folder, names[2], npy_of(DataType::kUint8, {1, 1, 2, 3}, Bytes(6)));
     put_file(folder, names[3], npy_of(DataType::kInt64, {1}, Integers{2}));
     for (const fs::path& path : {folder.path(), folder.path() / names[0]}) {
       EXPECT_THAT(all_labels(*open_dataset(path)), ElementsAre(4, 1));
@@ -243,7 +277,7 @@ TEST(Arrays, NameTheFaultInABadFile) {
   const std::string whole = npy_of(DataType::kUint8, {3}, Bytes{1, 2, 3});
   for (std::size_t bytes = 6; bytes < whole.size(); ++bytes)
     EXPECT_THAT(refusal_of(folder.write("a.npy", whole.substr(0, bytes))), HasSubstr("truncated"));
-  EXPECT_THAT(refusal_of(folder.write("a.npz", "PK\3\4")), HasSubstr("unzip it"));
+  EXPECT_THAT(refusal_of(folder.write("a.npz", "PK\3\4")), HasSubstr("a.npz is truncated"));
   EXPECT_THAT(refusal_of(folder.write("a.npy", whole), {.transform = "flip"}), HasSubstr("takes images of bytes"));
 }
 
@@ -286,17 +320,89 @@ TEST(Tokens, AreTheSameSequencesInEveryFormat) {
     EXPECT_EQ(read_sample<std::int64_t>(*data, 1), std::pair(Integers{300, 9, 10}, Integers{9, 10, 11})) << name;
   }
   EXPECT_THAT(problems_of(folder.path() / "nano.bin", {.sequence_length = 3, .vocabulary = 301}),
-              ElementsAre(HasSubstr("has label 50256")));
+              ElementsAre(HasSubstr("has the token 50256, which is not in a vocabulary of 301")));
   EXPECT_THAT(refusal_of(folder.path() / "nano.bin", {.sequence_length = 8}), HasSubstr("8 tokens, too few"));
   EXPECT_THAT(refusal_of(folder.write("mega.bin", bytes_of(narrow))), HasSubstr("mega.bin: it is truncated"));
   EXPECT_THAT(refusal_of(folder.write("gpt2.bin", llmc(20240520, 1))), HasSubstr("8 tokens need 1040 bytes"));
 }
 
-TEST(Tokens, OfFourBytesAreNeverReadAsTwo) {
+TEST(Tokens, OfFourOrEightBytesAreNeverReadAsTwo) {
   const Scratch folder;
-  const auto path = folder.write("train.bin", bytes_of(std::vector(40, 119'546)));
-  EXPECT_THAT(refusal_of(path), HasSubstr("--token-bytes"));
-  EXPECT_THAT(read_sample<std::int64_t>(*open_dataset(path, {.token_bytes = 4}), 0).first, Each(119'546));
+  for (const int token : {3, 119'546}) {
+    const auto narrow = folder.write("a.bin", bytes_of(std::vector(40, token)));
+    const auto wide = folder.write("b.bin", bytes_of(Integers(40, token)));
+    EXPECT_THAT(refusal_of(narrow), HasSubstr("pass --token-bytes 4"));
+    EXPECT_THAT(refusal_of(wide), HasSubstr("pass --token-bytes 8"));
+    EXPECT_THAT(read_sample<std::int64_t>(*open_dataset(narrow, {.token_bytes = 4}), 0).first, Each(token));
+    EXPECT_THAT(read_sample<std::int64_t>(*open_dataset(wide, {.token_bytes = 8}), 0).first, Each(token));
+  }
+}
+
+/// Every target that is not padding, in order.
+std::string targets_of(const Dataset& data) {
+  std::string text;
+  for (std::size_t index = 0; index < data.size(); ++index) {
+    for (const std::int64_t target : read_sample<std::int64_t>(data, index).second) {
+      if (target != kIgnoredTarget) text += static_cast<char>(target);
+    }
+  }
+  return text;
+}
+
+TEST(Texts, OfAnyLengthAreEachTrainedOnOnceAndWhole) {
+  Dice dice(5);
+  for (int trial = 0; trial < 10; ++trial) {
+    const Scratch folder;
+    const std::size_t length = dice.between(8, 20);
+    Members members;
+    std::string lines;
+    std::string expected;
+    for (int number = 10; number < 30; ++number) {
+      std::string text(dice.between(0, 30), ' ');
+      for (char& letter : text) letter = static_cast<char>(dice.between('a', 'z'));
+      expected += text.substr(text.empty() ? 0 : 1);
+      const bool packed = dice.one_in(3);
+      folder.write("files/" + std::to_string(number) + ".txt", text);
+      members.emplace_back(std::to_string(number) + (packed ? ".txt.gz" : ".txt"), packed ? gzip(text) : text);
+      lines += R"({"id": 1, "text": ")" + text + (dice.one_in(4) ? "\"}\r\n\r\n" : "\"}\n");
+    }
+    for (const fs::path& path :
+         {folder.path() / "files", folder.write("a.tar", tar_of(members)), folder.write("a.jsonl", lines)})
+      EXPECT_EQ(targets_of(*open_dataset(path, {.sequence_length = length})), expected) << path;
+  }
+}
+
+TEST(Texts, InMoreFilesThanAreMappedAreAllRead) {
+  const Scratch folder;
+  std::string expected;
+  for (int number = 10'000; number < 14'200; ++number) {
+    folder.write(std::to_string(number) + ".txt", "-" + std::to_string(number));
+    expected += std::to_string(number);
+  }
+  EXPECT_EQ(targets_of(*open_dataset(folder.path())), expected);
+}
+
+TEST(Texts, AreNeverTablesOrJsonByAccident) {
+  const Scratch folder;
+  const std::string line = R"({"id": 7, "body": "caf\u00e9"})" + "\n"s;
+  EXPECT_THAT(refusal_of(folder.write("a.jsonl", line)),
+              AllOf(HasSubstr("a.jsonl:1"), HasSubstr("--input (its keys: body, id)")));
+  EXPECT_EQ(targets_of(*open_dataset(folder.path() / "a.jsonl", {.input = "body"})), "af\xc3\xa9");
+  EXPECT_THAT(refusal_of(folder.write("a.jsonl", line + "{\n"), {.input = "body"}),
+              HasSubstr("a.jsonl:2: it is not JSON"));
+  EXPECT_THAT(refusal_of(folder.write("texts/a.txt", line).parent_path()), HasSubstr("it is JSON Lines"));
+  EXPECT_THAT(refusal_of(folder.write("a.csv", "a,b\n")), HasSubstr("--format text"));
+  EXPECT_EQ(targets_of(*open_dataset(folder.path() / "a.csv", {.format = "text"})), ",b\n");
+}
+
+TEST(Tokens, BeyondTheModelsVocabularyAreRefusedByTheLoader) {
+  const Scratch folder;
+  Device device = Device::cpu();
+  for (const Integers& tokens : {Integers{9, 1, 1}, Integers{1, 1, 9}, Integers{1, kIgnoredTarget, 1}}) {
+    const auto data = open_dataset(folder.write("a.bin", bytes_of(tokens)), {.token_bytes = 8});
+    EXPECT_THAT(error_of<InputError>([&] { Loader(device, data, {.vocabulary = 9}).next(); }),
+                AllOf(HasSubstr("a.bin has the token"), HasSubstr("--vocabulary")));
+  }
 }
 
 TEST(Tokens, FindTheirVocabularyAndTheirTestSet) {
@@ -332,9 +438,9 @@ TEST_F(Corpus, RealArraysShardsAndTextAreRead) {
     EXPECT_EQ(read_sample<float>(*open_dataset(corpus(name)), 1).first, second) << name;
   }
   EXPECT_THAT(read_sample<float>(*open_dataset(corpus("npy/f32-scalar-align16.npy")), 0).first, ElementsAre(42));
-  const auto shard = open_dataset(corpus("tar/wds-gz-fields.tar"), {.sequence_length = 2});
+  const auto shard = open_dataset(corpus("tar/wds-gz-fields.tar"), {.sequence_length = 5});
   EXPECT_EQ(shard->size(), 3);
-  EXPECT_THAT(read_sample<std::int64_t>(*shard, 1).first, ElementsAre('w', 'o'));
+  EXPECT_THAT(read_sample<std::int64_t>(*shard, 1).first, ElementsAre('w', 'o', 'r', 'l', 'd'));
   EXPECT_EQ(open_dataset(corpus("text/tinyshakespeare.txt"), {.sequence_length = 1})->size(), 1'115'393);
   EXPECT_THAT(problems_of(corpus("jpeg")), ElementsAre(HasSubstr("truncated.jpg: it is a truncated JPEG")));
   EXPECT_THAT(problems_of(corpus("png")), IsEmpty());
@@ -353,7 +459,8 @@ TEST(DataCommands, CheckListsEveryProblemAndDumpWritesWhatAModelSees) {
               testing::Pair(ElementsAre(testing::FloatEq(0.4F), testing::FloatEq(0.4F)), ElementsAre(1)));
   EXPECT_THAT(read_sample(*open_dataset(out / "contact-sheet.png", {.transform = "grey"}), 0).first,
               ElementsAre(51, 51, 255, 255, 102, 102));
-  EXPECT_THAT(run_command(ringside() + Words{"data", "dump", out, "--out", out}).err, HasSubstr("overwrite the data"));
+  EXPECT_THAT(run_command(ringside() + Words{"data", "dump", out, "--out", out}).err,
+              HasSubstr("would overwrite the data"));
   EXPECT_THAT(run_command(ringside() + Words{"data", "check", data, "--json"}).json()["bad"], IsEmpty());
 
   put_file(folder, "data/a/\x1b[2J\xff.jpg", "");

@@ -94,7 +94,7 @@ TEST(Codecs, RefuseAbsurdSizesAndOtherFormats) {
   EXPECT_THAT(refusal("png rgba", "IHDR", 4, "\1\1\1\1\1\1\1\1"), HasSubstr("too large"));
   EXPECT_THAT(refusal("png rgba", "IHDR", 4, {0, 0, 32, 0, 0, 0, 32, 0}), HasSubstr("cannot hold 8192 x 8192"));
   EXPECT_THAT(refusal("bmp 24", "BM", 18, {0, 32, 0, 0, 0, 32, 0, 0}), HasSubstr("cannot hold 8192 x 8192"));
-  EXPECT_THAT(error_of<InputError>([] { decoded("GIF89a"); }), HasSubstr("a GIF image"));
+  EXPECT_THAT(error_of<InputError>([] { decoded("    ftypheic"); }), HasSubstr("a HEIF or AVIF image"));
   EXPECT_THAT(error_of<InputError>([] { decoded("<html>"); }), HasSubstr("starts with '<html>'"));
 }
 
@@ -321,7 +321,27 @@ TEST(ImageFolders, HaveTorchvisionsOrderAndLabels) {
   }
   EXPECT_EQ(samples, oracle()["folder"]["samples"]);
   EXPECT_EQ(data->spec(), (SampleSpec{.input = {DataType::kUint8, {3, 2, 2}}, .classes = 4}));
-  EXPECT_THAT(data->warnings(), ElementsAre(HasSubstr("skipped 3 hidden"), HasSubstr("skipped 1 files")));
+  EXPECT_THAT(data->warnings(),
+              ElementsAre(HasSubstr("skipped 3 hidden"), HasSubstr("skipped 1 files of other kinds")));
+}
+
+TEST(Arrays, AreReadFromNumPysArchives) {
+  const Scratch folder;
+  const auto archive = [&](const char* kind) { return folder.write("set.npz", from_hex(oracle()["archives"][kind])); };
+  for (const char* kind : {"plain", "compressed"}) {
+    for (const auto& path : {archive(kind), folder.path()}) {
+      EXPECT_THAT(all_labels(*open_dataset(path)), ElementsAre(0, 1, 2, 0, 1, 2));
+      EXPECT_THAT(read_sample(*open_dataset(path), 5).first, ElementsAre(20, 21, 22, 23));
+      EXPECT_THAT(all_labels(*open_test_dataset(path)), ElementsAre(0, 1));
+    }
+  }
+  EXPECT_THAT(refusal_of(archive("unnamed")),
+              AllOf(HasSubstr("arr_0.npy, arr_1.npy"), HasSubstr("--input and --target")));
+  EXPECT_THAT(all_labels(*open_dataset(archive("unnamed"), {.input = "arr_0", .target = "arr_1"})),
+              ElementsAre(0, 1, 2, 0, 1, 2));
+  std::string damaged = from_hex(oracle()["archives"]["plain"]);
+  damaged[damaged.find("\x14\x15\x16")] = 0;
+  EXPECT_THAT(refusal_of(folder.write("set.npz", damaged)), HasSubstr("x_train.npy in "));
 }
 
 TEST(Arrays, HaveNumPysValues) {

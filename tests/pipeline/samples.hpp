@@ -6,7 +6,10 @@
 
 #include <ringside/dataset.hpp>
 
+#include "pipeline/formats/npy.hpp"
+#include "pipeline/tools/check.hpp"
 #include "tests/support/checks.hpp"
+#include "tests/support/commands.hpp"
 #include "tests/support/files.hpp"
 
 namespace ringside::test {
@@ -49,6 +52,40 @@ inline std::string from_hex(const std::string& hex) {
   for (std::size_t at = 0; at < hex.size(); at += 2)
     bytes += static_cast<char>(std::stoi(hex.substr(at, 2), nullptr, 16));
   return bytes;
+}
+
+using Members = std::vector<std::pair<std::string, std::string>>;
+
+/// Made by the system's tar.
+inline std::string tar_of(const Members& members, const std::string& format = "pax") {
+  const Scratch folder;
+  Words command{"tar", "--format", format, "-C", folder.path(), "-cf", "-"};
+  for (const auto& [name, content] : members) {
+    put_file(folder, name, content);
+    command.push_back(name);
+  }
+  return run_command(command).out;
+}
+
+inline Members one_sample(int label) {
+  return {{"s.cls", std::to_string(label)}, {"s.png", flat_image(static_cast<char>(label))}};
+}
+
+inline Integers all_labels(const Dataset& data) {
+  Integers labels;
+  for (std::size_t index = 0; index < data.size(); ++index) labels.push_back(read_sample(data, index).second.at(0));
+  return labels;
+}
+
+inline Words problems_of(const std::filesystem::path& path, const DatasetOptions& options = {}) {
+  Words problems;
+  for (const BadSample& bad : check_dataset(*open_dataset(path, options))) problems.push_back(bad.problem);
+  return problems;
+}
+
+template <class Value>
+std::string npy_of(DataType type, const Shape& shape, const std::vector<Value>& values) {
+  return npy_header(type, shape) + bytes_of(values);
 }
 
 }  // namespace ringside::test

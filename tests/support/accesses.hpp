@@ -81,6 +81,13 @@ const char* for_each_array(Kernel& kernel, Touch touch) {
     touch(k->ledger, 1, Use::kUpdate);
     return "PlanStep";
   }
+  if (auto* k = std::get_if<PlanParameter>(&kernel)) {
+    touch(k->absent, 1, Use::kRead);
+    touch(k->ledger, 1, Use::kUpdate);
+    touch(k->steps_missed, 1, Use::kUpdate);
+    touch(k->own, 1, Use::kWrite);
+    return "PlanParameter";
+  }
   if (auto* k = std::get_if<SgdStep>(&kernel)) {
     touch(k->ledger, 1, Use::kRead);
     touch(k->gradients, k->count, Use::kRead);
@@ -88,7 +95,7 @@ const char* for_each_array(Kernel& kernel, Touch touch) {
     touch(k->velocity, k->count, Use::kUpdate);
     return "SgdStep";
   }
-  static_assert(std::variant_size_v<Kernel> == 15, "describe the new kernel here");
+  static_assert(std::variant_size_v<Kernel> == 16, "describe the new kernel here");
   auto& k = std::get<AdamWStep>(kernel);
   touch(k.ledger, 1, Use::kRead);
   touch(k.gradients, k.count, Use::kRead);

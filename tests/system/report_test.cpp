@@ -76,6 +76,7 @@ TEST(Metrics, HaveALineAndARecordForEachStep) {
   const std::string events = read_file(std::filesystem::directory_iterator(logs)->path());
   EXPECT_EQ(events.substr(0, 12), std::string("\x18\0\0\0\0\0\0\0\xa3\x7f\x4b\x22", 12));
   EXPECT_THAT(events, AllOf(HasSubstr("brain.Event:2"), HasSubstr("accuracy")));
+  EXPECT_THAT(events, HasSubstr("\x10\x01\x3a\x02\x08\x01")) << "a session log that says START, at step 1";
 }
 
 class Scale : public testing::Test {

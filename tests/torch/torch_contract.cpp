@@ -2,6 +2,7 @@
 
 #include <torch/nn/modules/batchnorm.h>
 #include <torch/nn/modules/linear.h>
+#include <torch/nn/utils/clip_grad.h>
 #include <torch/optim/sgd.h>
 
 #include <ringside/torch.hpp>
@@ -153,6 +154,90 @@ TEST(TorchContract, ATrainerFollowsOneModuleOnAllTheSamples) {
     EXPECT_NEAR(trainer.report().loss.value(), loss.item<double>(), 1e-5);
   }
   expect_the_same(*module, oracle);
+}
+
+/// Sequences of four inputs, of which the first 0 to 4 have targets.
+class Padded final : public Dataset {
+ public:
+  static constexpr std::int64_t kSamples = 7;
+
+  [[nodiscard]] std::size_t size() const override { return kSamples; }
+  [[nodiscard]] SampleSpec spec() const override {
+    return {.input = {DataType::kFloat32, {4, 3}}, .target = {DataType::kInt64, {4}}, .classes = 3};
+  }
+  void read(std::size_t index, const Sample& sample) const override {
+    std::memcpy(sample.input.data(), inputs[static_cast<std::int64_t>(index)].data_ptr(), sample.input.size());
+    std::memcpy(sample.target.data(), targets[static_cast<std::int64_t>(index)].data_ptr(), sample.target.size());
+  }
+
+  Tensor inputs = at::arange(kSamples * 12).sin().view({kSamples, 4, 3});
+  Tensor targets = at::arange(kSamples * 4)
+                       .remainder(3)
+                       .view({kSamples, 4})
+                       .masked_fill(at::arange(4).ge(at::arange(kSamples).remainder(5).unsqueeze(1)), kIgnoredTarget);
+};
+
+TEST(TorchContract, IgnoredTargetsCountInNoLossAndNoDivisor) {
+  const auto data = std::make_shared<Padded>();
+  at::manual_seed(3);
+  nn::Linear oracle(3, 3);
+  at::manual_seed(3);
+  nn::Linear module(3, 3);
+  const auto whole = [&] { return at::cross_entropy_loss(oracle(data->inputs).view({-1, 3}), data->targets.view(-1)); };
+  torch::Model model(context(), module.ptr(), [&](const Tensor& inputs, const Tensor& targets) {
+    return torch::classify(module(inputs), targets);
+  });
+  Trainer trainer(context(), model, Sgd{.learning_rate = 0.5F}, {.clip_norm = 0.2F, .accumulation = 2});
+  Loader loader(device(), data, {.shard = context().shard()});
+  for (int step = 0; step < 12; ++step) {
+    trainer.step(loader.next());
+    const Tensor loss = whole();
+    loss.backward();
+    nn::utils::clip_grad_norm_(oracle->parameters(), 0.2);
+    for (const Tensor& parameter : oracle->parameters()) parameter.variable_data().sub_(0.5 * parameter.grad());
+    clear_gradients(*oracle, true);
+    EXPECT_NEAR(trainer.report().loss.value(), loss.item<double>(), 1e-5) << step;
+  }
+  Loader test(device(), data, {.shard = context().shard(), .global_batch = 3});
+  const Evaluation scored = trainer.evaluate(test);
+  EXPECT_NEAR(scored.loss, whole().item<double>(), 1e-5);
+  EXPECT_NEAR(scored.accuracy,
+              (oracle(data->inputs).argmax(2).eq(data->targets).sum() / data->targets.ge(0).sum()).item<double>(),
+              1e-6);
+}
+
+TEST(TorchContract, AModelThatDoesNotSayWhatIsRightHasNoAccuracy) {
+  nn::Linear module(4, 1);
+  torch::Model model(context(), module.ptr(), [&](const Tensor& inputs, const Tensor& /*labels*/) {
+    return torch::Scores{module(inputs).squeeze(1).square()};
+  });
+  Trainer trainer(context(), model, Sgd{});
+  Loader loader = loader_of();
+  const Evaluation scored = trainer.evaluate(loader);
+  EXPECT_GT(scored.loss, 0);
+  EXPECT_TRUE(std::isnan(scored.accuracy));
+  EXPECT_THAT(to_text(trainer.report()), HasSubstr("Accuracy   unknown"));
+}
+
+TEST(TorchContract, BackwardRefusesABatchThatTheLoaderHasTakenBack) {
+  nn::Linear module(4, 4);
+  torch::DataParallel parallel(context(), *module);
+  Loader loader = loader_of();
+  const Tensor own = at::ones({4, 4}, parallel.device()).requires_grad_();
+  const Tensor loss = parallel.tensors(loader.next()).first.mm(own).sum();
+  loader.next();
+  EXPECT_THAT(error_of<std::exception>([&] { loss.backward(); }), HasSubstr("modified by an inplace operation"));
+}
+
+TEST(TorchModels, TakeAnArraysChannelsFromEitherEnd) {
+  const auto first_layer = [](const std::vector<std::size_t>& shape) {
+    return make_model({"resnet18", {.input = {DataType::kUint8, shape}, .classes = 2}}, context())
+        ->parameters()
+        .front()
+        .shape;
+  };
+  EXPECT_THAT(first_layer({3, 32, 32}), ElementsAre(64, 3, 7, 7));
+  EXPECT_THAT(first_layer({32, 32, 3}), ElementsAre(64, 3, 7, 7));
 }
 
 TEST(TorchContract, AutocastComputesInBfloat16UntilItEnds) {

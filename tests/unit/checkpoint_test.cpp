@@ -28,6 +28,9 @@ struct Session {
   std::size_t global_batch = 8;
   std::size_t width = 9;
   Optimizer optimizer = AdamW{.learning_rate = 0.01F};
+  TrainerOptions options{.schedule = {.warmup_steps = 9, .decay = Schedule::Decay::kCosine, .decay_steps = 20}};
+  std::uint64_t every_steps = 0;
+  int keep = 3;
 };
 
 struct Ended {
@@ -42,9 +45,9 @@ Ended train(const Session& session) {
     Loader loader(context.device(), std::make_shared<Rows>(session.samples, 6, 4),
                   {.shard = context.shard(), .global_batch = session.global_batch});
     Mlp model({6, session.width, 4});
-    Trainer trainer(context, model, session.optimizer,
-                    {.schedule = {.warmup_steps = 9, .decay = Schedule::Decay::kCosine, .decay_steps = 20}});
-    const std::uint64_t first = trainer.resume(loader, {.folder = session.folder});
+    Trainer trainer(context, model, session.optimizer, session.options);
+    const std::uint64_t first =
+        trainer.resume(loader, {.folder = session.folder, .every_steps = session.every_steps, .keep = session.keep});
     for (std::uint64_t step = first; step < session.steps; ++step) trainer.step(loader.next());
     trainer.save();
     Ended own{first, trainer.weights(0), trainer.report()};
@@ -87,7 +90,71 @@ TEST(Checkpoint, RefusesAnotherModelOrDataAndNamesTheDifference) {
               HasSubstr("the global batch was 8, and is now 4"));
   EXPECT_THAT(refusal({.folder = folder, .ranks = 1, .optimizer = Sgd{}}), HasSubstr("another optimizer"));
   EXPECT_THAT(train({.folder = folder, .optimizer = AdamW{}}).report.warnings,
-              testing::Contains(HasSubstr("learning rate 0.01")));
+              testing::Contains(HasSubstr("learning rate was 0.01, and is now 0.001")));
+}
+
+TEST(Checkpoint, NamesEverySettingThatChangesTheArithmetic) {
+  const Scratch scratch;
+  train({.folder = scratch.path(), .steps = 2, .options = {}});
+  EXPECT_THAT(train({.folder = scratch.path(), .options = {}}).report.warnings, IsEmpty());
+  const std::vector<std::pair<TrainerOptions, std::string>> changes{
+      {{.seed = 4}, "the trainer's seed was 0, and is now 4"},
+      {{.bucket_bytes = 64}, "the bucket size"},
+      {{.schedule = {.warmup_steps = 3}}, "warm-up steps was 0, and is now 3"},
+      {{.clip_norm = 0.1F}, "the clipping norm was 0.0, and is now 0.1"},
+      {{.accumulation = 2}, "accumulate was 1, and is now 2"},
+      {{.wire = DataType::kBfloat16}, "on the wire"},
+      {{.skip_non_finite = true}, "not finite was false, and is now true"}};
+  for (const auto& [options, words] : changes)
+    EXPECT_THAT(train({.folder = scratch.path(), .options = options}).report.warnings, ElementsAre(HasSubstr(words)));
+}
+
+TEST(Checkpoint, KeepsAScaledRateOnOtherRanks) {
+  const Scratch scratch;
+  const TrainerOptions scaled{.schedule = {.scaling = Schedule::Scaling::kLinear}};
+  const Ended straight = train({.folder = scratch.path() / "straight", .steps = 9, .options = scaled});
+  for (const auto& [steps, ranks] : {std::pair(3U, 2), {6U, 3}})
+    train({.folder = scratch.path() / "parts", .steps = steps, .ranks = ranks, .options = scaled});
+  EXPECT_LT(
+      largest_difference(train({.folder = scratch.path() / "parts", .steps = 9, .ranks = 1, .options = scaled}).weights,
+                         straight.weights),
+      1e-5);
+}
+
+TEST(Checkpoint, SavesAtEveryStepThatWasAskedForAndKeepsWhatAnEarlierRunKept) {
+  const Scratch scratch;
+  train({.folder = scratch.path(), .steps = 12, .every_steps = 1, .keep = 50});
+  EXPECT_EQ(entries_of(scratch.path()).size(), 1 + 12);
+  train({.folder = scratch.path(), .steps = 20, .every_steps = 1, .keep = 2});
+  EXPECT_EQ(entries_of(scratch.path()).size(), 1 + 12 + 2);
+  EXPECT_TRUE(fs::exists(scratch.path() / "step-000000001") && fs::exists(scratch.path() / "step-000000019"));
+}
+
+TEST(Checkpoint, OfADivergedRunNeverDisplacesAGoodOne) {
+  const Scratch scratch;
+  Session session{.folder = scratch.path(),
+                  .steps = 2,
+                  .optimizer = Sgd{0.1F},
+                  .options = {.skip_non_finite = true},
+                  .every_steps = 2,
+                  .keep = 1};
+  train(session);
+  session.steps = 1000;
+  session.optimizer = Sgd{1e30F};
+  EXPECT_THAT(error_of([&] { train(session); }), HasSubstr("the last 100 steps had gradients that were not finite"));
+  EXPECT_THAT(entries_of(scratch.path()), ElementsAre(".lock", "step-000000002", "step-000000102"));
+}
+
+TEST(CheckpointStore, RemovesOnlyWhatItWrote) {
+  const Scratch scratch;
+  scratch.write("step-1/theirs.pt", "x");
+  scratch.write(".unfinished-thesis", "x");
+  const CheckpointStore store(scratch.path(), 1);
+  store.write(2, {}, {{"a", {"x"}}});
+  scratch.write("step-000000002/exported.onnx", "x");
+  for (const std::uint64_t step : {3, 4}) store.write(step, {}, {{"a", {"x"}}});
+  EXPECT_THAT(entries_of(scratch.path()),
+              ElementsAre(".lock", ".unfinished-thesis", "step-000000002", "step-000000004", "step-1"));
 }
 
 TEST(Checkpoint, AFailedSaveReachesEveryRank) {

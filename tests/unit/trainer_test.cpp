@@ -5,6 +5,7 @@
 
 #include "platform/device/backend.hpp"
 #include "tests/support/datasets.hpp"
+#include "tests/support/files.hpp"
 #include "tests/support/forwarding.hpp"
 #include "tests/support/reference.hpp"
 #include "tests/support/thread_ranks.hpp"
@@ -82,6 +83,65 @@ class Scripted final : public Model {
 
 Loader small_loader(Context& context) {
   return {context.device(), std::make_shared<Rows>(8, 1, 2), {.shard = context.shard(), .global_batch = 4}};
+}
+
+TEST(Trainer, LeavesAParameterAloneInAStepThatGivesItNoGradient) {
+  const Scratch scratch;
+  // "a" has a gradient in every step, "b" in every third and only on the last rank, and "c" never.
+  const auto weights_after = [&](int ranks, int first, int steps) {
+    std::vector<float> result;
+    run_ranks({.ranks = ranks}, [&](Context& context) {
+      int step = first;
+      Scripted model([&](Pass& pass) {
+        if (step % 3 == 2 && context.rank() == ranks - 1) Scripted::finish(pass, 1);
+        Scripted::finish(pass, 0);
+      });
+      Loader loader = small_loader(context);
+      Trainer trainer(context, model, AdamW{.learning_rate = 0.1F, .weight_decay = 0.5F});
+      trainer.resume(loader, {.folder = scratch.path() / std::to_string(ranks)});
+      for (; step < steps; ++step) trainer.step(loader.next());
+      trainer.save();
+      const std::vector own{trainer.weights(0)[0], trainer.weights(1)[0], trainer.weights(2)[0]};
+      const Report report = trainer.report();
+      for (const RankReport& rank : report.ranks) EXPECT_EQ(rank.weights_digest, report.weights_digest);
+      if (context.rank() == 0) result = own;
+    });
+    return result;
+  };
+  // With a constant gradient, each of AdamW's updates is the decay and then one learning rate.
+  const auto after = [](int updates) {
+    float weight = 1;
+    for (int update = 0; update < updates; ++update) weight = weight * 0.95F - 0.1F;
+    return weight;
+  };
+  for (const int ranks : {1, 3}) {
+    weights_after(ranks, 0, 5);
+    EXPECT_LT(largest_difference(weights_after(ranks, 5, 9), {after(9), after(3), 1}), 1e-5) << ranks;
+  }
+}
+
+TEST(Trainer, GivesNoAccuracyForOutputsThatAreNotNumbers) {
+  run_ranks({}, [](Context& context) {
+    const auto rows = std::make_shared<Rows>(8, 2, 2);
+    rows->inputs[3] = NAN;
+    Loader loader(context.device(), rows);
+    Mlp model({2, 2});
+    Trainer trainer(context, model, Sgd{});
+    EXPECT_TRUE(std::isnan(trainer.evaluate(loader).accuracy));
+    EXPECT_TRUE(nlohmann::json::parse(to_json(trainer.report())).at("accuracy").is_null());
+  });
+}
+
+TEST(Trainer, CountsTheWorkOfATrainingStepAfterALargerEvaluation) {
+  run_ranks({}, [](Context& context) {
+    Loader loader(context.device(), std::make_shared<Rows>(64, 6, 4), {.global_batch = 8});
+    Loader test(context.device(), std::make_shared<Rows>(64, 6, 4), {.global_batch = 32});
+    Mlp model({6, 4});
+    Trainer trainer(context, model, Sgd{});
+    trainer.step(loader.next());
+    trainer.evaluate(test);
+    EXPECT_EQ(nlohmann::json::parse(to_json(trainer.report())).at("roofline").at("operations"), 2 * 2 * 8 * 6 * 4);
+  });
 }
 
 /// Keeps an event after each all-reduce.

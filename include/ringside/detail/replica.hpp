@@ -3,6 +3,7 @@
 // The part of torch.hpp's `DataParallel` that needs no LibTorch. It is no part of the API.
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -15,6 +16,8 @@ namespace ringside::detail {
 int cores_of(Context& context);
 /// Throws unless a loader made the batch.
 const SampleSpec& spec_of(const Batch& batch);
+/// Has the batch's loader make a call when it takes the batch's memory back.
+void when_released(const Batch& batch, std::function<void()> call);
 
 /// One rank's gradients, in buckets that are averaged over the ranks while backward goes on.
 class Replica {

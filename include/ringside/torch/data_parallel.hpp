@@ -65,12 +65,20 @@ class DataParallel {
 
   /// A batch's inputs and targets, with no copy: they last until the loader's next batch. The next backward pass is
   /// then weighted by this rank's share of the batch, so a mean loss gives the gradient of the mean over all ranks'
-  /// samples. A rank whose share is empty must still run forward and backward.
+  /// samples. A rank whose share is empty must still run forward and backward. To keep one longer, or to use it on
+  /// another stream, clone it: `record_stream` does nothing for memory that LibTorch did not allocate.
   [[nodiscard]] std::pair<at::Tensor, at::Tensor> tensors(const Batch& batch) {
     replica_.take(batch);
     weight_ = static_cast<double>(batch.size * context_.world_size()) / static_cast<double>(batch.global_size);
     detail::catch_up(context_.device());
-    return detail::tensors_of(batch, device());
+    const auto pair = detail::tensors_of(batch, device());
+    // To autograd that is a change in place, so a backward pass that would read another batch throws.
+    ringside::detail::when_released(batch, [pair] {
+      for (const at::Tensor& tensor : {pair.first, pair.second}) {
+        if (!tensor.is_inference()) ::torch::autograd::impl::bump_version(tensor);
+      }
+    });
+    return pair;
   }
 
   /// For accumulation: while the result lives, backward passes only add to this rank's gradients.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <memory>
 #include <optional>
 
@@ -78,9 +79,16 @@ class Model : public ringside::Model {
     plain_losses_ = replayed ? at::Tensor() : scores.losses;
 
     const at::Tensor columns =
-        detail::view_of(pass.scores(), {.shape = {2}}, pass.batch().size, stream.device()).zero_();
+        detail::view_of(pass.scores(), {.shape = {2}}, pass.batch().size, stream.device()).fill_(NAN);
     columns.select(1, 0).copy_(scores.losses.detach());
     if (scores.right.defined()) columns.select(1, 1).copy_(scores.right.detach());
+    if (pass.loss_weights() == nullptr) return;
+    const at::Tensor weights = detail::view_of(pass.loss_weights(), {}, pass.batch().size, stream.device());
+    if (scores.weights.defined()) {
+      weights.copy_(scores.weights);
+    } else {
+      weights.fill_(1);
+    }
   }
 
   void backward(Pass& pass) override {
@@ -95,7 +103,9 @@ class Model : public ringside::Model {
     }
   }
 
-  [[nodiscard]] Execution execution() const override { return {.peak_device_bytes = detail::peak_bytes_of(device_)}; }
+  [[nodiscard]] Execution execution() const override {
+    return {.peak_device_bytes = detail::peak_bytes_of(device_), .bf16 = runner_.bf16()};
+  }
 
   [[nodiscard]] ringside::detail::Replay* replay() override { return replayer_.get(); }
 

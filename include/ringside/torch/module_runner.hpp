@@ -51,6 +51,7 @@ class ModuleRunner {
     }
   }
 
+  /// The scores come multiplied by their weights.
   [[nodiscard]] Scores forward(const at::Tensor& inputs, const at::Tensor& targets, bool training) {
     module_->train(training);
     const at::AutoGradMode grad_mode(training);
@@ -59,7 +60,11 @@ class ModuleRunner {
     Scores scores = score_(inputs, targets);
     if (scores.losses.dim() != 1 || scores.losses.size(0) != inputs.size(0))
       throw InputError("a model must give one loss for each sample");
-    return scores;
+    if (!scores.weights.defined()) return scores;
+    if (scores.weights.sizes() != scores.losses.sizes())
+      throw InputError("a model must give one weight for each sample, or none");
+    const at::Tensor weights = scores.weights.detach();
+    return {scores.losses * weights, scores.right.defined() ? scores.right * weights : at::Tensor(), weights};
   }
 
   /// Writes the gradients of (the sum of `losses`) / `global_size` to the trainer's buffer. Each time that they

@@ -157,7 +157,8 @@ class Replayer final : public ringside::detail::Replay {
       graphs_->begin();
       const Indices last = runner_.backward(scores.losses, global_size, cut);
       recording.backward.push_back({graphs_->end(), last});
-      recording.scores = {scores.losses.detach(), scores.right.defined() ? scores.right.detach() : at::Tensor()};
+      recording.scores = {scores.losses.detach(), scores.right.defined() ? scores.right.detach() : at::Tensor(),
+                          scores.weights};
     } catch (...) {
       graphs_->abandon();
       throw;

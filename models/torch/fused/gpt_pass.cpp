@@ -22,7 +22,7 @@ torch::Scores score(networks::Gpt& network, const Tensor& tokens, const Tensor& 
     branch = fused::linear(hidden, block->down->weight, block->down->bias);
   }
   const Tensor losses = head_losses(add_and_normalise(*network.norm), network.tokens, targets.flatten());
-  return {losses.view_as(tokens).mean(1)};
+  return torch::mean_over_targets(targets, losses);
 }
 
 }  // namespace ringside::fused

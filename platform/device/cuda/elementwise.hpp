@@ -66,6 +66,10 @@ __device__ inline void run_thread(const PlanStep& plan) {
   if (grid_thread() == 0) plan(0, 0);
 }
 
+__device__ inline void run_thread(const PlanParameter& plan) {
+  if (grid_thread() == 0) plan(0, 0);
+}
+
 __device__ inline void run_thread(const SgdStep& step) {
   const Ledger plan = *step.ledger;
   if (plan.gradient_scale < 0) return;

@@ -1,4 +1,4 @@
-#include "pipeline/formats/patterns.hpp"
+#include "pipeline/inventory/patterns.hpp"
 
 #include <fmt/core.h>
 #include <glob.h>

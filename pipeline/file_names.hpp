@@ -1,0 +1,33 @@
+#pragma once
+
+// Names that are never data, in a folder or in an archive.
+
+#include <array>
+#include <string_view>
+
+#include "pipeline/bytes.hpp"
+
+namespace ringside {
+
+/// What follows the last dot, in lower case.
+inline std::string ending_of(std::string_view name) {
+  const std::size_t dot = name.rfind('.');
+  return dot == std::string_view::npos ? "" : lower_case(name.substr(dot + 1));
+}
+
+/// Names that start with a dot, and what systems leave behind.
+inline bool is_hidden(std::string_view name) {
+  return name.starts_with('.') || name == "__MACOSX" || name == "__pycache__" || name == "lost+found" ||
+         name == "Thumbs.db" || name == "_SUCCESS";
+}
+
+/// README, LICENSE and the like, with any ending that a note may have.
+inline bool is_note_by_name(std::string_view name) {
+  using namespace std::string_view_literals;
+  constexpr std::array kNames{"readme"sv,   "license"sv,   "licence"sv,      "copying"sv, "notice"sv,     "notes"sv,
+                              "citation"sv, "changelog"sv, "requirements"sv, "md5sums"sv, "sha256sums"sv, "classes"sv};
+  if (!is_among(lower_case(name.substr(0, name.find('.'))), kNames)) return false;
+  return is_among(ending_of(name), std::array{""sv, "txt"sv, "md"sv, "rst"sv, "cff"sv});
+}
+
+}  // namespace ringside

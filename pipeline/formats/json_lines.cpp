@@ -1,0 +1,45 @@
+#include "pipeline/formats/json_lines.hpp"
+
+#include <fmt/format.h>
+
+#include "pipeline/mapped_file.hpp"
+#include "platform/topology/json.hpp"
+#include "platform/topology/text.hpp"
+
+namespace ringside {
+
+bool is_json_lines(std::string_view file) {
+  const std::string_view line = trim(file.substr(0, file.find('\n')));
+  return line.ends_with('}') && nlohmann::json::accept(line);
+}
+
+void for_each_text(const std::string& path, const std::string& key,
+                   const std::function<void(std::size_t, std::string_view)>& take) {
+  const std::string wanted = key.empty() ? "text" : key;
+  const MappedFile file(path);
+  std::string_view unread = file.bytes();
+  for (std::size_t number = 1; !unread.empty(); ++number) {
+    const std::string_view line = unread.substr(0, unread.find('\n'));
+    unread.remove_prefix(std::min(line.size() + 1, unread.size()));
+    if (trim(line).empty()) continue;
+    nlohmann::json record;
+    try {
+      record = parse_json(line);
+    } catch (const nlohmann::json::exception& error) {
+      throw InputError(
+          fmt::format("{}:{}: it is not JSON in UTF-8: {}", printable(path), number, excerpt(error.what(), 200)));
+    }
+    if (record.contains(wanted) && record[wanted].is_string()) {
+      take(number, record[wanted].get_ref<const std::string&>());
+      continue;
+    }
+    std::vector<std::string> keys;
+    for (const auto& item : record.items()) keys.push_back(item.key());
+    throw InputError(fmt::format("{}:{}: it has no string under '{}': name the text's key with --input (its keys: {})",
+                                 printable(path), number, excerpt(wanted),
+                                 excerpt(fmt::format("{}", fmt::join(keys, ", ")), 200)));
+  }
+  file.check();
+}
+
+}  // namespace ringside

@@ -1,0 +1,54 @@
+#pragma once
+
+// Which of a WebDataset sample's members are its input and its label.
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include <ringside/dataset.hpp>
+#include <ringside/error.hpp>
+
+#include "pipeline/formats/tar.hpp"
+
+namespace ringside {
+
+/// What the samples of tar shards hold, in order of preference.
+enum class ShardContent { kImages, kArrays, kText };
+
+struct ShardField {
+  /// What follows the key's dot, in lower case, as "seg.png".
+  std::string name;
+  TarMember member;
+};
+
+/// The fields leave a choice that only the user can make. Unlike damage to one sample, that cannot be skipped.
+class AmbiguousFields : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+/// Chooses alike for all samples. Its messages go on from "the sample ...".
+class FieldChooser {
+ public:
+  explicit FieldChooser(const DatasetOptions& options);
+
+  /// Known once a sample has had an input.
+  [[nodiscard]] std::optional<ShardContent> content() const { return content_; }
+  const ShardField& input(const std::vector<ShardField>& fields);
+  /// Null if it has none.
+  [[nodiscard]] const ShardField* label(const std::vector<ShardField>& fields) const;
+  [[nodiscard]] std::int32_t read_label(std::string_view content) const;
+
+ private:
+  std::string input_;
+  std::string target_;
+  /// The keys that lead to the label, in a field of JSON.
+  std::optional<std::string> target_key_;
+  std::optional<ShardContent> content_;
+  /// What comes before the ending in the inputs' names: "rgb" for "rgb.png".
+  std::string prefix_;
+};
+
+}  // namespace ringside

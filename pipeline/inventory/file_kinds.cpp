@@ -1,0 +1,127 @@
+#include "pipeline/inventory/file_kinds.hpp"
+
+#include <fmt/format.h>
+
+#include "pipeline/bytes.hpp"
+#include "pipeline/file_bytes.hpp"
+#include "pipeline/file_names.hpp"
+#include "pipeline/formats/foreign.hpp"
+#include "pipeline/formats/formats.hpp"
+#include "pipeline/formats/json_lines.hpp"
+#include "pipeline/formats/npy.hpp"
+#include "pipeline/formats/tar.hpp"
+#include "pipeline/formats/token_files.hpp"
+#include "pipeline/image/codecs.hpp"
+
+namespace ringside {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr std::array kFormatNames{"images"sv, "shards"sv, "arrays"sv, "idx"sv,
+                                  "cifar"sv,  "tokens"sv, "text"sv,   "jsonl"sv};
+
+constexpr std::array kNoteEndings{"md"sv,  "rst"sv,  "html"sv, "pdf"sv,  "bib"sv, "py"sv,  "sh"sv,  "ipynb"sv, "log"sv,
+                                  "out"sv, "yaml"sv, "yml"sv,  "toml"sv, "ini"sv, "cfg"sv, "md5"sv, "sha256"sv};
+constexpr std::array kTableEndings{"csv"sv,   "tsv"sv, "json"sv, "xml"sv, "parquet"sv,
+                                   "arrow"sv, "mat"sv, "pkl"sv,  "zip"sv};
+
+bool has_idx_name(std::string_view name) {
+  return name.find("images") != std::string_view::npos || name.find("labels") != std::string_view::npos;
+}
+
+Kind by_header(std::string_view start, std::string_view name) {
+  // Bare tokens and text have no header, and may start like any short one.
+  const bool bare = name.ends_with(".bin") || name.ends_with(".txt");
+  if (start.starts_with(kNpyMagic)) return Kind::kArrays;
+  if (is_llmc(start)) return Kind::kTokens;
+  if (is_tar(start)) return Kind::kShards;
+  if (is_idx(start) && (has_idx_name(name) || !bare)) return Kind::kIdx;
+  return image_format(start) != ImageFormat::kNone && !bare ? Kind::kImages : Kind::kUnknown;
+}
+
+/// For a file whose header is damaged, or that has none. Its reader then says what is wrong with it.
+Kind by_name(std::string_view name) {
+  const std::string ending = ending_of(name);
+  if (ending == "npy") return Kind::kArrays;
+  if (ending == "tar" || ending == "tgz" || name.ends_with(".tar.gz")) return Kind::kShards;
+  if (ending == "jsonl" || ending == "ndjson") return Kind::kJsonLines;
+  if (is_among(ending, kTableEndings)) return Kind::kTable;
+  if (has_idx_name(name) && (ending.empty() || name.find("ubyte") != std::string_view::npos)) return Kind::kIdx;
+  if (ending == "bin" && (name.starts_with("data_batch") || name.starts_with("test_batch"))) return Kind::kCifar;
+  return has_image_ending(name) ? Kind::kImages : Kind::kUnknown;
+}
+
+}  // namespace
+
+std::string_view name_of(Kind format) { return kFormatNames.at(static_cast<std::size_t>(format)); }
+
+std::optional<Kind> parse_format(std::string_view name) {
+  if (name.empty()) return std::nullopt;
+  const std::string lower = lower_case(name);
+  if (lower == "webdataset" || lower == "tar") return Kind::kShards;
+  if (lower == "npy" || lower == "npz") return Kind::kArrays;
+  const auto* found = std::find(kFormatNames.begin(), kFormatNames.end(), lower);
+  if (found != kFormatNames.end()) return static_cast<Kind>(found - kFormatNames.begin());
+  throw InputError(
+      fmt::format("there is no format '{}': --format takes {}", excerpt(name), fmt::join(kFormatNames, ", ")));
+}
+
+bool is_own_output(std::string_view name) {
+  return name == "state.json" || name == "weights.safetensors" || name == "optimizer.safetensors" ||
+         name == "metrics.jsonl" || name.starts_with("events.out.tfevents.");
+}
+
+Kind kind_in_folder(const std::string& folder, std::string_view name) {
+  const std::string ending = ending_of(name);
+  if (ending == "npy") return Kind::kArrays;
+  if (is_among(ending, kNoteEndings) || is_note_by_name(name) || is_own_output(name) || name == "meta.pkl")
+    return Kind::kNote;
+  if (ending == "json" && lower_case(name).find("train") == std::string::npos) return Kind::kNote;
+  if (is_among(ending, kTableEndings)) return Kind::kTable;
+  if (ending == "txt") return Kind::kText;
+  try {
+    const Kind kind = kind_of(fmt::format("{}/{}", folder, name));
+    return ending == "idx" && kind != Kind::kIdx ? Kind::kNote : kind;  // The index of tokens, or of a shard.
+  } catch (const InputError&) {
+    return by_name(lower_case(name));
+  }
+}
+
+Kind kind_of(const std::string& path) {
+  constexpr std::size_t kLongestHeader = 512;
+  const std::string name = lower_case(path.substr(path.rfind('/') + 1));
+  const File file(path);
+  std::string start;
+  file.read(0, 8 * kLongestHeader, start);
+  if (megatron_index_of(path) || start.starts_with(kMegatronMagic)) return Kind::kTokens;
+  const bool packed = is_gzip(start) && !name.ends_with(".bin");
+  try {
+    const Kind kind = by_header(packed ? view_of(gunzip(start, kLongestHeader, path)) : start, name);
+    if (packed ? kind == Kind::kIdx || kind == Kind::kShards : kind != Kind::kUnknown) return kind;
+  } catch (const InputError&) {
+    return has_idx_name(name) && by_name(name) == Kind::kUnknown ? Kind::kIdx : by_name(name);
+  }
+  if (!packed && advice_on(start) != nullptr) return Kind::kUnknown;
+  if (packed || by_name(name) != Kind::kUnknown) return by_name(name);
+  const Buffer content = file.map();
+  if (cifar_record_bytes(view_of(content)) != 0) return Kind::kCifar;
+  if (is_text(view_of(content))) return is_json_lines(view_of(content)) ? Kind::kJsonLines : Kind::kText;
+  return name.ends_with(".bin") && !start.empty() ? Kind::kTokens : Kind::kUnknown;
+}
+
+std::string why_unreadable(const std::string& path) {
+  std::string start;
+  try {
+    File(path).read(0, 64, start);
+  } catch (const InputError& error) {
+    return error.what();
+  }
+  const char* why = start.empty() ? "it is empty" : advice_on(start);
+  if (why == nullptr && is_among(ending_of(path), kTableEndings))
+    why = "tables are not read: export it as .npy or JSON Lines, or pass --format text to train on its very bytes";
+  if (why == nullptr) why = "it is in no known format; if it holds bare tokens, name it .bin or pass --token-bytes";
+  return fmt::format("cannot use {} as data: {}", printable(path), why);
+}
+
+}  // namespace ringside

@@ -1,0 +1,182 @@
+// Which folder holds a set, and which of an image folder's own folders are classes.
+
+#include <fmt/core.h>
+
+#include "pipeline/bytes.hpp"
+#include "pipeline/inventory/set_names.hpp"
+#include "pipeline/inventory/survey.hpp"
+
+namespace ringside {
+namespace {
+
+/// The data under one entry of a folder. The folder's own files are the branch with no name.
+struct Branch {
+  std::size_t files = 0;
+  /// Whether any of them lie in it directly, and how many folders further down have some.
+  bool has_own = false;
+  std::size_t subfolders = 0;
+  std::string example{};
+};
+
+using Branches = std::map<std::string, Branch>;
+
+std::string first_name(const std::string& folder) { return folder.substr(0, folder.find('/')); }
+
+Branches branches_of(const std::string& root, const std::vector<Files>& files) {
+  Branches branches;
+  for (const Files& some : files) {
+    Branch& branch = branches[first_name(some.folder)];
+    if (branch.files == 0) branch.example = join_path(join_path(root, some.folder), some.names[0]);
+    branch.files += some.names.size();
+    const bool is_own = some.folder.find('/') == std::string::npos;
+    branch.has_own = branch.has_own || is_own;
+    branch.subfolders += is_own ? 0 : 1;
+  }
+  return branches;
+}
+
+bool is_known_class(const std::string& name, const Survey& survey) {
+  return survey.training != nullptr && is_among(name, survey.training->classes);
+}
+
+/// Folders that hold images whatever those show.
+bool is_container(const std::string& name) {
+  return is_among(lower_case(name),
+                  std::array{"images", "imgs", "img", "jpegimages", "unknown", "unlabeled", "unlabelled"});
+}
+
+/// The branch that is the wanted split, if the folder is divided into splits. A class may be called "train" too.
+std::optional<std::string> split_branch(const std::string& root, const Branches& branches, const Survey& survey) {
+  const bool all_are_splits = std::all_of(branches.begin(), branches.end(), [](auto& branch) {
+    const SetName name(branch.first);
+    return branch.first.empty() || name.split() != Split::kNone;
+  });
+  std::map<Split, std::vector<std::string>> found;
+  for (const auto& [name, branch] : branches) {
+    const SetName words(name);
+    if ((survey.training != nullptr ? !words.is_test() : !words.is_training()) || is_known_class(name, survey))
+      continue;
+    if (survey.set.format != Kind::kImages || all_are_splits || branch.subfolders >= 2 ||
+        (!branch.has_own && words.rest().empty()))
+      found[words.split()].push_back(name);
+  }
+  if (found.empty()) return std::nullopt;
+  const std::vector<std::string>& best = found.begin()->second;
+  if (best.size() == 1) return best.front();
+  throw InputError(fmt::format("{} has more than one such set, in {} and {}: name one as --data", printable(root),
+                               printable(best[0]), printable(best[1])));
+}
+
+/// Accounts for what lies beside the split that was chosen.
+void leave_other_branches(const Branches& branches, const std::string& chosen, Survey& survey) {
+  LeftOut others{"pictures that lie outside the set's folder", 0, "", true};
+  std::size_t other_folders = 0;
+  bool has_many_loose = false;
+  for (const auto& [name, branch] : branches) {
+    if (name == chosen || (survey.training != nullptr && SetName(name).is_training())) continue;
+    if (SetName(name.empty() ? file_name(branch.example) : name).is_test() &&
+        (!name.empty() || survey.set.format != Kind::kImages)) {
+      survey.note_test_files(branch.files, branch.example);
+      continue;
+    }
+    others.count += branch.files;
+    others.example = branch.example;
+    other_folders += name.empty() ? 0 : branch.subfolders + (branch.has_own ? 1 : 0);
+    has_many_loose = has_many_loose || (name.empty() && branch.files > kFewFiles);
+  }
+  if (survey.set.format == Kind::kImages && other_folders < 2 && !has_many_loose) return survey.leave_out(others);
+  survey.unexplained(others.count, others.example,
+                     fmt::format("could be data, but is not in the folder {}", printable(chosen)));
+}
+
+/// Whether a folder's only branch is a mere wrapper, as "images" is around "cat" and "dog".
+bool is_wrapper(const Branches& branches, const Survey& survey) {
+  const auto& [name, branch] = *branches.begin();
+  if (branches.size() != 1 || name.empty() || is_known_class(name, survey)) return false;
+  const std::size_t least_classes = survey.training != nullptr ? 1 : 2;
+  return survey.set.format != Kind::kImages || (!branch.has_own && branch.subfolders >= least_classes);
+}
+
+/// Throws for a folder that would pass for a class, but looks like something else.
+void require_classes(const std::string& root, const Branches& branches) {
+  const bool any_flat =
+      std::any_of(branches.begin(), branches.end(), [](auto& branch) { return branch.second.has_own; });
+  for (const auto& [name, branch] : branches) {
+    const SetName words(name);
+    const bool holds_classes = any_flat && !branch.has_own && branch.subfolders >= 2;
+    if (!holds_classes && !(words.is_test() && words.rest().empty()) && !(is_container(name) && name != "unknown"))
+      continue;
+    throw InputError(
+        fmt::format("{} does not look like a class, though it would be one: name the folder that holds the "
+                    "classes as --data, or pass --format images if it is a class",
+                    printable(join_path(root, name))));
+  }
+}
+
+void require_each_folder_once(const Listing& listing, const std::string& folder, const std::vector<Files>& files) {
+  std::map<std::string, std::string> by_target;
+  for (const Files& some : files) {
+    if (some.folder.empty()) continue;
+    const std::string path = join_path(folder, some.folder);
+    const auto [first, is_new] = by_target.emplace(listing.folders.at(path), path);
+    if (is_new) continue;
+    throw InputError(
+        fmt::format("{} and {} are one folder, whose images would count twice: pass --format images if they should",
+                    printable(join_path(listing.root, first->second)), printable(join_path(listing.root, path))));
+  }
+}
+
+}  // namespace
+
+std::string choose_folder(const Listing& listing, std::vector<Files>& files, Survey& survey) {
+  std::string folder;
+  for (bool in_split = false;;) {
+    const std::string root = join_path(listing.root, folder);
+    const Branches branches = branches_of(root, files);
+    std::optional<std::string> next = in_split ? std::nullopt : split_branch(root, branches, survey);
+    if (!next && !is_wrapper(branches, survey)) return folder;
+    if (!in_split) survey.set.folder = join_path(root, next.value_or(branches.begin()->first));
+    if (next) {
+      leave_other_branches(branches, *next, survey);
+      in_split = true;
+    } else if (next = branches.begin()->first;
+               survey.training == nullptr && SetName(*next).is_test() && !SetName(folder_name(root)).is_test()) {
+      throw InputError(fmt::format("{} has a test set but no training set; to open that, name {} as --data",
+                                   printable(root), printable(join_path(root, *next))));
+    }
+    std::erase_if(files, [&](const Files& some) { return first_name(some.folder) != *next; });
+    for (Files& some : files) some.folder.erase(0, next->size() + 1);
+    folder = join_path(folder, *next);
+  }
+}
+
+void choose_classes(const Listing& listing, const std::string& folder, std::vector<Files> files, Survey& survey) {
+  Inventory& set = survey.set;
+  set.image_root = join_path(listing.root, folder);
+  Branches branches = branches_of(set.image_root, files);
+  const auto loose = branches.extract("");
+  const std::string only = branches.size() == 1 ? branches.begin()->first : "";
+  const bool unsorted_test =
+      survey.training != nullptr && !is_known_class(only, survey) && (is_container(only) || SetName(only).is_test());
+  if (branches.empty() || unsorted_test) {
+    set.images = std::move(files);
+    return;
+  }
+  const bool settled = !survey.options.format.empty();
+  if (loose && branches.size() >= 2 && loose.mapped().files <= kFewFiles) {
+    survey.leave_out({"images that are in no class's folder", loose.mapped().files, loose.mapped().example, true});
+  } else if (loose) {
+    survey.unexplained(loose.mapped().files, loose.mapped().example, "is in no class's folder, while other images are");
+  }
+  std::erase_if(files, [](const Files& some) { return some.folder.empty(); });
+  if (!settled) require_each_folder_once(listing, folder, files);
+  if (!settled && survey.training == nullptr && branches.size() >= 2) require_classes(set.image_root, branches);
+  for (const auto& [path, target] : listing.folders) {
+    if (folder_of(path) == folder && !branches.contains(file_name(path)))
+      survey.unexplained(1, join_path(listing.root, path), "has no image, so it cannot be a class");
+  }
+  for (const auto& [name, branch] : branches) set.classes.push_back(name);
+  set.images = std::move(files);
+}
+
+}  // namespace ringside

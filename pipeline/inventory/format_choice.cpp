@@ -1,0 +1,170 @@
+// Which format a folder holds, where it has files of several kinds.
+
+#include <fmt/core.h>
+
+#include "pipeline/bytes.hpp"
+#include "pipeline/file_bytes.hpp"
+#include "pipeline/formats/formats.hpp"
+#include "pipeline/formats/npy.hpp"
+#include "pipeline/inventory/set_names.hpp"
+#include "pipeline/inventory/survey.hpp"
+
+namespace ringside {
+namespace {
+
+/// All of a listing's files of one kind.
+struct Claim {
+  Claim(const Listing& listing, Kind own_kind) : root(listing.root), kind(own_kind), files(listing.files.at(own_kind)) {
+    for (const Files& some : files) count += some.names.size();
+  }
+
+  [[nodiscard]] std::string path(const Files& some, std::size_t index) const {
+    return join_path(join_path(root, some.folder), some.names[index]);
+  }
+  [[nodiscard]] std::string example() const { return path(files.front(), 0); }
+
+  template <class Test>
+  [[nodiscard]] bool any_file(Test test) const {
+    for (const Files& some : files) {
+      for (std::size_t index = 0; index < some.names.size(); ++index) {
+        if (test(some, index)) return true;
+      }
+    }
+    return false;
+  }
+
+  /// Whether a name says that this is a training set. A picture's own name says nothing.
+  [[nodiscard]] bool is_named() const {
+    return any_file([&](const Files& some, std::size_t index) {
+      return SetName(kind == Kind::kImages ? some.folder : join_path(some.folder, some.names[index])).is_training();
+    });
+  }
+
+  /// Whether its files are laid out as samples with labels, which no stray file is.
+  [[nodiscard]] bool is_labelled() const {
+    if (kind == Kind::kImages) return files.size() - (files.front().folder.empty() ? 1 : 0) >= 2;
+    if (kind != Kind::kArrays) return kind == Kind::kIdx || kind == Kind::kCifar;
+    return count >= 2 &&
+           any_file([](auto& some, auto index) { return SetName(some.names[index]).role().first == Role::kTarget; });
+  }
+
+  /// Whether it is the sort of thing that lies beside data: texts, tables, and a few plots or arrays.
+  [[nodiscard]] bool may_be_aside() const {
+    if (kind == Kind::kImages || kind == Kind::kArrays) return count <= kFewFiles && !is_labelled();
+    return kind == Kind::kText || kind == Kind::kJsonLines || kind == Kind::kTable;
+  }
+
+  /// A dump may lie beside the very text that it was made from.
+  [[nodiscard]] bool is_dump() const {
+    std::error_code missing;
+    return kind == Kind::kArrays && std::filesystem::is_regular_file(example(), missing) &&
+           has_own_npy_header(view_of(map_file(example())));
+  }
+
+  [[nodiscard]] std::uintmax_t bytes() const {
+    std::uintmax_t total = 0;
+    static_cast<void>(any_file([&](const Files& some, std::size_t index) {
+      std::error_code unreadable;
+      const std::uintmax_t size = std::filesystem::file_size(path(some, index), unreadable);
+      total += unreadable ? 0 : size;
+      return false;
+    }));
+    return total;
+  }
+
+  const std::string& root;
+  Kind kind;
+  const std::vector<Files>& files;
+  std::size_t count = 0;
+};
+
+/// Whether `other` is left out, if `data` is the set.
+bool gives_way(const Claim& other, const Claim& data) {
+  if (!other.may_be_aside() || data.kind == Kind::kTable) return false;
+  if (data.is_dump()) return other.kind == Kind::kImages;
+  // Two folders with a plot in each must not displace a large text.
+  if (data.is_labelled()) return data.kind != Kind::kImages || data.count > kFewFiles || other.bytes() <= data.bytes();
+  if (other.kind == Kind::kTable) return data.kind != Kind::kText && (data.is_named() || !other.is_named());
+  if (data.kind == Kind::kImages) return data.count > 1 && data.count >= other.count;  // Captions, say.
+  return data.is_named() && !other.is_named() && (!data.may_be_aside() || other.kind == Kind::kImages);
+}
+
+void reclassify(Listing& listing, Kind from, Kind to) {
+  auto moved = listing.files.extract(from);
+  if (!moved) return;
+  for (Files& some : moved.mapped()) listing.files[to].push_back(std::move(some));
+}
+
+/// Tokens have no header of their own, and arrays may hold them.
+void find_tokens(Listing& listing, const Survey& survey, std::optional<Kind> given) {
+  if (given == Kind::kCifar) reclassify(listing, Kind::kTokens, Kind::kCifar);
+  if (given == Kind::kTokens || survey.options.token_bytes != 0) {
+    reclassify(listing, Kind::kCifar, Kind::kTokens);
+    if (!listing.files.contains(Kind::kTokens) && !listing.files.contains(Kind::kArrays))
+      reclassify(listing, Kind::kUnknown, Kind::kTokens);
+  }
+  if (!listing.files.contains(Kind::kArrays) || given.value_or(Kind::kTokens) != Kind::kTokens) return;
+  const Claim arrays(listing, Kind::kArrays);
+  const bool expected = given || survey.options.sequence_length != 0 ||
+                        (survey.training != nullptr && survey.training->format == Kind::kTokens);
+  if (arrays.is_labelled() || !survey.options.target.empty() || (arrays.count == 1 && !expected)) return;
+  if (is_row_of_integers(arrays.example())) reclassify(listing, Kind::kArrays, Kind::kTokens);
+}
+
+Kind prevailing_format(const Listing& listing) {
+  std::vector<Claim> claims;
+  for (const auto& [kind, files] : listing.files) {
+    if (kind <= Kind::kTable) claims.emplace_back(listing, kind);
+  }
+  if (claims.empty() || claims.front().kind == Kind::kTable) {
+    for (const Kind kind : {Kind::kUnknown, Kind::kTable}) {
+      if (listing.files.contains(kind)) throw InputError(why_unreadable(Claim(listing, kind).example()));
+    }
+    throw NoData(
+        fmt::format("{} holds no data set: expected a folder of images for each class, tar shards, inputs.npy, CIFAR "
+                    "batches, token files, text, or IDX files named like train-images-idx3-ubyte",
+                    printable(listing.root)));
+  }
+  std::vector<Kind> prevailing;
+  for (const Claim& data : claims) {
+    if (std::all_of(claims.begin(), claims.end(),
+                    [&](auto& other) { return &other == &data || gives_way(other, data); }))
+      prevailing.push_back(data.kind);
+  }
+  if (prevailing.size() == 1) return prevailing.front();
+  std::string kinds;
+  for (const Claim& claim : claims) {
+    kinds += fmt::format("{}{}, such as {}", kinds.empty() ? "" : "; ",
+                         claim.kind == Kind::kTable ? "tables, which cannot be read" : name_of(claim.kind),
+                         printable(claim.example()));
+  }
+  throw InputError(fmt::format("{} holds more than one kind of data ({}): say which to read with --format",
+                               printable(listing.root), kinds));
+}
+
+}  // namespace
+
+std::vector<Files> choose_format(Listing& listing, Survey& survey) {
+  const std::optional<Kind> given = parse_format(survey.options.format);
+  find_tokens(listing, survey, given);
+  const Kind format = survey.set.format = given ? *given : prevailing_format(listing);
+  if (!listing.files.contains(format))
+    throw NoData(fmt::format("{} holds no data set of the format {}", printable(listing.root), name_of(format)));
+  // Among images, whatever is not one may have been meant as a sample.
+  const bool warns = format == Kind::kImages;
+  survey.leave_out({"hidden files or folders, whose names start with a dot", listing.hidden, "", warns});
+  for (const auto& [kind, files] : listing.files) {
+    if (kind == format) continue;
+    const Claim other(listing, kind);
+    if (kind == Kind::kNote) {
+      survey.leave_out({"notes, scripts and logs", other.count, other.example()});
+    } else if (kind != Kind::kUnknown && other.may_be_aside()) {
+      survey.leave_out({"files of other kinds, which lie beside the data", other.count, other.example(), warns});
+    } else {
+      survey.unexplained(other.count, other.example(), "could be data, but is in no format that can be read");
+    }
+  }
+  return std::move(listing.files.at(format));
+}
+
+}  // namespace ringside

@@ -1,0 +1,140 @@
+#include "pipeline/inventory/inventory.hpp"
+
+#include <fmt/core.h>
+
+#include <set>
+
+#include "pipeline/file_names.hpp"
+#include "pipeline/inventory/patterns.hpp"
+#include "pipeline/inventory/set_names.hpp"
+#include "pipeline/inventory/survey.hpp"
+
+namespace ringside {
+namespace {
+
+namespace fs = std::filesystem;
+
+void survey_listing(Listing listing, Survey& survey) {
+  survey.set.folder = listing.root;
+  std::vector<Files> files = choose_format(listing, survey);
+  const std::string folder = choose_folder(listing, files, survey);
+  if (survey.set.format == Kind::kImages) return choose_classes(listing, folder, std::move(files), survey);
+  const std::string root = join_path(listing.root, folder);
+  std::vector<std::string> paths;
+  for (const Files& some : files) {
+    const std::string first = join_path(join_path(root, some.folder), some.names[0]);
+    if (!some.folder.empty()) {
+      survey.unexplained(some.names.size(), first, "lies in another folder than the rest of the data");
+      continue;
+    }
+    for (std::size_t index = 0; index < some.names.size(); ++index) paths.push_back(join_path(root, some.names[index]));
+  }
+  if (paths.empty()) {
+    throw InputError(
+        fmt::format("{} has data only in folders under it: name one as --data, or all with a pattern such as '{}'",
+                    printable(root), printable(join_path(root, "*/*"))));
+  }
+  std::sort(paths.begin(), paths.end());
+  choose_files(std::move(paths), survey);
+}
+
+Kind format_of_named(const std::string& path, const Survey& survey) {
+  if (is_folder(path))
+    throw InputError(fmt::format("{} is not a plain file: name it alone as --data", printable(path)));
+  const Kind kind = kind_of(path);
+  if (const auto given = parse_format(survey.options.format)) return *given;
+  const bool headerless = kind == Kind::kUnknown || kind == Kind::kText || kind == Kind::kCifar;
+  if (headerless && survey.options.token_bytes != 0) return Kind::kTokens;
+  if (kind >= Kind::kTable) throw InputError(why_unreadable(path));
+  return kind;
+}
+
+/// Files that the user has named one by one are all used, in that order.
+void survey_named(std::vector<std::string> paths, Survey& survey) {
+  Inventory& set = survey.set;
+  const std::size_t notes =
+      paths.size() == 1 ? 0 : std::erase_if(paths, [](auto& path) { return is_note_by_name(file_name(path)); });
+  survey.leave_out({"notes, scripts and logs", notes});
+  if (paths.empty()) throw InputError("the pattern names only notes, and no data");
+  set.folder = folder_of(paths.front());
+  set.format = format_of_named(paths.front(), survey);
+  std::set<std::string> seen;
+  for (const std::string& path : paths) {
+    if (format_of_named(path, survey) != set.format) {
+      throw InputError(fmt::format("{} and {} are of different formats: name fewer files as --data",
+                                   printable(paths.front()), printable(path)));
+    }
+    if (!seen.insert(fs::absolute(path).lexically_normal()).second)
+      throw InputError(fmt::format("--data names {} twice, so its samples would count twice", printable(path)));
+  }
+  if (set.format == Kind::kImages) {
+    for (Files& files = set.images.emplace_back(); const std::string& path : paths) files.names.add(path);
+    return;
+  }
+  survey.named_files = true;
+  choose_files(std::move(paths), survey);
+}
+
+/// The files whose names start as the path's last part does, up to the end of a word.
+void survey_prefix(const std::string& path, const std::error_code& why_missing, Survey& survey) {
+  const std::string prefix = lower_case(file_name(path));
+  const std::string folder = folder_of(path).empty() ? "." : folder_of(path);
+  std::map<Kind, PackedNames> found;
+  for (const std::string& name : prefix.empty() ? std::vector<std::string>() : names_in(folder)) {
+    if (!lower_case(name).starts_with(prefix) || name.find_first_of("-_.", prefix.size()) != prefix.size()) continue;
+    if (!is_folder(join_path(folder, name))) {
+      found[kind_in_folder(folder, name)].add(name);
+    } else if (lower_case(name) == prefix + ".npz") {
+      return survey_listing(list_tree(join_path(folder, name)), survey);
+    }
+  }
+  if (found.empty())
+    throw InputError(fmt::format("cannot open the data at '{}': {}", printable(path), why_missing.message()));
+  Listing listing{.root = folder};
+  for (auto& [kind, names] : found) listing.files[kind].push_back({"", std::move(names)});
+  survey.names_split = SetName(prefix).split() != Split::kNone;
+  survey_listing(std::move(listing), survey);
+}
+
+}  // namespace
+
+void Survey::unexplained(std::size_t count, const std::string& example, const std::string& why) {
+  if (count == 0) return;
+  if (!options.format.empty()) return leave_out({"files or folders, as --format says", count, example, true});
+  throw InputError(fmt::format(
+      "{} {}{}. To leave out whatever is not a part of the set, pass --format {}; or name the "
+      "set's own files as --data",
+      printable(example), why, count > 1 ? fmt::format(" ({} files in all)", count) : "", name_of(set.format)));
+}
+
+void Survey::note_test_files(std::size_t count, const std::string& example) {
+  if (set.named_as_test.count == 0) set.named_as_test.example = example;
+  set.named_as_test.count += count;
+}
+
+std::string folder_name(const std::string& folder) {
+  return (fs::absolute(folder.empty() ? "." : folder) / "").lexically_normal().parent_path().filename();
+}
+
+Inventory take_inventory(const std::string& path, const DatasetOptions& options, const Inventory* training) {
+  Survey survey{options, training};
+  std::error_code missing;
+  if (is_folder(path)) {
+    survey.set.searched = path;
+    survey_listing(list_tree(path), survey);
+  } else if (fs::exists(fs::status(path, missing))) {
+    survey_named({path}, survey);
+  } else if (path.find("://") != std::string::npos || path.starts_with("pipe:")) {
+    throw InputError(
+        fmt::format("cannot open the data at '{}': only files are read, so download or mount it", printable(path)));
+  } else if (is_pattern(path)) {
+    survey_named(about([&] { return fmt::format("cannot open the data at '{}'", printable(path)); },
+                       [&] { return expand_pattern(path); }),
+                 survey);
+  } else {
+    survey_prefix(path, missing, survey);
+  }
+  return std::move(survey.set);
+}
+
+}  // namespace ringside

@@ -1,0 +1,47 @@
+#pragma once
+
+// Decides which files a path stands for. Each file is training data, test data or left out by a rule that
+// docs/data.md states; otherwise the path is refused, with the flag that settles it. Nothing here reads a sample.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <ringside/dataset.hpp>
+
+#include "pipeline/inventory/listing.hpp"
+#include "pipeline/origin.hpp"
+
+namespace ringside {
+
+/// The files of a training set, or of a test set.
+struct Inventory {
+  Kind format = Kind::kUnknown;
+  /// For arrays and IDX, the inputs and then any targets. Empty for images.
+  std::vector<std::string> files{};
+  /// Images, in folders under `image_root`. If there are classes, a folder's first name is its class.
+  std::string image_root{};
+  std::vector<Files> images{};
+  std::vector<std::string> classes{};
+
+  /// The folder that the path named, if it did.
+  std::string searched{};
+  /// The folder whose name may say which split this is, as "train" does.
+  std::string folder{};
+  /// Of the files under the path, those whose names make them a test set's.
+  LeftOut named_as_test{"files of a test set that is not used"};
+  /// Only what was left out.
+  Origin origin{};
+};
+
+/// With `training`, the path is that set's test set, and gets its classes.
+Inventory take_inventory(const std::string& path, const DatasetOptions& options, const Inventory* training = nullptr);
+
+/// The set that `options.validation_data` names, or else the labelled set beside `training` that has the same name but
+/// for the split's word. Throws if the training set's folder holds a test set, and none that matches.
+std::optional<Inventory> find_test_set(const Inventory& training, const DatasetOptions& options);
+
+/// Gives images in a folder such as "val" the classes of the training set beside them.
+void adopt_training_classes(Inventory& set, const DatasetOptions& options);
+
+}  // namespace ringside

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pipeline/inventory/file_kinds.hpp"
+#include "pipeline/packed_names.hpp"
+
+namespace ringside {
+
+/// Every file under a folder. An .npz file counts as a folder of .npy files.
+struct Listing {
+  std::string root{};
+  /// Sorted by folder, and then by name. No `Files` is empty.
+  std::map<Kind, std::vector<Files>> files{};
+  /// Every folder under the root, with the path that links lead to. Those of logs and checkpoints are not among them.
+  std::map<std::string, std::string> folders{};
+  std::size_t hidden = 0;
+};
+
+/// Follows links, and throws if they lead in a circle.
+Listing list_tree(const std::string& root);
+
+/// The visible entries of a folder, sorted. Empty if it cannot be read.
+std::vector<std::string> names_in(const std::string& folder);
+
+/// Whether it is a folder or an .npz file.
+bool is_folder(const std::string& path);
+
+}  // namespace ringside

@@ -1,0 +1,146 @@
+// Finds the test set that belongs to a training set.
+
+#include <fmt/core.h>
+
+#include <set>
+
+#include "pipeline/bytes.hpp"
+#include "pipeline/inventory/set_names.hpp"
+#include "pipeline/inventory/survey.hpp"
+
+namespace ringside {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_paired(const Inventory& set) { return set.format == Kind::kArrays || set.format == Kind::kIdx; }
+
+bool has_labels(const Inventory& set) {
+  return set.format == Kind::kImages ? !set.classes.empty() : !is_paired(set) || set.files.size() == 2;
+}
+
+/// The folders beside `folder` that have its name but for the split's word, by split.
+std::map<Split, std::string> other_splits(const std::string& folder) {
+  const std::string own = folder_name(folder);
+  const fs::path normal = (fs::path(folder.empty() ? "." : folder) / "").lexically_normal().parent_path();
+  const std::string parent = normal.filename() == own ? normal.parent_path() : (normal / "..").lexically_normal();
+  std::map<Split, std::string> found;
+  for (const std::string& name : names_in(parent)) {
+    const SetName other(name);
+    if (other.split() != Split::kNone && other.rest() == SetName(own).rest() && is_folder(join_path(parent, name)))
+      found.emplace(other.split(), join_path(parent, name));
+  }
+  return found;
+}
+
+/// The files beside the training files that have their names but for the split's word and the shards' numbers.
+std::map<Split, std::vector<std::string>> test_files_beside(const Inventory& training) {
+  const auto key_of = [&](const SetName& name) { return is_paired(training) ? name.rest() : name.series(); };
+  const std::string folder = folder_of(training.files.front());
+  const auto kind_here = [&](const std::string& name) { return kind_in_folder(folder.empty() ? "." : folder, name); };
+  const Kind kind = kind_here(file_name(training.files.front()));
+  std::set<std::string> keys;
+  std::set<std::string> used;
+  for (const std::string& path : training.files) {
+    const SetName name(file_name(path));
+    if (!name.is_test() && (!is_paired(training) || used.empty())) keys.insert(key_of(name));
+    used.insert(file_name(path));
+  }
+  std::map<Split, std::vector<std::string>> found;
+  for (const std::string& name : names_in(folder)) {
+    const SetName words(name);
+    if (!words.is_test() || !keys.contains(key_of(words)) || used.contains(name) || is_folder(join_path(folder, name)))
+      continue;
+    // One that cannot be read is taken too, so that its reader complains.
+    if (kind_here(name) == kind || kind_here(name) == Kind::kUnknown)
+      found[words.split()].push_back(join_path(folder, name));
+  }
+  return found;
+}
+
+void take_classes(Inventory& set, const Inventory& training) {
+  if (set.classes.empty() || training.classes.empty()) return;
+  for (const std::string& name : set.classes) {
+    if (!is_among(name, training.classes)) {
+      throw InputError(fmt::format("{} is not a class of the training set in {}",
+                                   printable(join_path(set.image_root, name)), printable(training.image_root)));
+    }
+  }
+  set.classes = training.classes;
+}
+
+void require_apart(const Inventory& test, const Inventory& training) {
+  const auto places = [](const Inventory& set) {
+    std::set<fs::path> all;
+    for (const std::string& path : set.files) all.insert(fs::weakly_canonical(path));
+    for (const Files& some : set.images) all.insert(fs::weakly_canonical(join_path(set.image_root, some.folder)));
+    return all;
+  };
+  const std::set<fs::path> trained = places(training);
+  for (const fs::path& place : places(test)) {
+    if (trained.contains(place))
+      throw InputError(fmt::format("{} is a part of the training set too", printable(place.native())));
+  }
+}
+
+}  // namespace
+
+std::optional<Inventory> find_test_set(const Inventory& training, const DatasetOptions& options) {
+  if (!options.validation_data.empty()) {
+    Inventory test = take_inventory(options.validation_data, options, &training);
+    take_classes(test, training);
+    return test;
+  }
+  if (training.format == Kind::kImages && training.classes.empty()) return std::nullopt;
+  // Test sets are often published without their labels. Those are passed over.
+  bool passed_over = false;
+  const auto accepts = [&](Inventory& test) {
+    if (has_labels(test) != has_labels(training)) {
+      passed_over = true;
+      return false;
+    }
+    require_apart(test, training);
+    take_classes(test, training);
+    return true;
+  };
+  if (training.format != Kind::kImages) {
+    for (auto& [split, files] : test_files_beside(training)) {
+      Survey survey{.options = options, .training = &training, .named_files = true, .set = {.format = training.format}};
+      choose_files(std::move(files), survey);
+      if (accepts(survey.set)) return std::move(survey.set);
+    }
+  }
+  if (SetName(folder_name(training.folder)).is_training()) {
+    for (const auto& [split, folder] : other_splits(training.folder)) {
+      try {
+        if (split == Split::kTraining) continue;
+        Inventory test = take_inventory(folder, options, &training);
+        if (accepts(test)) return test;
+      } catch (const NoData&) {
+        continue;
+      }
+    }
+  }
+  if (training.named_as_test.count == 0 || passed_over) return std::nullopt;
+  const std::string& example = training.named_as_test.example;
+  if (training.format == Kind::kIdx && !partner_of(example, Kind::kIdx, options))
+    throw InputError(fmt::format("{} has no images file beside it", printable(example)));
+  throw InputError(
+      fmt::format("{} is named as a test set, but the rest of its name is not the training set's", printable(example)));
+}
+
+void adopt_training_classes(Inventory& set, const DatasetOptions& options) {
+  if (set.classes.empty() || !SetName(folder_name(set.folder)).is_test()) return;
+  const auto beside = other_splits(set.folder);
+  if (!beside.contains(Split::kTraining)) return;
+  try {
+    take_classes(set, take_inventory(beside.at(Split::kTraining), options));
+  } catch (const NoData&) {
+    return;
+  } catch (const InputError& error) {
+    throw InputError(
+        fmt::format("{} takes its labels from the training set beside it: {}", printable(set.folder), error.what()));
+  }
+}
+
+}  // namespace ringside

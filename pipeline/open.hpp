@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "pipeline/builtin_dataset.hpp"
+#include "pipeline/inventory/inventory.hpp"
+
+namespace ringside {
+
+/// A training set that has been opened, and the way to its test set. It takes one inventory for both.
+class OpenData {
+ public:
+  OpenData(const std::filesystem::path& path, DatasetOptions options);
+
+  [[nodiscard]] const std::shared_ptr<BuiltinDataset>& training() const { return training_; }
+  /// Whether the path itself holds a test set, or the options name one.
+  [[nodiscard]] bool includes_test_set() const {
+    return !options_.validation_data.empty() || inventory_.named_as_test.count != 0;
+  }
+  /// Null if there is none. Throws unless it agrees with the training set. Call it before sharing `training`, since it
+  /// adds the test sets that are not used to what that has left out.
+  [[nodiscard]] std::shared_ptr<BuiltinDataset> open_test();
+
+ private:
+  DatasetOptions options_;
+  /// Its format is unknown if the data is synthetic.
+  Inventory inventory_;
+  std::shared_ptr<BuiltinDataset> training_;
+};
+
+/// Lines that say what was read: the format, the files, the samples and the classes, and what was left out without a
+/// warning. The first starts with `heading`.
+std::vector<std::string> describe_data(const BuiltinDataset& data, const std::string& heading);
+
+}  // namespace ringside

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace ringside {
+
+/// What one of the manual's rules left out of a data set.
+struct LeftOut {
+  /// In the plural, such as "hidden files or folders".
+  std::string what;
+  std::uint64_t count = 0;
+  std::string example{};
+  /// Whether it might have been meant as data, and so deserves a warning.
+  bool warns = false;
+
+  [[nodiscard]] std::string text() const;
+};
+
+/// What a data set was made from, and what was not used.
+struct Origin {
+  /// Adds to the count of an earlier entry for the same rule, if there is one.
+  void leave_out(const LeftOut& more);
+
+  std::string format{};
+  /// The files that are read. For an image folder, the folder.
+  std::vector<std::string> paths{};
+  std::size_t files = 0;
+  /// All that no output may change: those, the files that describe them, and the folder that was searched.
+  std::vector<std::string> guarded{};
+  /// By label, where the data has names.
+  std::vector<std::string> class_names{};
+  std::vector<LeftOut> left_out{};
+  /// Set if the targets are not classes: why not, and what to do about it.
+  std::string why_no_classes{};
+  /// Every sample has the same label.
+  bool one_class = false;
+};
+
+/// Finds the number of classes from the labels.
+class ClassCounter {
+ public:
+  void add(std::int64_t label) {
+    least_ = std::min(least_, label);
+    most_ = std::max(most_, label);
+  }
+  [[nodiscard]] bool any() const { return least_ <= most_; }
+  [[nodiscard]] bool all_alike() const { return least_ == most_; }
+  [[nodiscard]] std::size_t classes() const { return static_cast<std::size_t>(std::max<std::int64_t>(most_, 0)) + 1; }
+
+ private:
+  std::int64_t least_ = INT64_MAX;
+  std::int64_t most_ = INT64_MIN;
+};
+
+}  // namespace ringside
