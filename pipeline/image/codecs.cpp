@@ -26,17 +26,20 @@ Picture decode_webp(std::string_view file, Canvas& canvas) {
   return picture;
 }
 
-/// Loaded at its first use, since it brings some thirty libraries with it.
-const MagickPlugin& magick(const char* task) {
+/// GraphicsMagick is loaded at its first use, since it brings some thirty libraries with it.
+Picture decode_rarer(std::string_view file, Canvas& canvas) {
   static const SharedLibrary module = SharedLibrary::module("libringside_magick.so");
   if (!module.loaded()) {
     throw Error(
-        fmt::format("{} needs GraphicsMagick, but Ringside was built without it or cannot load it ({}): install "
+        fmt::format("reading BMP, GIF, TIFF or PPM needs GraphicsMagick, but Ringside was built without it or cannot "
+                    "load it ({}): install "
                     "libgraphicsmagick1-dev, and build again",
-                    task, module.error()));
+                    module.error()));
   }
-  static const MagickPlugin* const plugin = module.get<decltype(ringside_magick_plugin)>("ringside_magick_plugin")();
-  return *plugin;
+  static auto* const decode = module.get<decltype(ringside_magick_decode)>("ringside_magick_decode");
+  Picture picture;
+  decode(file, image_format(file), canvas, picture);
+  return picture;
 }
 
 [[noreturn]] void refuse(std::string_view file) {
@@ -78,14 +81,8 @@ Picture decode_image(std::string_view file, JpegDecoder& jpeg, Canvas& canvas) {
     case ImageFormat::kNone:
       refuse(file);
     default:
-      return magick("reading BMP, GIF, TIFF or PPM").decode(file, image_format(file), canvas);
+      return decode_rarer(file, canvas);
   }
-}
-
-int exif_orientation(std::string_view file) {
-  const ImageFormat format = image_format(file);
-  const bool may_have_tag = format == ImageFormat::kJpeg || format == ImageFormat::kPng || format == ImageFormat::kWebp;
-  return may_have_tag ? magick("--exif apply").orientation(file, format) : 1;
 }
 
 }  // namespace ringside

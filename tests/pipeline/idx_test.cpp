@@ -50,7 +50,8 @@ TEST(Idx, ReadsBigEndianNumbers) {
   EXPECT_EQ(sample_of<float>(*open_dataset(folder.path() / "a"), 0),
             std::pair(std::vector{1.5F, -2.0F}, std::int64_t{258}));
   EXPECT_THAT(sample_of<float>(*open_dataset(folder.path() / "b"), 0).first, ElementsAre(-2, 256));
-  EXPECT_THAT(error_of<InputError>([&] { open_dataset(folder.path()); }), HasSubstr("it holds: a, b"));
+  EXPECT_THAT(error_of<InputError>([&] { open_dataset(folder.path()); }),
+              HasSubstr("(a-images, b-images): name one as --data"));
 }
 
 TEST(Idx, FindsTheTestSetOrSaysWhatIsMissing) {

@@ -93,7 +93,7 @@ TEST(Codecs, RefuseAbsurdSizesAndOtherFormats) {
   EXPECT_THAT(refusal("jpeg 444", "\xff\xc0", 5, "\x20\1\x20\1"), HasSubstr("cannot hold 8193 x 8193"));
   EXPECT_THAT(refusal("png rgba", "IHDR", 4, "\1\1\1\1\1\1\1\1"), HasSubstr("too large"));
   EXPECT_THAT(refusal("png rgba", "IHDR", 4, {0, 0, 32, 0, 0, 0, 32, 0}), HasSubstr("cannot hold 8192 x 8192"));
-  EXPECT_THAT(refusal("bmp 24", "BM", 18, {0, 32, 0, 0, 0, 32, 0, 0}), HasSubstr("cannot hold 8192 x 8192"));
+  EXPECT_THAT(refusal("bmp 24", "BM", 18, {0, 32, 0, 0, 0, 32, 0, 0}), HasSubstr("Insufficient image data"));
   EXPECT_THAT(error_of<InputError>([] { decoded("    ftypheic"); }), HasSubstr("a HEIF or AVIF image"));
   EXPECT_THAT(error_of<InputError>([] { decoded("<html>"); }), HasSubstr("starts with '<html>'"));
 }

@@ -227,16 +227,20 @@ TEST(Inventory, OneClassCanBeLookedAtButNotTrainedOn) {
 
 /// Checkpoints hold these, so they must stay what release 0.1.0 made of the same files.
 TEST(Inventory, GivesTheFingerprintsThatCheckpointsHave) {
-  Words fingerprints;
-  for (const Members& set : layouts("train", "val")) {
+  const std::vector<Members> sets = layouts("train", "val");
+  for (const auto& [format, fingerprint] : std::map<std::size_t, std::uint64_t>{{2, 0x496a60cfb5ab6c79},
+                                                                                {4, 0xde3a6c829e61446f},
+                                                                                {5, 0xe30f408f4d0233cd},
+                                                                                {6, 0x53a23596deb7c9e3},
+                                                                                {7, 0x5030fc4ffa5b9b0a},
+                                                                                {9, 0xce21cddbd22f7732}}) {
     const Scratch folder;
-    put_all(folder, set);
-    fingerprints.push_back(fmt::format("{:016x}", open_dataset(folder.path())->fingerprint()));
-    if (getenv("KEEP"))
-      std::filesystem::copy(folder.path(), "/tmp/w/keep/" + std::to_string(fingerprints.size()),
-                            std::filesystem::copy_options::recursive);
+    put_all(folder, sets[format]);
+    EXPECT_EQ(open_dataset(folder.path())->fingerprint(), fingerprint) << sets[format][0].first;
   }
-  EXPECT_THAT(fingerprints, ElementsAre("x"));
+  const Scratch folder;
+  put_all(folder, {{"a/1.png", flat_image(1)}, {"a/x/2.png", flat_image(2)}, {"a-b/1.png", flat_image(3)}});
+  EXPECT_EQ(open_dataset(folder.path(), {.transform = "imagenet-train"})->fingerprint(), 0x84372ec1fb4277c2);
 }
 
 }  // namespace

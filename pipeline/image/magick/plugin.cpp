@@ -12,12 +12,14 @@
 // OpenMP's own header is not there for every compiler.
 extern "C" int omp_get_max_threads();
 extern "C" void omp_set_num_threads(int threads);
+#include <cmath>
+#include <optional>
 
 namespace ringside {
 namespace {
 
 /// GraphicsMagick's names, in the order of `ImageFormat`. Naming the format keeps all its other readers out.
-constexpr std::array kCoders{"", "JPEG", "PNG", "WEBP", "BMP", "PNM", "GIF", "TIFF"};
+constexpr std::array kCoders{"", "", "", "", "BMP", "PNM", "GIF", "TIFF"};
 
 /// Keeps GraphicsMagick on the calling thread, since the loader has its own, and leaves that thread's setting as it
 /// was.
@@ -47,12 +49,10 @@ class MagickReader {
   MagickReader& operator=(const MagickReader&) = delete;
   ~MagickReader() { DestroyExceptionInfo(&fault_); }
 
-  /// Null if the header is damaged.
-  Frame header() { return {PingBlob(request_.get(), file_.data(), file_.size(), &fault_), DestroyImageList}; }
-
-  Frame whole() {
+  Frame first_frame() {
     // The header alone first, so that nothing is set aside for an absurd size.
-    if (const Frame described = header()) checked_size(described->columns, described->rows);
+    if (const Frame header{PingBlob(request_.get(), file_.data(), file_.size(), &fault_), DestroyImageList})
+      checked_size(header->columns, header->rows);
     check(true);
     Frame frame(BlobToImage(request_.get(), file_.data(), file_.size(), &fault_), DestroyImageList);
     check(frame && frame->exception.severity < ErrorException);
@@ -80,16 +80,45 @@ class MagickReader {
   ExceptionInfo fault_{};
 };
 
-Picture decode(std::string_view file, ImageFormat format, Canvas& canvas) {
-  MagickReader reader(file, format);
-  const MagickReader::Frame frame = reader.whole();
+/// GraphicsMagick refuses a BMP whose rows start from the top if it has colour masks, though macOS writes those. It
+/// gets such a file as one from the bottom, whose picture is then upside down.
+std::optional<std::string> bmp_from_the_bottom(std::string_view file) {
+  constexpr std::size_t kHeightAt = 22;
+  if (field<std::uint32_t>(file, 14) < 40 || field<std::int32_t>(file, kHeightAt) >= 0) return std::nullopt;
+  std::string turned(file);
+  const std::uint32_t height = -load<std::uint32_t>(&file[kHeightAt]);
+  std::memcpy(&turned[kHeightAt], &height, sizeof height);
+  return turned;
+}
+
+/// GraphicsMagick takes the 5 bits of a channel in a 16-bit BMP for 32nds, not 31sts, which makes white grey.
+void stretch_16_bit_bmp(std::string_view file, const Picture& picture) {
+  constexpr std::size_t kMasksAt = 54;
+  if (field<std::uint32_t>(file, 14) < 40 || field<std::uint16_t>(file, 28) != 16) return;
+  const bool has_masks = field<std::uint32_t>(file, 30) != 0;
+  for (std::size_t channel = 0; channel < 3; ++channel) {
+    const int bits =
+        has_masks ? std::clamp(std::popcount(field<std::uint32_t>(file, kMasksAt + 4 * channel)), 1, 8) : 5;
+    const long largest = (1 << bits) - 1;
+    for (std::size_t at = channel; at < picture.stride * picture.height; at += 3) {
+      const long stored = std::min(std::lround(std::ldexp(picture.data[at], bits - 8)), largest);
+      picture.data[at] = static_cast<std::uint8_t>(stored * 255 / largest);
+    }
+  }
+}
+
+Picture decode_first_frame(std::string_view file, ImageFormat format, Canvas& canvas) {
+  const std::optional<std::string> turned = format == ImageFormat::kBmp ? bmp_from_the_bottom(file) : std::nullopt;
+  MagickReader reader(turned ? *turned : file, format);
+  const MagickReader::Frame frame = reader.first_frame();
   const Size size = checked_size(frame->columns, frame->rows);
-  if (format == ImageFormat::kTiff && frame->orientation > TopLeftOrientation) {
-    // In TIFF the tag says how the rows are stored, so Pillow always follows it.
+  // In TIFF the tag says how the rows are stored, so Pillow always follows it.
+  const int stored_as = format == ImageFormat::kTiff ? frame->orientation : TopLeftOrientation;
+  if (turned || stored_as > TopLeftOrientation) {
     Canvas spare;
     const Picture stored = spare.make(size, 3);
     reader.copy_pixels(*frame, stored);
-    return upright(stored, frame->orientation, canvas);
+    return upright(stored, turned ? BottomLeftOrientation : stored_as, canvas);
   }
   // A GIF's frame may cover only a part of its screen, and the rest then has the first colour.
   const Rect part = format == ImageFormat::kGif ? Rect{static_cast<int>(frame->page.x), static_cast<int>(frame->page.y),
@@ -110,23 +139,19 @@ Picture decode(std::string_view file, ImageFormat format, Canvas& canvas) {
   return picture;
 }
 
-/// Damaged metadata is common, and spoils no pixel.
-int orientation(std::string_view file, ImageFormat format) {
-  MagickReader reader(file, format);
-  const MagickReader::Frame header = reader.header();
-  const ImageAttribute* tag = header ? GetImageAttribute(header.get(), "EXIF:Orientation") : nullptr;
-  const int value = tag != nullptr && tag->value != nullptr ? parse_integer(tag->value).value_or(1) : 1;
-  return value >= 1 && value <= 8 ? value : 1;
+bool start() {
+  const OneThread one_thread;
+  InitializeMagickEx(nullptr, MAGICK_OPT_NO_SIGNAL_HANDER, nullptr);
+  SetMagickResourceLimit(DiskResource, 0);  // Or it would keep large images' pixels in files of its own.
+  return true;
 }
 
 }  // namespace
 
-const MagickPlugin* ringside_magick_plugin() {
-  static constexpr MagickPlugin kPlugin{decode, orientation};
-  const OneThread one_thread;
-  InitializeMagickEx(nullptr, MAGICK_OPT_NO_SIGNAL_HANDER, nullptr);
-  SetMagickResourceLimit(DiskResource, 0);  // Or it would keep large images' pixels in files of its own.
-  return &kPlugin;
+void ringside_magick_decode(std::string_view file, ImageFormat format, Canvas& canvas, Picture& picture) {
+  [[maybe_unused]] static const bool kStarted = start();
+  picture = decode_first_frame(file, format, canvas);
+  if (format == ImageFormat::kBmp) stretch_16_bit_bmp(file, picture);
 }
 
 }  // namespace ringside

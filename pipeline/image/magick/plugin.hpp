@@ -6,15 +6,8 @@
 
 namespace ringside {
 
-/// What Ringside has GraphicsMagick do. Any thread may call these.
-struct MagickPlugin {
-  /// The first frame of a BMP, Netpbm, GIF or TIFF file, as the other decoders give it.
-  Picture (*decode)(std::string_view file, ImageFormat format, Canvas& canvas);
-  /// As `exif_orientation`.
-  int (*orientation)(std::string_view file, ImageFormat format);
-};
-
-/// The entry to libringside_magick.so, which alone links GraphicsMagick.
-extern "C" const MagickPlugin* ringside_magick_plugin();
+/// Decodes the first frame of a BMP, Netpbm, GIF or TIFF file, as the other decoders do. Any thread may call it. It is
+/// the entry to libringside_magick.so, which alone links GraphicsMagick.
+extern "C" void ringside_magick_decode(std::string_view file, ImageFormat format, Canvas& canvas, Picture& picture);
 
 }  // namespace ringside
