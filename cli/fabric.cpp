@@ -127,7 +127,7 @@ std::vector<std::string> hosts_in(const std::string& list) {
   if (list.starts_with('@')) {
     const Source file = Source::load(list.substr(1));
     joined.clear();
-    for (const std::string_view line : split(file.text(), '\n')) {
+    for (const std::string_view line : file.lines()) {
       for (const std::string_view word : words(line.substr(0, line.find('#')))) {
         if (word.find('=') == std::string_view::npos) (joined += word) += ' ';
       }

@@ -7,5 +7,5 @@ ringside_layer(ringside_topology
   fabric/kubernetes.cpp fabric/slurm_reader.cpp fabric/slurm_writer.cpp fabric/tiers.cpp fabric/topograph_model.cpp
   formats/document.cpp formats/hwloc_xml.cpp formats/libvirt_xml.cpp formats/machine_file.cpp formats/machine_json.cpp
   formats/machine_svg.cpp formats/machine_text.cpp formats/machine_tree.cpp formats/nccl_xml.cpp formats/smi_matrix.cpp
-  formats/source.cpp formats/xml.cpp
-  LINKS PkgConfig::hwloc PkgConfig::numa PkgConfig::yaml ${CMAKE_DL_LIBS})
+  formats/smi_table.cpp formats/source.cpp formats/xml.cpp
+  LINKS PkgConfig::hwloc PkgConfig::numa PkgConfig::utf8proc PkgConfig::yaml ${CMAKE_DL_LIBS})

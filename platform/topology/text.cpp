@@ -1,14 +1,43 @@
 #include "platform/topology/text.hpp"
 
 #include <fmt/core.h>
+#include <utf8proc.h>
 
 #include <algorithm>
-#include <bit>
 #include <cctype>
 #include <cmath>
 #include <fstream>
 
 namespace ringside {
+namespace {
+
+struct Character {
+  [[nodiscard]] utf8proc_category_t category() const { return utf8proc_category(code); }
+
+  std::string_view bytes;
+  /// Negative for a byte that is not UTF-8.
+  utf8proc_int32_t code;
+};
+
+/// Takes one off the front of a text that is not empty.
+Character take_character(std::string_view& text) {
+  utf8proc_int32_t code = -1;
+  const utf8proc_ssize_t length =
+      utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &code);
+  const std::string_view bytes = text.substr(0, length > 0 ? length : 1);
+  text.remove_prefix(bytes.size());
+  return {bytes, code};
+}
+
+/// Most of any file, and the library need not see it.
+std::string_view take_ascii(std::string_view& text) {
+  const std::string_view ascii(text.begin(),
+                               std::find_if(text.begin(), text.end(), [](unsigned char byte) { return byte >= 0x80; }));
+  text.remove_prefix(ascii.size());
+  return ascii;
+}
+
+}  // namespace
 
 std::string_view trim(std::string_view text) {
   constexpr std::string_view kBlank = " \t\r\n";
@@ -43,9 +72,41 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
+std::size_t utf8_length(std::string_view bytes) {
+  std::string_view rest = bytes;
+  for (take_ascii(rest); !rest.empty(); take_ascii(rest)) {
+    if (take_character(rest).code < 0) return bytes.size() - rest.size() - 1;
+  }
+  return bytes.size();
+}
+
+std::string with_plain_spaces(std::string_view text) {
+  std::string plain;
+  plain.reserve(text.size());
+  for (plain += take_ascii(text); !text.empty(); plain += take_ascii(text)) {
+    const Character next = take_character(text);
+    if (next.category() != UTF8PROC_CATEGORY_CF) plain += next.category() == UTF8PROC_CATEGORY_ZS ? " " : next.bytes;
+  }
+  return plain;
+}
+
+std::optional<char32_t> unicode_mark_in(std::string_view text) {
+  for (take_ascii(text); !text.empty(); take_ascii(text)) {
+    const Character next = take_character(text);
+    // The categories of punctuation, symbols, separators, controls and formatting, in the library's order.
+    if (next.category() >= UTF8PROC_CATEGORY_PC && next.category() <= UTF8PROC_CATEGORY_CF) return next.code;
+  }
+  return std::nullopt;
+}
+
 bool is_plain_in_name(char character) {
   const auto byte = static_cast<unsigned char>(character);
-  return byte >= 0x80 || std::isalnum(byte) != 0 || character == '-' || character == '_' || character == '.';
+  return byte < 0x80 && (std::isalnum(byte) != 0 || character == '-' || character == '_' || character == '.');
+}
+
+bool is_plain_name(std::string_view name) {
+  const auto is_plain = [](char byte) { return static_cast<unsigned char>(byte) >= 0x80 || is_plain_in_name(byte); };
+  return std::all_of(name.begin(), name.end(), is_plain) && !unicode_mark_in(name);
 }
 
 std::string excerpt(std::string_view text, std::size_t most) {
@@ -55,18 +116,8 @@ std::string excerpt(std::string_view text, std::size_t most) {
 std::string printable(std::string_view text) {
   std::string shown;
   while (!text.empty()) {
-    const auto lead = static_cast<unsigned char>(text.front());
-    const std::size_t length = lead < 0x80 ? 1 : std::countl_one(lead);
-    bool sound = length <= text.size() && (lead < 0x80 ? lead >= ' ' && lead != 0x7f : lead >= 0xc2 && lead <= 0xf4);
-    for (std::size_t next = 1; sound && next < length; ++next)
-      sound = std::countl_one(static_cast<unsigned char>(text[next])) == 1;
-    if (sound && length > 2) {  // Nor a longer form than is needed, a surrogate, or a value beyond Unicode.
-      const unsigned start = lead << 8U | static_cast<unsigned char>(text[1]);
-      sound = start >= 0xe0a0 && (start < 0xeda0 || start >= 0xee00) && (start < 0xf000 || start >= 0xf090) &&
-              start < 0xf490;
-    }
-    shown += sound ? text.substr(0, length) : "?";
-    text.remove_prefix(sound ? length : 1);
+    const Character next = take_character(text);
+    shown += next.code < 0 || next.category() == UTF8PROC_CATEGORY_CC ? "?" : next.bytes;
   }
   return shown;
 }

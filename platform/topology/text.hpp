@@ -20,8 +20,20 @@ std::vector<std::string_view> words(std::string_view text, std::string_view sepa
 
 std::string lower_case(std::string_view text);
 
-/// Whether a host's name may have this character and still be one word to Slurm, mpirun and a shell.
+/// How many of the leading bytes are UTF-8.
+std::size_t utf8_length(std::string_view bytes);
+
+/// Text as it looks: a no-break or other Unicode space becomes a plain one, and characters of no width are dropped.
+std::string with_plain_spaces(std::string_view text);
+
+/// The first punctuation mark, symbol, space or control character beyond ASCII, such as a curly quotation mark.
+std::optional<char32_t> unicode_mark_in(std::string_view text);
+
+/// Whether it is an ASCII letter or digit, '-', '_' or '.'.
 bool is_plain_in_name(char character);
+
+/// Whether a name is one word to Slurm, mpirun and a shell: it has only those, and other alphabets' letters.
+bool is_plain_name(std::string_view name);
 
 /// Text from a file, made safe to show: control characters, and bytes that are not UTF-8, become '?'.
 std::string printable(std::string_view text);

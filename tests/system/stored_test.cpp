@@ -46,7 +46,7 @@ TEST(Stored, AScalingResultPredictsFromItsSmallestRunAndSaysThatItWasOnACpu) {
   EXPECT_THAT(answer.at("warnings").dump(), AllOf(HasSubstr("on a CPU"), Not(HasSubstr("2 ranks"))));
 }
 
-TEST(Stored, OpensWhenPastedWithItsPromptAndSavedOnWindows) {
+TEST(Stored, OpensWhenSavedOnWindows) {
   const Scratch folder;
   for (const auto& [name, reader] :
        std::map<std::string, Words>{{"machine", {"topo", "--machine"}},
@@ -54,9 +54,8 @@ TEST(Stored, OpensWhenPastedWithItsPromptAndSavedOnWindows) {
                                     {"scaling", {"scale", "--from"}},
                                     {"report", {"predict", "--system=dgx-2", "--gpus=8", "--report"}}}) {
     const std::string clean = source("tests/stored/" + name + "-1.json");
-    const std::string pasted =
-        "\xef\xbb\xbfme@login:~$ cat it\r\n\r\n" + replaced(read_file(clean), "\n", "\r\n") + "\r\nme@login:~$ ";
-    const Result result = run_command(ringside() + reader + Words{folder.write(name, pasted)});
+    const std::string saved = "\xef\xbb\xbf\r\n" + replaced(read_file(clean), "\n", "\r\n");
+    const Result result = run_command(ringside() + reader + Words{folder.write(name, saved)});
     EXPECT_EQ(result.status, 0) << result.err;
     EXPECT_EQ(result.out, run_command(ringside() + reader + Words{clean}).out);
   }

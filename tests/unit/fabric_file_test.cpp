@@ -1,5 +1,6 @@
 #include "platform/topology/fabric/hostlist.hpp"
 #include "platform/topology/formats/xml.hpp"
+#include "tests/support/descriptions.hpp"
 #include "tests/support/fabrics.hpp"
 #include "tests/support/files.hpp"
 
@@ -54,9 +55,9 @@ TEST(FabricFile, ReadsSlurmsFormsAlike) {
   EXPECT_EQ(switches_in("\xef\xbb\xbf# racks\r\nswitchname = top\tSWITCHES=\"l1,l2\" LinkSpeed=1 # top\r\n\r\n"
                         "SwitchName=l1 \\\r\n  Nodes=n[1-2]\r\nSwitchName=l2 Nodes=n3"),
             two_racks);
-  EXPECT_EQ(switches_in("me@login:~$ scontrol show topology\nSwitchName=l1 Level=0 LinkSpeed=1 Nodes=n[1-2]\n"
+  EXPECT_EQ(switches_in("SwitchName=l1 Level=0 LinkSpeed=1 Nodes=n[1-2]\n"
                         "SwitchName=l2 Level=0 LinkSpeed=1 Nodes=n3\nSwitchName=top Level=1 LinkSpeed=1 Nodes=n[1-3] "
-                        "Switches=l[1-2]\nme@login:~$"),
+                        "Switches=l[1-2]\n"),
             two_racks);
   EXPECT_EQ(switches_in("- topology: other\n  tree: {switches: [{switch: s, nodes: z}]}\n- topology: t\n  "
                         "cluster_default: true\n  tree:\n"
@@ -201,11 +202,36 @@ TEST(FabricFile, FindsUpAndDownInIbnetdiscover) {
 TEST(FabricFile, TakesOnlyNamesThatItCanSave) {
   for (const std::string name :
        {"é", "\xe0\xa0\x80", "\xed\x9f\xbf", "\xee\x80\x80", "\xf0\x90\x80\x80", "\xf4\x8f\xbf\xbf"})
-    EXPECT_THAT(fabric_json(read_fabric({"file", "# \xe9\nSwitchName=l Nodes=n" + name})), HasSubstr('n' + name + '"'));
+    EXPECT_THAT(fabric_json(read_fabric({"file", "SwitchName=l Nodes=n" + name})), HasSubstr('n' + name + '"'));
   for (const std::string name :
        {"\xe9", "\xc0\x80", "\xe0\x9f\xbf", "\xed\xa0\x80", "\xf0\x8f\xbf\xbf", "\xf4\x90\x80\x80"})
     EXPECT_THAT(refusal_of("SwitchName=l Nodes=n" + name),
-                AllOf(HasSubstr("file:1: the name 'n?"), HasSubstr("not UTF-8")));
+                AllOf(HasSubstr("file:1: the byte 0x"), HasSubstr("not UTF-8")));
+}
+
+TEST(FabricFile, ReadsEveryKindOfSpaceAsASpace) {
+  for (const std::string clean :
+       {" SwitchName=l1 Nodes=n1,n2 \n SwitchName=top Switches=l1 \n",
+        "INSTANCES z i-1 p5 \nNETWORKNODES top \nNETWORKNODES l1 \n",
+        "Switch 36 \"S-1\" # \"l1\" lid 1\n[1] \"H-1\"[1] # \"n1 HCA-1\" lid 2\n",
+        "kind: Node \nmetadata:\n  name: n1 \n  labels:\n    fabric.topograph.run/tier-0: l1 \n"}) {
+    for (const char* space : {"\u00a0", "\u202f", "\u3000", "\u200b \ufeff"})
+      EXPECT_EQ(switches_in(replaced(clean, " ", space)), switches_in(clean)) << clean;
+  }
+  EXPECT_THAT(expand_hostlist("n1,\u00a0n2\u200b"), ElementsAre("n1", "n2"));
+}
+
+TEST(FabricFile, NamesWhatIsNoPartOfItsFormat) {
+  EXPECT_THAT(refusal_of("SwitchName=l Nodes=“n[1-2]”"),
+              AllOf(HasSubstr("file:1: the host list"), HasSubstr("U+201C")));
+  EXPECT_THAT(refusal_of("# racks\rSwitchName=l Nodes=n1\r"), HasSubstr("file:1: a line ends with a carriage return"));
+  const std::string json = fabric_json(fabric_of("SwitchName=l Nodes=n1"));
+  for (const std::string& clean :
+       {json, std::string("SwitchName=l Nodes=n1\n"), std::string("kind: List\nitems: []\n")})
+    EXPECT_THAT(refusal_of("me@login:~$ cat it\n" + clean),
+                AllOf(HasSubstr("file:1: "), HasSubstr("'me@login:~$ cat it'")));
+  EXPECT_THAT(refusal_of(json + "me@login:~$"), HasSubstr("in 'me@login:~$'"));
+  EXPECT_THAT(refusal_of(json + json), HasSubstr("a second document follows"));
 }
 
 TEST(FabricFile, NamesTheLineOfEachFault) {

@@ -3,6 +3,7 @@
 #include "platform/topology/formats/xml.hpp"
 #include "platform/topology/placement.hpp"
 #include "platform/topology/relation.hpp"
+#include "platform/topology/text.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/descriptions.hpp"
 #include "tests/support/files.hpp"
@@ -59,11 +60,8 @@ TEST(MachineFile, ReadsVersionOneOfItsOwnFormat) {
 
 TEST(MachineFile, ReadsTextAsPeopleSaveIt) {
   for (const std::string clean : {kSmi, kNccl, kHwloc}) {
-    std::string utf16 = "\xff\xfe";
-    for (const char letter : clean) utf16 += {letter, '\0'};
-    for (const std::string& saved :
-         {replaced(clean, "\n", "\r\n"), replaced(clean, "\n", "\r"), "\xef\xbb\xbf" + clean, utf16,
-          replaced(clean, "\n", "  \n\n"), "me@host:~$ cat the-file\n" + clean + "me@host:~$ "}) {
+    for (const std::string& saved : {replaced(clean, "\n", "\r\n"), replaced(clean, "\n", "\r"), "\xef\xbb\xbf" + clean,
+                                     replaced(clean, "\n", "  \n\n")}) {
       EXPECT_EQ(machine_from(saved), machine_from(clean)) << saved;
     }
   }
@@ -73,6 +71,59 @@ TEST(MachineFile, ReadsTextAsPeopleSaveIt) {
         "```\n> " + replaced(kSmi, "\n", "\n> ") + "\n```", replaced(kSmi, "SYS", "soc")}) {
     EXPECT_EQ(machine_from(pasted), machine_from(kSmi)) << pasted;
   }
+}
+
+TEST(MachineFile, NamesWhatKeepsItFromBeingText) {
+  std::string utf16;
+  for (const char letter : std::string(kSmi)) utf16 += {letter, '\0'};
+  for (const std::string& wide : {utf16, "\xff\xfe" + utf16})
+    EXPECT_THAT(refusal(wide), AllOf(HasSubstr("UTF-16"), HasSubstr("save it as UTF-8")));
+  EXPECT_THAT(refusal(replaced(kSmi, "Legend", "L\xe9gende")), StartsWith("file:6: the byte 0xe9 is not UTF-8"));
+  for (const std::string& clean : {std::string(kNccl), machine_json(machine_from(kNccl))})
+    EXPECT_THAT(refusal("\nme@host:~$ cat it\n" + clean), StartsWith("file:2: 'me@host:~$ cat it' is not a machine"));
+  EXPECT_THAT(refusal(machine_json(machine_from(kNccl)) + "me@host:~$"), HasSubstr("malformed JSON in 'me@host:~$'"));
+}
+
+TEST(Text, IsPrintableWithoutControlsOrStrayBytes) {
+  EXPECT_EQ(printable("é€𝄞 \t\x7f\u0085|\xe2\x82|\xc0\x80|\xed\xa0\x80|\xf4\x90\x80\x80|\xe2"),
+            "é€𝄞 ???|??|??|???|????|?");
+}
+
+TEST(MachineFile, FindsTheMatrixAmongOtherText) {
+  const std::string table = kSmi;
+  for (const std::string other : {"me@host:~$ nvidia-smi topo -m\n", "\x1b[?2004l\rGPU0 and GPU1 are slow.\n",
+                                  "GPU1 has the wrong CPU affinity\n", "The node has two sockets\n",
+                                  "GPU0 NV2 looks right\n", "NIC0 SYS is far\n", "GPU 0: A100 (UUID: GPU-1)\n",
+                                  "\tGPU0\tGPU1\n GPU0\tX\tOK\n GPU1\tCNS\tX\n\nLegend:\n\n  X = Self\n"}) {
+    EXPECT_EQ(machine_from(other + table), machine_from(table)) << other;
+    EXPECT_EQ(machine_from(table + other), machine_from(table)) << other;
+  }
+  for (const std::string& pasted :
+       {"$ nvidia-smi topo -m" + table, "gpu-7: " + replaced(table, "\n", "\ngpu-7: "), replaced(table, "\t", "\u2003"),
+        replaced(replaced(table, "ID\n", "ID\n|---|:-:|\n"), "GPU1", "**GPU1**")}) {
+    EXPECT_EQ(machine_from(pasted), machine_from(table)) << pasted;
+  }
+  EXPECT_THAT(refusal(table + "GPU0 CPU Affinity\nGPU0 X 0-3\n"), StartsWith("file:8: a second matrix starts"));
+  EXPECT_THAT(refusal(table + "GPU2 SYS SYS SYS 0-1 0 N/A\n"), StartsWith("file:8: GPU2 has a row but no column"));
+  EXPECT_THAT(refusal(table + "GPU1 NV2 X SYS 0-1 0 N/A\n"), StartsWith("file:8: GPU1 has a second row"));
+}
+
+TEST(MachineFile, TellsNodesOfGpuMemoryFromThoseOfCpus) {
+  const auto nodes = [](const std::string& first, const std::string& second) {
+    std::vector<int> found;
+    for (const Gpu& gpu : machine_from("GPU0\tGPU1\tCPU Affinity\tNUMA Affinity\tGPU NUMA ID\nGPU0\tX\tNV18\t" + first +
+                                       "\nGPU1\tNV18\tX\t" + second)
+                              .gpus)
+      found.push_back(gpu.at.numa_node.value_or(-1));
+    return found;
+  };
+  EXPECT_THAT(nodes("0-3\t0,3-9\t\t2", "4-7\t1,11-17\t\t10"), ElementsAre(0, 1));
+  EXPECT_THAT(nodes("0-3\t0,2\t\t2", "4-7\t1,3\t\t3"), ElementsAre(0, 1));
+  EXPECT_THAT(nodes("0-3\t0,2-9\t\tN/A", "4-7\t1,10-17\t\tN/A"), ElementsAre(0, 1));
+  EXPECT_THAT(nodes("0-3\t0-16\t\t1", "0-3\t0-16\t\t9"), ElementsAre(0, 0));
+  EXPECT_THAT(nodes("0-3\t0,3-9\t\t2", "\t1,11-17\t\t10"), ElementsAre(0, 1));
+  EXPECT_THAT(nodes("0-3\t0,2\t\tN/A", "4-7\t1,3\t\tN/A"), ElementsAre(-1, -1)) << "each socket has two nodes";
+  EXPECT_THAT(nodes("0-7\t0-7\t\tN/A", "8-15\t8-15\t\tN/A"), ElementsAre(-1, -1)) << "or one for each cache";
 }
 
 TEST(MachineFile, ReadsEachFormOfAffinity) {

@@ -158,10 +158,6 @@ void FabricBuilder::check_name(const std::string& name, int line) const {
   if (name.empty()) refuse(line, "a name is missing or empty");
   if (name.size() > kLongestName)
     refuse(line, fmt::format("the name '{}' is over {} bytes long", excerpt(name), kLongestName));
-  // JSON and YAML could not hold it, and two such names could become one.
-  const auto kept = [](unsigned char byte, unsigned char shown) { return byte < 0x80 || byte == shown; };
-  if (!std::equal(name.begin(), name.end(), printable(name).begin(), kept))
-    refuse(line, fmt::format("the name '{}' is not UTF-8: save the file as UTF-8", excerpt(name)));
 }
 
 int FabricBuilder::host(const std::string& name, int line) {
@@ -196,6 +192,16 @@ std::vector<std::string> FabricBuilder::expand(std::string_view list, int line) 
   if ((expanded_ += names.size()) > kMostNames)
     refuse(line, fmt::format("the host lists add up to more names than the limit of {}", kMostNames));
   return names;
+}
+
+std::vector<int> FabricBuilder::hosts(std::string_view list, int line) {
+  if (const auto mark = unicode_mark_in(list)) {
+    refuse(line, fmt::format("the host list '{}' has the character U+{:04X}, which no host's name has", excerpt(list),
+                             static_cast<unsigned>(*mark)));
+  }
+  std::vector<int> all;
+  for (const std::string& name : expand(list, line)) all.push_back(host(name, line));
+  return all;
 }
 
 void FabricBuilder::set_block_sizes(const std::vector<std::string>& sizes, int line) {

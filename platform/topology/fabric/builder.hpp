@@ -68,7 +68,8 @@ class FabricBuilder {
   /// `new_host` refuses a name that has come before.
   int host(const std::string& name, int line);
   int new_host(const std::string& name, int line);
-  /// A host list's names.
+  /// A host list's hosts, and just the names in any such list.
+  std::vector<int> hosts(std::string_view list, int line);
   std::vector<std::string> expand(std::string_view list, int line);
   void set_block_sizes(const std::vector<std::string>& sizes, int line);
   Groups& switches() { return switches_; }

@@ -91,7 +91,7 @@ void read_aws_text(const Source& source, FabricBuilder& builder) {
     Path path;
   };
   std::vector<Row> rows;
-  for (int number = 0; const std::string_view line : split(source.text(), '\n')) {
+  for (int number = 0; const std::string_view line : source.lines()) {
     const std::vector<std::string_view> cells = words(line);
     ++number;
     const std::string kind = cells.size() < 2 ? "" : lower_case(cells.front());

@@ -19,8 +19,8 @@ enum class Syntax { kSlurm, kIbnetdiscover, kAwsText, kDocuments };
 /// Goes by the first line that only one of the formats could have.
 Syntax syntax_of(std::string_view text) {
   for (std::size_t at = 0, end = 0; at < text.size(); at = end + 1) {
-    end = std::min(text.find('\n', at), text.size());
-    const std::string line = lower_case(trim(text.substr(at, std::min<std::size_t>(end - at, 200))));
+    end = std::min(text.find_first_of("\r\n", at), text.size());
+    const std::string line = lower_case(trim(with_plain_spaces(text.substr(at, std::min<std::size_t>(end - at, 200)))));
     const std::string word = line.substr(0, line.find_first_of(" \t="));
     const auto is_one_of = [&](std::initializer_list<std::string_view> words) {
       return std::find(words.begin(), words.end(), word) != words.end();
@@ -59,6 +59,17 @@ bool read_config_map(const Source& source, const Node& map, FabricBuilder& build
   return found != nullptr;
 }
 
+[[noreturn]] void refuse_document(const Source& source, const Node& document) {
+  const std::string subject = document.has("kind")
+                                  ? fmt::format("a Kubernetes {} with no nodes", excerpt(document["kind"].text))
+                                  : fmt::format("'{}'", source.excerpt_of_line(document.line));
+  source.refuse(document.line,
+                fmt::format("{} is not a fabric description. Ringside reads Slurm's topology.conf and topology.yaml, "
+                            "'scontrol show topology', ibnetdiscover, 'kubectl get nodes -o json' or yaml, Topograph's "
+                            "models, and the topology replies of AWS, Google Cloud and OCI",
+                            subject));
+}
+
 void read_into(const Source& source, const std::vector<std::string>& tier_labels, FabricBuilder& builder,
                bool embedded) {
   const Syntax syntax = syntax_of(source.text());
@@ -68,12 +79,17 @@ void read_into(const Source& source, const std::vector<std::string>& tier_labels
   const std::vector<Node> documents =
       read_documents(source, [&](std::string_view key) { return is_wanted(key, tier_labels); });
   if (documents.empty()) source.refuse(1, "it describes no fabric: it is empty, or has only comments");
+  if (documents.back().kind == Node::Kind::kScalar) refuse_document(source, documents.back());
   const Node& first = documents.front();
-  if (first.has("fabric_version")) return read_fabric_json(first, builder);
+  const auto only = [&]() -> const Node& {
+    if (documents.size() > 1) source.refuse(documents[1].line, "a second document follows the first: give one fabric");
+    return first;
+  };
+  if (first.has("fabric_version")) return read_fabric_json(only(), builder);
   if (first.is_list() && !first.items.empty() && first.items.front().has("topology"))
-    return read_slurm_yaml(first, builder);
+    return read_slurm_yaml(only(), builder);
   if (first.has("switches") || first.has("blocks") || first.has("capacity_blocks"))
-    return read_topograph_model(first, builder);
+    return read_topograph_model(only(), builder);
   if (read_cloud_reply(documents, builder)) return;
   std::vector<const Node*> nodes;
   for (const Node& document : documents) {
@@ -85,14 +101,7 @@ void read_into(const Source& source, const std::vector<std::string>& tier_labels
     }
   }
   if (!nodes.empty()) return read_kubernetes_nodes(nodes, tier_labels, builder);
-  source.refuse(
-      first.line,
-      fmt::format(
-          "this is {}not a fabric description. Ringside reads Slurm's topology.conf and topology.yaml, 'scontrol show "
-          "topology', ibnetdiscover, 'kubectl get nodes -o json' or yaml, Topograph's models, and the topology replies "
-          "of "
-          "AWS, Google Cloud and OCI",
-          first.has("kind") ? fmt::format("a Kubernetes {} with no nodes, and ", excerpt(first["kind"].text)) : ""));
+  refuse_document(source, first);
 }
 
 }  // namespace
@@ -109,7 +118,8 @@ Fabric load_fabric(const std::filesystem::path& path, const std::vector<std::str
 
 void rename_hosts(Fabric& fabric, const Source& names) {
   std::unordered_map<std::string_view, std::string_view> renamed;
-  for (int number = 0; const std::string_view line : split(names.text(), '\n')) {
+  const std::vector<std::string> lines = names.lines();
+  for (int number = 0; const std::string_view line : lines) {
     const std::vector<std::string_view> pair = words(line.substr(0, line.find('#')), " \t\r,");
     ++number;
     if (pair.empty()) continue;
@@ -127,7 +137,7 @@ void rename_hosts(Fabric& fabric, const Source& names) {
 
 void require_plain_names(const std::vector<std::string>& hosts) {
   for (const std::string& host : hosts) {
-    if (!host.starts_with('-') && std::all_of(host.begin(), host.end(), is_plain_in_name)) continue;
+    if (!host.starts_with('-') && is_plain_name(host)) continue;
     throw InputError(fmt::format(
         "the host name '{}' has characters that a host list cannot hold: rename it with --names", printable(host)));
   }

@@ -93,7 +93,8 @@ std::pair<std::string_view, std::string_view> cut_number(std::string_view name) 
 
 }  // namespace
 
-std::vector<std::string> expand_hostlist(std::string_view list) {
+std::vector<std::string> expand_hostlist(std::string_view text) {
+  const std::string list = with_plain_spaces(text);
   std::vector<Pattern> patterns;
   double count = 0;
   for (std::string_view rest = list; !rest.empty();) {

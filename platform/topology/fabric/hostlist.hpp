@@ -12,7 +12,7 @@ constexpr std::size_t kLongestName = 255;
 
 /// Commas or blanks separate names. Throws an `InputError` if the list is malformed, or, before expanding it, if it
 /// has more than `Fabric::kMostHosts`.
-std::vector<std::string> expand_hostlist(std::string_view list);
+std::vector<std::string> expand_hostlist(std::string_view text);
 
 /// Keeps the names' order.
 std::string compress_hostlist(const std::vector<std::string>& names);

@@ -211,7 +211,8 @@ class Reader {
 
 void read_ibnetdiscover(const Source& source, FabricBuilder& builder) {
   Reader reader(builder);
-  for (int number = 0; const std::string_view line : split(source.text(), '\n')) reader.take(line, ++number);
+  const std::vector<std::string> lines = source.lines();  // The reader keeps views of them.
+  for (int number = 0; const std::string& line : lines) reader.take(line, ++number);
   reader.finish();
 }
 

@@ -22,8 +22,7 @@ void add_switch(FabricBuilder& builder, const std::string& name, const std::stri
     builder.refuse(line, fmt::format("switch {} has both nodes and switches, which Slurm forbids", excerpt(name)));
   FabricBuilder::Groups& switches = builder.switches();
   const int group = name == kNoTopology && children.empty() ? -1 : switches.define(name, line);
-  for (const std::string& node : builder.expand(nodes, line)) {
-    const int host = builder.host(node, line);
+  for (const int host : builder.hosts(nodes, line)) {
     if (group >= 0) switches.add_host(group, host, line);
   }
   for (const std::string& child : builder.expand(children, line)) {
@@ -33,8 +32,7 @@ void add_switch(FabricBuilder& builder, const std::string& name, const std::stri
 
 void add_block(FabricBuilder& builder, const std::string& name, const std::string& nodes, int line) {
   const int block = builder.domains().define(name, line);
-  for (const std::string& node : builder.expand(nodes, line))
-    builder.domains().add_host(block, builder.host(node, line), line);
+  for (const int host : builder.hosts(nodes, line)) builder.domains().add_host(block, host, line);
 }
 
 Fields fields_of(std::string_view text, const FabricBuilder& builder, int line) {
@@ -68,7 +66,7 @@ class ConfReader {
   void read(const Source& source) {
     std::string joined;
     int first = 1;
-    for (int number = 0; const std::string_view line : split(source.text(), '\n')) {
+    for (int number = 0; const std::string_view line : source.lines()) {
       ++number;
       if (joined.empty()) first = number;
       std::size_t comment = line.find('#');

@@ -22,8 +22,7 @@ void read_topograph_model(const Node& document, FabricBuilder& builder) {
   const auto hosts_of = [&](const Node& entry) {
     std::vector<int> hosts;
     for (const std::string& list : entry["nodes"].texts()) {
-      for (const std::string& name : builder.expand(list, entry["nodes"].line))
-        hosts.push_back(builder.host(name, entry["nodes"].line));
+      for (const int host : builder.hosts(list, entry["nodes"].line)) hosts.push_back(host);
     }
     return hosts;
   };

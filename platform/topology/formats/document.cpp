@@ -23,6 +23,7 @@ class Assembler {
   Assembler(const Source& source, const Wanted& wanted) : source_(source), wanted_(wanted), open_(1) {}
 
   [[nodiscard]] bool expects_key() const { return open_.back().node.is_map() && !open_.back().key; }
+  [[nodiscard]] bool is_between_documents() const { return open_.size() == 1; }
 
   void open(Node::Kind kind, int line, std::string anchor = {}) {
     if (open_.size() > Node::kDeepest)
@@ -172,7 +173,8 @@ void read_json(const Source& source, Assembler& assembler) {
   // Pages of a reply may follow one another.
   while (!trim({now.at, end.at}).empty()) {
     if (!nlohmann::json::sax_parse(Cursor{&now}, Cursor{&end}, &events, nlohmann::json::input_format_t::json, false))
-      source.refuse(now.line, fmt::format("this is not valid JSON: {}", excerpt(events.fault, 200)));
+      source.refuse(now.line, fmt::format("this is not valid JSON: {}, in '{}'", excerpt(events.fault, 200),
+                                          source.excerpt_of_line(now.line)));
   }
 }
 
@@ -180,16 +182,20 @@ void read_yaml(const Source& source, Assembler& assembler) {
   yaml_parser_t parser{};
   if (yaml_parser_initialize(&parser) == 0) throw std::bad_alloc();
   const std::unique_ptr<yaml_parser_t, decltype(&yaml_parser_delete)> parser_owner(&parser, yaml_parser_delete);
-  yaml_parser_set_input_string(&parser, reinterpret_cast<const unsigned char*>(source.text().data()),
-                               source.text().size());
+  // To YAML a no-break space is a letter, so it would change a key or a value without a fault.
+  const std::string input = with_plain_spaces(source.text());
+  yaml_parser_set_input_string(&parser, reinterpret_cast<const unsigned char*>(input.data()), input.size());
   const auto name = [](const yaml_char_t* text) { return text != nullptr ? reinterpret_cast<const char*>(text) : ""; };
   for (yaml_event_type_t type = YAML_NO_EVENT; type != YAML_STREAM_END_EVENT;) {
     yaml_event_t event{};
     if (yaml_parser_parse(&parser, &event) == 0) {
-      source.refuse(
-          parser.error == YAML_READER_ERROR ? source.line_at(static_cast<std::ptrdiff_t>(parser.problem_offset))
-                                            : static_cast<int>(parser.problem_mark.line) + 1,
-          fmt::format("this is not valid YAML: {}", parser.problem != nullptr ? parser.problem : "it is too large"));
+      const std::string_view before = std::string_view(input).substr(0, parser.problem_offset);
+      const auto line = 1 + static_cast<int>(parser.error == YAML_READER_ERROR
+                                                 ? std::count(before.begin(), before.end(), '\n')
+                                                 : static_cast<std::ptrdiff_t>(parser.problem_mark.line));
+      source.refuse(line, fmt::format("this is not valid YAML: {}, in '{}'",
+                                      parser.problem != nullptr ? parser.problem : "it is too large",
+                                      source.excerpt_of_line(line)));
     }
     const std::unique_ptr<yaml_event_t, decltype(&yaml_event_delete)> event_owner(&event, yaml_event_delete);
     const int line = static_cast<int>(event.start_mark.line) + 1;
@@ -198,6 +204,7 @@ void read_yaml(const Source& source, Assembler& assembler) {
       const std::string_view text(name(event.data.scalar.value), event.data.scalar.length);
       const bool is_null = event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE && (text == "null" || text == "~");
       assembler.scalar(is_null ? "" : text, line, name(event.data.scalar.anchor));
+      if (assembler.is_between_documents() && !is_null && !text.empty()) return;
     }
     if (type == YAML_ALIAS_EVENT) assembler.alias(name(event.data.alias.anchor), line);
     if (type == YAML_SEQUENCE_START_EVENT)

@@ -33,6 +33,8 @@ struct Node {
 };
 
 /// Every document of a JSON or YAML file. The values of keys that are not `wanted` are left out, to save memory.
+/// Text that is no map or list is the last document, so that the caller can name it, rather than a fault that it
+/// causes.
 std::vector<Node> read_documents(const Source& source, const std::function<bool(std::string_view key)>& wanted);
 
 /// A YAML scalar that reads back as this text.

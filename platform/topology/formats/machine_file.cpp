@@ -9,11 +9,7 @@
 namespace ringside {
 namespace {
 
-/// Also when a shell prompt has been pasted above it.
-bool is_xml(const Source& source) {
-  return trim(source.text()).starts_with('<') || source.text().find("</topology>") != std::string::npos ||
-         source.text().find("</system>") != std::string::npos;
-}
+bool is_xml(const Source& source) { return trim(source.text()).starts_with('<'); }
 
 }  // namespace
 

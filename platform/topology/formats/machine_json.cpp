@@ -113,10 +113,10 @@ class Document {
     } catch (const json::exception& error) {
       const auto* syntax = dynamic_cast<const json::parse_error*>(&error);
       const std::string_view message = error.what();
-      source.refuse(
-          source.line_at(syntax != nullptr ? static_cast<std::ptrdiff_t>(syntax->byte) - 1
-                                           : std::ptrdiff_t{stream.tellg()}),
-          fmt::format("malformed JSON: {:.200}", message.substr(message.find(syntax != nullptr ? ": " : "] ") + 2)));
+      const int line = source.line_at(syntax != nullptr ? static_cast<std::ptrdiff_t>(syntax->byte) - 1
+                                                        : std::ptrdiff_t{stream.tellg()});
+      source.refuse(line, fmt::format("malformed JSON in '{}': {}", source.excerpt_of_line(line),
+                                      excerpt(message.substr(message.find(syntax != nullptr ? ": " : "] ") + 2), 200)));
     }
   }
 

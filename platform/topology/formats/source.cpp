@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <iconv.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -16,49 +15,18 @@
 #include "platform/topology/text.hpp"
 
 namespace ringside {
-namespace {
 
-/// Windows shells save redirected output this way. Empty if it is not valid.
-std::string from_utf16(std::string text) {
-  std::string converted(2 * text.size(), '\0');
-  char* in = text.data();
-  char* out = converted.data();
-  std::size_t unread = text.size();
-  std::size_t room = converted.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<std::intptr_t>(converter) == -1) return {};
-  iconv(converter, &in, &unread, &out, &room);
-  iconv_close(converter);
-  converted.resize(unread == 0 ? converted.size() - room : 0);
-  return converted;
-}
-
-/// "$ command", "user@host:~# command", "[user@host dir]$" or "PS C:\\> command".
-bool is_prompt(std::string_view line) {
-  const std::string spaced = std::string(trim(line.substr(0, 300))) + ' ';
-  std::size_t sign = std::string::npos;
-  for (const char* ending : {"$ ", "# ", "% ", "> "}) sign = std::min(sign, spaced.find(ending));
-  if (sign == std::string::npos || spaced.starts_with('#') || spaced.starts_with('<')) return false;
-  const std::string_view before = std::string_view(spaced).substr(0, sign);
-  if (before.find_first_of("=\"{") != std::string_view::npos || before.find(": ") != std::string_view::npos)
-    return false;
-  return sign == 0 || before.starts_with("PS ") || before.find('@') != std::string_view::npos ||
-         (spaced[sign] == '$' && before.find(' ') == std::string_view::npos);
-}
-
-}  // namespace
-
-Source::Source(std::string name, std::string text) : name_(std::move(name)), text_(std::move(text)) {
-  if (text_.starts_with("\xff\xfe") || text_.starts_with("\xfe\xff")) {
-    text_ = from_utf16(text_);
-    if (text_.empty()) refuse(1, "it starts as UTF-16 text but cannot be read as that; save it as UTF-8");
+Source::Source(std::string name, std::string bytes) : name_(std::move(name)), text_(std::move(bytes)) {
+  if (const std::size_t zero = text_.find('\0'); zero != std::string::npos) {
+    refuse(line_at(static_cast<std::ptrdiff_t>(zero)),
+           "it has NUL bytes, so it is UTF-16, compressed or not text at all: save it as UTF-8 text");
+  }
+  if (const std::size_t length = utf8_length(text_); length < text_.size()) {
+    refuse(
+        line_at(static_cast<std::ptrdiff_t>(length)),
+        fmt::format("the byte {:#x} is not UTF-8: save the file as UTF-8", static_cast<unsigned char>(text_[length])));
   }
   if (text_.starts_with("\xef\xbb\xbf")) text_.erase(0, 3);
-  if (text_.find('\n') == std::string::npos) std::replace(text_.begin(), text_.end(), '\r', '\n');
-  const std::string_view whole = trim(text_);
-  for (const std::string_view line : {whole.substr(0, whole.find('\n')), whole.substr(whole.rfind('\n') + 1)}) {
-    if (is_prompt(line)) std::fill_n(text_.begin() + (line.data() - text_.data()), line.size(), ' ');
-  }
 }
 
 Source Source::load(const std::filesystem::path& path, std::size_t most_bytes) {
@@ -80,6 +48,22 @@ Source Source::load(const std::filesystem::path& path, std::size_t most_bytes) {
     text.append(block.data(), bytes);
     if (text.size() > most_bytes) throw too_large();
   }
+}
+
+std::vector<std::string> Source::lines() const {
+  std::vector<std::string> all;
+  for (const std::string_view line : split(text_, '\n')) {
+    all.push_back(with_plain_spaces(line));
+    if (trim(line).find('\r') != std::string_view::npos)
+      refuse(static_cast<int>(all.size()),
+             "a line ends with a carriage return (CR) alone: save it with LF or CRLF line endings");
+  }
+  return all;
+}
+
+std::string Source::excerpt_of_line(int line) const {
+  const std::vector<std::string_view> all = split(text_, '\n');
+  return line >= 1 && line <= std::ssize(all) ? excerpt(trim(all[line - 1])) : "";
 }
 
 int Source::line_at(std::ptrdiff_t offset) const {
