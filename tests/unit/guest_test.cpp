@@ -92,6 +92,17 @@ TEST(GuestAudit, NamesTheLineOfAFault) {
   EXPECT_THAT(refusal("cpuset='4'", "cpuset='four'"), HasSubstr("domain:4: cpuset=\"four\""));
 }
 
+TEST(GuestAlignment, GivesGuestsWithDifferentGpusDifferentCores) {
+  const Machine host = make_machine(1, 12, 1, {0, 0, 0});
+  const Source source("domain", kAligned);
+  const auto pinned = [&](int gpu) {
+    CpuSet all;
+    for (const CpuSet& pin : guest_from(align_guest(Xml(source), host, {gpu}).xml).pins) all |= pin;
+    return all.to_string();
+  };
+  EXPECT_THAT((std::vector{pinned(0), pinned(1), pinned(2)}), ElementsAre("8-11", "4-7", "0-3"));
+}
+
 TEST(GuestAlignment, PassesItsOwnAuditOnAnyHost) {
   Dice dice(10);
   for (int trial = 0; trial < 300; ++trial) {

@@ -81,6 +81,23 @@ class Aligner {
     return cores;
   }
 
+  /// Each of a node's GPUs has an equal share of its cores. The guest takes its own GPUs' shares before any other, so
+  /// that guests with different GPUs get different cores.
+  [[nodiscard]] std::vector<CpuSet> cores_to_take(int node, std::size_t count) const {
+    const std::vector<CpuSet> cores = cores_on(node);
+    std::vector<bool> is_chosen;
+    for (int gpu = 0; gpu < std::ssize(host_.gpus); ++gpu) {
+      if (host_.gpus[gpu].at.numa_node == node) is_chosen.push_back(std::count(gpus_.begin(), gpus_.end(), gpu) > 0);
+    }
+    std::vector<CpuSet> taken;
+    for (const bool own : {true, false}) {
+      for (std::size_t core = 0; core < cores.size() && taken.size() < count; ++core) {
+        if (is_chosen[core * is_chosen.size() / cores.size()] == own) taken.push_back(cores[core]);
+      }
+    }
+    return taken;
+  }
+
   void place_cpus_and_memory() {
     const std::size_t cells = cards_by_node_.size();
     std::size_t threads = SIZE_MAX;
@@ -124,7 +141,7 @@ class Aligner {
     keep_helpers_near(cputune, nodes);
     add_element(numatune, "memory", {{"mode", "strict"}, {"nodeset", nodes.to_string()}});
     for (std::size_t cell = 0; const int node : nodes) {
-      const std::vector<CpuSet> there = cores_on(node);
+      const std::vector<CpuSet> there = cores_to_take(node, cores);
       for (std::size_t index = 0; index < each; ++index) {
         const int host_cpu =
             *(there[cores - 1 - index / threads].begin() + static_cast<std::ptrdiff_t>(index % threads));
