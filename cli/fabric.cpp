@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include <ringside/error.hpp>
 
 #include "cli/commands.hpp"
@@ -47,10 +49,40 @@ int convert(const Arguments& arguments) {
   command.choice("--to", export_formats(), format, "The format");
   command.integer("--slots", 1, slots, "Ranks on each host, for a host file");
   const auto fabric = parse_and_load(command, arguments);
-  if (fabric && format.empty())
-    throw InputError(fmt::format("give --to, with {}", fmt::join(export_formats(), " or ")));
-  if (fabric) fmt::print("{}", export_fabric(*fabric, format, slots.value_or(0)));
+  if (!fabric) return 0;
+  if (format.empty()) throw InputError(fmt::format("give --to, with {}", fmt::join(export_formats(), " or ")));
+  if (format == "hostfile") print_warnings(describe_unavailable(*fabric));
+  fmt::print("{}", export_fabric(*fabric, format, slots.value_or(0)));
   return 0;
+}
+
+/// A host that the fabric lacks cannot be picked, unless the fabric has it under another spelling.
+std::vector<int> busy_hosts(const Fabric& fabric, const std::vector<std::string>& names) {
+  std::vector<int> hosts;
+  std::vector<std::string> unknown;
+  for (std::size_t index = 0; const int host : fabric.find(names)) {
+    host < 0 ? unknown.push_back(names[index]) : hosts.push_back(host);
+    ++index;
+  }
+  const auto is_instance_id = [](const std::string& name) {
+    return name.starts_with("i-") || name.starts_with("ocid1.");
+  };
+  const auto unnamed = std::find_if(fabric.hosts.begin(), fabric.hosts.end(), is_instance_id);
+  for (std::size_t index = 0; const int similar : fabric.find_similar(unknown)) {
+    const std::string& name = unknown[index++];
+    if (!is_plain_name(name))
+      throw InputError(fmt::format("--busy has '{}', which is not a host's name", excerpt(name)));
+    if (unnamed != fabric.hosts.end() && !is_instance_id(name)) {
+      throw InputError(fmt::format("--busy has {}, and the fabric has instance ids such as {}: give --names",
+                                   excerpt(name), excerpt(*unnamed)));
+    }
+    if (similar >= 0) {
+      throw InputError(fmt::format("--busy has {}, and the fabric has {}: write each host as the fabric does",
+                                   excerpt(name), excerpt(fabric.hosts[similar])));
+    }
+  }
+  if (!unknown.empty()) print_warnings({fmt::format("--busy has {}, which the fabric lacks", brief_hostlist(unknown))});
+  return hosts;
 }
 
 int place(const Arguments& arguments) {
@@ -65,8 +97,6 @@ int place(const Arguments& arguments) {
                   "It prints a host file in ring order, and its reasons on standard error.",
                   "srun --mpi=pmix --nodelist \"$(ringside fabric place topology.conf --count 8 --nodelist)\" ./train");
   command.integer("-n,--count", 1, count, "How many hosts");
-  command.option("--busy", "LIST", "Hosts to leave out: a host list, or @FILE",
-                 [&](const std::string& given) { return busy = hosts_in(given), ""; });
   const auto level = [&](const char* name, std::optional<FabricLevel>& target, const char* help) {
     command.option(name, "LEVEL", help, [&target](const std::string& given) {
       return (target = FabricLevel::parse(given)) ? "" : "nvlink, leaf, spine, core or tier-N";
@@ -78,16 +108,14 @@ int place(const Arguments& arguments) {
   command.integer("--slots", 1, slots, "Ranks on each host, for the host file");
   command.flag("--nodelist", nodelist, "Print one host list, for srun --nodelist");
   command.flag("--json", as_json, "Print JSON");
+  command.refuse_repeats();  // Or the first of two lists would be taken for free.
+  command.option("--busy", "LIST", "Hosts to leave out: a host list, or @FILE",
+                 [&](const std::string& given) { return busy = hosts_in(given), ""; });
   const auto fabric = parse_and_load(command, arguments);
   if (!fabric) return 0;
   if (!count) throw InputError("give --count, the number of hosts");
   request.count = *count;
-  std::vector<std::string> unknown;
-  for (std::size_t index = 0; const int host : fabric->find(busy)) {
-    host < 0 ? unknown.push_back(busy[index]) : request.busy.push_back(host);
-    ++index;
-  }
-  if (!unknown.empty()) print_warnings({fmt::format("--busy has {}, which the fabric lacks", brief_hostlist(unknown))});
+  request.busy = busy_hosts(*fabric, busy);
 
   const HostChoice choice = choose_hosts(*fabric, request);
   const std::vector<std::string> hosts = fabric->names_of(choice.hosts);

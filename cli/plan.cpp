@@ -95,9 +95,11 @@ json rings_json(const RingPlan& plan) {
 
 int plan_hosts(const FabricOptions& options, const std::string& list, bool as_json) {
   const Fabric fabric = options.load();
-  const std::vector<std::string> given = list.empty() ? fabric.hosts : hosts_in(list);
-  if (given.empty()) throw InputError("--hosts names no host");
-  const HostOrder order = order_named_hosts(fabric, given);
+  const std::vector<std::string> given = list.empty() ? fabric.names_of(fabric.available_hosts()) : hosts_in(list);
+  if (given.empty())
+    throw InputError(list.empty() ? "every host of the fabric is unavailable: give --hosts" : "--hosts names no host");
+  HostOrder order = order_named_hosts(fabric, given);
+  if (list.empty()) std::ranges::copy(describe_unavailable(fabric), std::back_inserter(order.warnings));
   Table table({"the ring leaves", "planned", "as listed"});
   json crossings = json::array();
   for (const Crossings& tier : count_crossings(fabric, {fabric.find(order.names), fabric.find(given)})) {
@@ -135,7 +137,7 @@ int plan_command(const Arguments& arguments) {
   command.flag("--across-hosts", across_hosts,
                "Plan this host as one of several, with rings that pass through its network cards");
   command.text("--fabric", "FILE", fabric.file, "Show the order of hosts on this fabric instead");
-  command.text("--hosts", "LIST", hosts, "The job's hosts: a host list, or @FILE (default: all of the fabric's)");
+  command.text("--hosts", "LIST", hosts, "The job's hosts: a host list, or @FILE (default: all that are available)");
   fabric.add_to(command);
   command.flag("--json", as_json, "Print JSON");
   command.flag("--svg", svg, "Print a picture of the rings");

@@ -39,6 +39,31 @@ TEST(FabricCommand, PlansAndPlacesForMpirunAndSrun) {
   EXPECT_THAT(lacking.messages("warning"), testing::Contains(HasSubstr("the fabric lacks")));
 }
 
+TEST(FabricCommand, LeavesOutUnavailableHostsAndSaysSo) {
+  const Scratch folder;
+  const std::string file =
+      folder.write("topology.conf", std::string("# ringside: unavailable a1.rig drained\n") + kRacks);
+  const Result placed = run_command(fabric({"place", file, "--count", "2"}));
+  EXPECT_EQ(placed.out, "b1.rig\nb2.rig\n");
+  EXPECT_THAT(placed.err, HasSubstr("left out a1.rig (drained)"));
+  EXPECT_THAT(run_command(fabric({"show", file})).out, HasSubstr("Unavailable\n  drained: a1.rig\n"));
+  EXPECT_THAT(run_command(fabric({"export", file, "--to", "hostfile"})).messages("warning"),
+              ElementsAre(HasSubstr("a1.rig")));
+  EXPECT_EQ(run_command(ringside() + Words{"plan", "--json", "--fabric", file}).json().at("host_order"),
+            json({"a2.rig", "b1.rig", "b2.rig"}));
+}
+
+TEST(FabricCommand, RefusesABusyListThatWouldMissItsHosts) {
+  const Scratch folder;
+  const Words place = fabric({"place", folder.write("topology.conf", kRacks), "--count", "1", "--busy"});
+  for (const Words& busy : {Words{"a01"}, Words{"a1.other"}, Words{"a1*"}, Words{"a1", "--busy", "b1"}})
+    EXPECT_EQ(run_command(place + busy).status, 2) << busy.front();
+  EXPECT_EQ(run_command(place + Words{"a1,login,a10"}).out, "a2.rig\n");
+  EXPECT_THAT(
+      run_command(fabric({"place", folder.write("ids", "SwitchName=a Nodes=i-1"), "-n", "1", "--busy", "n1"})).err,
+      HasSubstr("give --names"));
+}
+
 using Fabrics = Rig;
 
 TEST_F(Fabrics, AFileOrTheProbeHalvesTheUplinksBytes) {

@@ -1,5 +1,6 @@
+#include <map>
+
 #include "platform/topology/fabric/hostlist.hpp"
-#include "platform/topology/formats/xml.hpp"
 #include "tests/support/descriptions.hpp"
 #include "tests/support/fabrics.hpp"
 #include "tests/support/files.hpp"
@@ -169,6 +170,72 @@ TEST(FabricFile, TakesCapacityBlocksAndSubblocksForNvlinkDomains) {
   }
 }
 
+TEST(FabricFile, TakesASubblockForADomainOnlyWhereNvlinkJoinsIt) {
+  for (const auto& [type, domains] : {std::pair{"a4x-highgpu-4g", Lines{"s: n1"}}, {"a3-ultragpu-8g", Lines{}}}) {
+    EXPECT_EQ(domains_in(fmt::format("name: n1\nmachineType: zones/z/machineTypes/{}\n"
+                                     "resourceStatus: {{physicalHostTopology: {{subblock: s}}}}\n",
+                                     type)),
+              domains);
+    EXPECT_EQ(domains_in(fmt::format("metadata:\n  name: n1\n  labels:\n    node.kubernetes.io/instance-type: {}\n"
+                                     "    cloud.google.com/gce-topology-subblock: s\n",
+                                     type)),
+              domains);
+  }
+}
+
+std::string reason_in(const std::string& text) {
+  const Fabric fabric = fabric_of(text);
+  return fabric.unavailable.empty() ? "" : fabric.unavailable.at(fabric.find({"n1"}).front());
+}
+
+TEST(FabricFile, MarksNodesOnWhichKubernetesWouldStartNothing) {
+  const std::string node = "kind: Node\nmetadata:\n  name: n1\n  labels: {fabric.topograph.run/tier-0: l}\n";
+  for (const auto& [rest, reason] : std::map<std::string, std::string>{
+           {"spec: {unschedulable: true}", "cordoned"},
+           {"spec: {unschedulable: false}", ""},
+           {"  deletionTimestamp: '2026-01-01T00:00:00Z'", "being deleted"},
+           {"status: {conditions: [{type: DiskPressure, status: 'False'}, {type: Ready, status: 'True'}]}", ""},
+           {"status: {conditions: [{type: Ready, status: 'False'}]}", "not ready"},
+           {"status: {conditions: [{type: Ready, status: Unknown}]}", "not ready"},
+           {"status: {conditions: [{type: Ready, status: 'True'}, {type: DiskPressure, status: 'True'}]}",
+            "DiskPressure"},
+           {"spec: {taints: [{key: node.kubernetes.io/unreachable, effect: NoExecute}]}",
+            "tainted node.kubernetes.io/unreachable"},
+           {"spec: {taints: [{key: nvidia.com/gpu, effect: NoSchedule}]}", ""}}) {
+    EXPECT_EQ(reason_in(node + rest), reason) << rest;
+  }
+  EXPECT_EQ(reason_in("kind: ConfigMap\ndata: {topology.conf: 'SwitchName=l Nodes=n[0-1]'}\n---\n" + node +
+                      "spec: {unschedulable: true}"),
+            "cordoned");
+}
+
+TEST(FabricFile, MarksInstancesThatAreNotRunningAndLeavesOutEmptyHosts) {
+  const std::string google = "name: n1\nresourceStatus: {physicalHost: /top/l/h}\nstatus: ";
+  EXPECT_EQ(reason_in(google + "RUNNING"), "");
+  EXPECT_EQ(reason_in(google + "TERMINATED"), "terminated");
+  const std::string empty = "data:\n- {id: host0, instance-id: null, local-block-id: l}\n";
+  const std::string oci = empty + "- id: host1\n  instance-id: n1\n  local-block-id: l\n  ";
+  EXPECT_EQ(reason_in(oci + "lifecycle-state: OCCUPIED\n  health: HEALTHY"), "");
+  EXPECT_EQ(reason_in(oci + "lifecycle-state: OCCUPIED\n  health: UNHEALTHY"), "unhealthy");
+  EXPECT_EQ(reason_in(oci + "lifecycle-state: REPAIR"), "repair");
+  EXPECT_EQ(reason_in(oci + "lifecycle-state: ACTIVE\n  lifecycle-details: DEGRADED"), "degraded");
+  EXPECT_THAT(fabric_of(oci).hosts, ElementsAre("n1"));
+  EXPECT_THAT(fabric_of(oci).warnings, ElementsAre("file:2: left out 1 host with no instance"));
+  EXPECT_EQ(refusal_of(empty), "file:2: no host in the reply has an instance");
+}
+
+TEST(FabricFile, RefusesNamesAndLabelsThatMatchNothing) {
+  const std::string node = "metadata: {name: i-1, labels: {rack: l, nvlink: d}}";
+  EXPECT_THAT(error_of<InputError>([&] {
+                read_fabric({"file", node}, {"rack", "row"});
+              }),
+              HasSubstr("no node has the label row"));
+  Fabric fabric = read_fabric({"file", node}, {"rack"});
+  EXPECT_THAT(error_of<InputError>([&] { rename_hosts(fabric, {"names", "n1 i-1\n"}); }), HasSubstr("renames no host"));
+  rename_hosts(fabric, {"names", "\"I-1\";\"n1\"\r\n"});
+  EXPECT_THAT(fabric.hosts, ElementsAre("n1"));
+}
+
 TEST(FabricFile, ReadsTopographsModels) {
   const std::string now =
       "switches:\n  top: {switches: [l1, l2]}\nblocks:\n- switch: l1\n  nodes: ['n[1-2]']\n  annotations:\n"
@@ -231,6 +298,9 @@ TEST(FabricFile, NamesWhatIsNoPartOfItsFormat) {
     EXPECT_THAT(refusal_of("me@login:~$ cat it\n" + clean),
                 AllOf(HasSubstr("file:1: "), HasSubstr("'me@login:~$ cat it'")));
   EXPECT_THAT(refusal_of(json + "me@login:~$"), HasSubstr("in 'me@login:~$'"));
+  EXPECT_THAT(refusal_of("- topology: t\n  block: {blocks: [{block: b, node: n1}]}"),
+              HasSubstr("file:2: unknown key 'node'"));
+  EXPECT_THAT(refusal_of("items:\n- {kind: Node., metadata: {name: n1}}"), HasSubstr("file:2: 'Node.' is not a kind"));
   EXPECT_THAT(refusal_of(json + json), HasSubstr("a second document follows"));
 }
 
@@ -258,40 +328,6 @@ TEST(FabricFile, NamesTheLineOfEachFault) {
   }
   EXPECT_THAT(refusal_of(chain), HasSubstr("limit of 32 levels"));
   EXPECT_THAT(refusal_of(bomb), HasSubstr("aliases would expand past the limit"));
-}
-
-TEST(FabricFile, ExportThenImportLosesNothingThatTheFormatHolds) {
-  Dice dice(2);
-  for (int trial = 0; trial < 40; ++trial) {
-    const bool rails = dice.one_in(2);
-    const Fabric fabric = fabric_of(random_tree(dice, dice.between(6, 30), rails) +
-                                    "BlockName=no Nodes=n[0-2]\nBlockName=1e3 Nodes=n[3-5]\n");
-    for (const std::string format : {"slurm-tree", "slurm-block", "slurm-yaml", "k8s", "slinky", "json"}) {
-      const Fabric back = fabric_of(export_fabric(fabric, format));
-      const bool holds_switches = format != "slurm-block" && (format != "k8s" || !rails);
-      EXPECT_EQ(outline(back, back.switches) == outline(fabric, fabric.switches), holds_switches) << format;
-      EXPECT_EQ(outline(back, back.domains), format == "slurm-tree" ? Lines{} : outline(fabric, fabric.domains))
-          << format;
-      EXPECT_EQ(back.hosts.size(), format == "slurm-block" ? 6 : fabric.hosts.size());
-    }
-  }
-  EXPECT_THAT(export_fabric(fabric_of(random_tree(dice, 40) + "BlockName=b Nodes=n[0-39]"), "kai"),
-              testing::ContainsRegex("tier-2\n.*/domain\n.*tier-1\n.*tier-0\n.*hostname\n$"));
-}
-
-TEST(FabricFile, NamesStayTextInEveryOutput) {
-  const std::string odd = "<b>& \\n#x: $(y)\\\\";
-  const auto with = [](const std::string& host, const std::string& leaf) {
-    return fabric_of(fmt::format(R"({{"Instances": [{{"InstanceId": "{}", "NetworkNodes": ["{}"]}}]}})", host, leaf));
-  };
-  for (const char* format : {"slurm-tree", "slurm-block", "slurm-yaml", "slinky", "k8s"})
-    EXPECT_THAT(fabric_of(export_fabric(with("n1", odd), format)).hosts, ElementsAre("n1")) << format;
-  const Fabric hostile = with(odd, odd);
-  for (const char* format : {"slurm-tree", "slurm-block", "hostfile"})
-    EXPECT_THAT(error_of<InputError>([&] { export_fabric(hostile, format); }), HasSubstr("cannot hold"));
-  EXPECT_EQ(fabric_of(export_fabric(hostile, "k8s")).hosts, hostile.hosts);
-  const Source svg("svg", fabric_svg(hostile));
-  EXPECT_THAT(Xml(svg).root().last_child().text().get(), HasSubstr("<b>& ?#x"));
 }
 
 }  // namespace

@@ -101,6 +101,26 @@ TEST(HostChoice, PrefersADomainAndHeedsLevels) {
   EXPECT_THAT(error_of([&] { names({.count = 9, .busy = {0}}); }), HasSubstr("only 8 of"));
 }
 
+TEST(HostChoice, TreatsAnUnavailableHostAsBusyButKeepsItsPlaceInARing) {
+  Dice dice(14);
+  for (int trial = 0; trial < 100; ++trial) {
+    const Fabric healthy = fabric_of(random_tree(dice, dice.between(2, 30)));
+    Fabric marked = healthy;
+    std::vector<int> busy;
+    for (int host = 1; host < std::ssize(healthy.hosts); ++host) {
+      if (host > 1 && !dice.one_in(3)) continue;
+      marked.unavailable[host] = "cordoned";
+      busy.push_back(host);
+    }
+    const auto free = static_cast<int>(healthy.hosts.size() - busy.size());
+    const int count = dice.between(1, free);
+    EXPECT_EQ(choose_hosts(marked, {.count = count}).hosts,
+              choose_hosts(healthy, {.count = count, .busy = busy}).hosts);
+    EXPECT_THAT(error_of([&] { choose_hosts(marked, {.count = free + 1}); }), HasSubstr("(cordoned)"));
+    EXPECT_EQ(order_named_hosts(marked, healthy.hosts).names, order_named_hosts(healthy, healthy.hosts).names);
+  }
+}
+
 TEST(HostChoice, FillsWholeGroupsForALargeJob) {
   std::string text = "SwitchName=core Switches=s[0-7]\n";
   for (int spine = 0; spine < 8; ++spine) text += fmt::format("SwitchName=s{0} Switches=l{0}-[0-15]\n", spine);

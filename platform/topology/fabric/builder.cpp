@@ -204,6 +204,11 @@ std::vector<int> FabricBuilder::hosts(std::string_view list, int line) {
   return all;
 }
 
+void FabricBuilder::mark_unavailable(const std::string& name, const std::string& reason) {
+  if (reason.empty()) return;
+  if (const auto found = hosts_.find(name); found != hosts_.end()) fabric_.unavailable.emplace(found->second, reason);
+}
+
 void FabricBuilder::set_block_sizes(const std::vector<std::string>& sizes, int line) {
   fabric_.block_sizes.clear();
   for (const std::string& text : sizes) {

@@ -17,12 +17,30 @@ struct Instance {
   std::string name{};
   Path switches{};
   std::string domain{};
+  /// Why it can take no job, if the reply says so.
+  std::string unavailable{};
+  /// A host of OCI's on which no instance has been launched.
+  bool is_empty = false;
 };
 
 /// AWS has three tiers or four, and counts them from the top.
 Path from_the_top(Path path) {
   path.resize(std::max<std::size_t>(path.size(), 4));
   return path;
+}
+
+/// A state in lower case, unless it is absent or one of the good ones.
+std::string bad_state(const Node& state, std::initializer_list<std::string_view> good) {
+  const std::string name = lower_case(state.text);
+  return std::find(good.begin(), good.end(), name) == good.end() ? name : "";
+}
+
+std::string bad_oci_state(const Node& host) {
+  for (const char* key : {"lifecycle-state", "lifecycle-details", "health"}) {
+    if (std::string state = bad_state(host[key], {"active", "available", "occupied", "healthy"}); !state.empty())
+      return state;
+  }
+  return "";
 }
 
 std::optional<Instance> instance_of(const Node& entry) {
@@ -38,14 +56,18 @@ std::optional<Instance> instance_of(const Node& entry) {
     // The older form is "/cluster/rack/host".
     const std::vector<std::string_view> older = words(entry["resourceStatus"]["physicalHost"].text, "/");
     if (place.items.empty() && !older.empty()) path.assign(older.begin(), older.end() - 1);
-    return Instance{entry["name"].text, path, place["subblock"].text};
+    return Instance{entry["name"].text, path,
+                    has_nvlink_subblocks(entry["machineType"].text) ? place["subblock"].text : "",
+                    bad_state(entry["status"], {"running"})};
   }
   for (const std::string prefix : {"", "compute-"}) {
     if (!entry.has(prefix + "local-block-id") && !entry.has(prefix + "network-block-id")) continue;
-    return Instance{entry[entry["instance-id"].text.empty() ? "id" : "instance-id"].text,
+    return Instance{entry["instance-id"].text,
                     {entry[prefix + "hpc-island-id"].text, entry[prefix + "network-block-id"].text,
                      entry[prefix + "local-block-id"].text},
-                    entry["gpu-memory-fabric-id"].text};
+                    entry["gpu-memory-fabric-id"].text,
+                    bad_oci_state(entry),
+                    entry["instance-id"].text.empty()};
   }
   return std::nullopt;
 }
@@ -65,17 +87,34 @@ void warn_of_paging(FabricBuilder& builder, int line, std::string_view token) {
 
 }  // namespace
 
+bool has_nvlink_subblocks(std::string_view machine_type) {
+  // The type may be the end of a URL.
+  return machine_type.empty() || machine_type.substr(machine_type.rfind('/') + 1).starts_with("a4x");
+}
+
 bool read_cloud_reply(const std::vector<Node>& documents, FabricBuilder& builder) {
+  std::vector<int> empty_lines;
+  bool has_instance = false;
   bool recognised = documents.front().has("Instances");
   for (const Node& reply : documents) {
     for (const Node& entry : entries_of(reply)) {
       const auto instance = instance_of(entry);
       if (!instance) continue;
       recognised = true;
+      if (instance->is_empty) {
+        empty_lines.push_back(entry.line);
+        continue;
+      }
+      has_instance = true;
       const int host = builder.new_host(instance->name, entry.line);
+      builder.mark_unavailable(instance->name, instance->unavailable);
       builder.switches().add_path(host, instance->switches, entry.line);
       builder.domains().add_path(host, {instance->domain}, entry.line);
     }
+  }
+  if (!empty_lines.empty()) {
+    if (!has_instance) builder.refuse(empty_lines.front(), "no host in the reply has an instance");
+    builder.warn(empty_lines.front(), fmt::format("left out {} with no instance", counted(empty_lines.size(), "host")));
   }
   for (const char* token : {"NextToken", "nextPageToken", "opc-next-page"}) {
     if (recognised && !documents.back()[token].text.empty())

@@ -17,6 +17,16 @@ std::string short_name(const std::string& name) {
   return is_address ? name : name.substr(0, name.find('.'));
 }
 
+std::string without_leading_zeros(const std::string& name) {
+  const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+  std::string kept;
+  for (std::size_t at = 0; at < name.size(); ++at) {
+    const bool pads = name[at] == '0' && is_digit(name[at + 1]) && (kept.empty() || !is_digit(kept.back()));
+    if (!pads) kept += name[at];
+  }
+  return kept;
+}
+
 }  // namespace
 
 int Hierarchy::levels() const {
@@ -106,6 +116,18 @@ std::vector<int> Fabric::all_hosts() const {
   return all;
 }
 
+std::vector<int> Fabric::available_hosts() const {
+  std::vector<int> available = all_hosts();
+  std::erase_if(available, [&](int host) { return unavailable.contains(host); });
+  return available;
+}
+
+std::map<std::string, std::vector<std::string>> Fabric::unavailable_by_reason() const {
+  std::map<std::string, std::vector<std::string>> names;
+  for (const auto& [host, reason] : unavailable) names[reason].push_back(hosts[host]);
+  return names;
+}
+
 std::vector<std::string> Fabric::names_of(const std::vector<int>& some_hosts) const {
   std::vector<std::string> names;
   names.reserve(some_hosts.size());
@@ -129,6 +151,19 @@ std::vector<int> Fabric::find(const std::vector<std::string>& names) const {
   };
   std::vector<int> found(names.size());
   std::transform(names.begin(), names.end(), found.begin(), index_of);
+  return found;
+}
+
+std::vector<int> Fabric::find_similar(const std::vector<std::string>& names) const {
+  if (names.empty()) return {};
+  const auto stem_of = [](const std::string& name) { return without_leading_zeros(short_name(lower_case(name))); };
+  std::unordered_map<std::string, int> by_stem(hosts.size());
+  for (int host = 0; host < std::ssize(hosts); ++host) by_stem.emplace(stem_of(hosts[host]), host);
+  std::vector<int> found;
+  for (const std::string& name : names) {
+    const auto similar = by_stem.find(stem_of(name));
+    found.push_back(similar != by_stem.end() ? similar->second : -1);
+  }
   return found;
 }
 

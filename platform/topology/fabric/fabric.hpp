@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -43,14 +44,22 @@ struct Fabric {
   Hierarchy domains{};
   /// Slurm's BlockSizes, if the file had them.
   std::vector<int> block_sizes{};
+  /// The hosts that the source marks as unfit for a new job, each with a reason such as "cordoned". They keep their
+  /// positions, since a job that is already on one still needs its ring.
+  std::map<int, std::string> unavailable{};
   std::vector<std::string> warnings{};
 
   /// The switches; or for a fabric that has only domains, one for each, joined as its block sizes say.
   [[nodiscard]] Hierarchy network() const;
   [[nodiscard]] std::vector<int> all_hosts() const;
+  [[nodiscard]] std::vector<int> available_hosts() const;
+  /// The names of the others, by reason.
+  [[nodiscard]] std::map<std::string, std::vector<std::string>> unavailable_by_reason() const;
   [[nodiscard]] std::vector<std::string> names_of(const std::vector<int>& some_hosts) const;
   /// The index of each name, or -1. A short name matches a full one, in any letter case, unless that is ambiguous.
   [[nodiscard]] std::vector<int> find(const std::vector<std::string>& names) const;
+  /// For each name, a host that differs from it only in its domain or in leading zeros, or -1.
+  [[nodiscard]] std::vector<int> find_similar(const std::vector<std::string>& names) const;
 };
 
 }  // namespace ringside

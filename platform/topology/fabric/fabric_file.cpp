@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <span>
-#include <unordered_map>
 #include <unordered_set>
 
 #include <ringside/error.hpp>
@@ -38,12 +37,15 @@ Syntax syntax_of(std::string_view text) {
 
 /// Nodes' images and hundreds of other labels would take most of the memory.
 bool is_wanted(std::string_view key, const std::vector<std::string>& tier_labels) {
-  if (key == "status" || key == "managedFields") return false;
-  if (key.find('/') == std::string_view::npos || key.find('.') > key.find('/')) return true;
-  for (const std::string_view word : {"topo", "clique", "rdma"}) {
+  if (std::find(tier_labels.begin(), tier_labels.end(), key) != tier_labels.end()) return true;
+  for (const std::string_view bulky : {"managedFields", "images", "nodeInfo", "allocatable", "runtimeHandlers",
+                                       "message", "lastHeartbeatTime", "lastTransitionTime"}) {
+    if (key == bulky) return false;
+  }
+  for (const std::string_view word : {"topo", "clique", "rdma", "instance-type"}) {
     if (key.find(word) != std::string_view::npos) return true;
   }
-  return std::find(tier_labels.begin(), tier_labels.end(), key) != tier_labels.end();
+  return key.find('/') == std::string_view::npos || key.find('.') > key.find('/');
 }
 
 void read_into(const Source& source, const std::vector<std::string>& tier_labels, FabricBuilder& builder,
@@ -87,21 +89,27 @@ void read_into(const Source& source, const std::vector<std::string>& tier_labels
   };
   if (first.has("fabric_version")) return read_fabric_json(only(), builder);
   if (first.is_list() && !first.items.empty() && first.items.front().has("topology"))
-    return read_slurm_yaml(only(), builder);
+    return read_slurm_yaml(source, only(), builder);
   if (first.has("switches") || first.has("blocks") || first.has("capacity_blocks"))
     return read_topograph_model(only(), builder);
   if (read_cloud_reply(documents, builder)) return;
   std::vector<const Node*> nodes;
+  bool has_config_map = false;
   for (const Node& document : documents) {
-    if (document["kind"].text == "ConfigMap" && !embedded && read_config_map(source, document, builder)) return;
     if (!document["metadata"]["continue"].text.empty())
       builder.warn(document["metadata"]["continue"].line, "this is one page of a longer list, so hosts are missing");
     for (const Node& item : document.has("items") ? std::span(document["items"].items) : std::span(&document, 1)) {
-      if (item["kind"].text == "Node" || (!item.has("kind") && item.has("metadata"))) nodes.push_back(&item);
+      const std::string kind = lower_case(item["kind"].text);
+      if (kind.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789") != std::string::npos)
+        builder.refuse(item["kind"].line,
+                       fmt::format("'{}' is not a kind of Kubernetes object", excerpt(item["kind"].text)));
+      if (kind == "configmap" && !embedded && !has_config_map) has_config_map = read_config_map(source, item, builder);
+      if (kind == "node" || (kind.empty() && item.has("metadata"))) nodes.push_back(&item);
     }
   }
-  if (!nodes.empty()) return read_kubernetes_nodes(nodes, tier_labels, builder);
-  refuse_document(source, first);
+  if (!has_config_map && nodes.empty()) refuse_document(source, first);
+  if (!has_config_map) read_kubernetes_nodes(nodes, tier_labels, builder);
+  for (const Node* node : nodes) builder.mark_unavailable((*node)["metadata"]["name"].text, why_unschedulable(*node));
 }
 
 }  // namespace
@@ -117,19 +125,30 @@ Fabric load_fabric(const std::filesystem::path& path, const std::vector<std::str
 }
 
 void rename_hosts(Fabric& fabric, const Source& names) {
-  std::unordered_map<std::string_view, std::string_view> renamed;
-  const std::vector<std::string> lines = names.lines();
-  for (int number = 0; const std::string_view line : lines) {
-    const std::vector<std::string_view> pair = words(line.substr(0, line.find('#')), " \t\r,");
+  std::vector<std::string> old_names;
+  std::vector<std::pair<std::string, int>> new_names_and_lines;
+  for (int number = 0; const std::string_view line : names.lines()) {
+    const std::vector<std::string_view> pair = words(line.substr(0, line.find('#')), " \t\r,;\"");
     ++number;
     if (pair.empty()) continue;
     if (pair.size() != 2) names.refuse(number, "expected two words: a host's name in the fabric, and its new name");
-    if (!renamed.emplace(pair[0], pair[1]).second)
-      names.refuse(number, fmt::format("duplicate name {}", excerpt(pair[0])));
+    old_names.emplace_back(pair[0]);
+    new_names_and_lines.emplace_back(pair[1], number);
+  }
+  std::unordered_set<int> renamed;
+  for (std::size_t index = 0; const int host : fabric.find(old_names)) {
+    const auto& [name, line] = new_names_and_lines[index];
+    if (host >= 0 && !renamed.insert(host).second)
+      names.refuse(line, fmt::format("duplicate name {}", excerpt(old_names[index])));
+    if (host >= 0) fabric.hosts[host] = name;
+    ++index;
+  }
+  if (renamed.empty()) {
+    throw InputError(fmt::format("{} renames no host: each line must start with a name in the fabric, such as {}",
+                                 names.name(), excerpt(fabric.hosts.front())));
   }
   std::unordered_set<std::string_view> taken;
-  for (std::string& host : fabric.hosts) {
-    if (const auto found = renamed.find(host); found != renamed.end()) host = found->second;
+  for (const std::string& host : fabric.hosts) {
     if (!taken.insert(host).second)
       throw InputError(fmt::format("{} gives two hosts the name {}", names.name(), excerpt(host)));
   }
@@ -161,8 +180,10 @@ std::string export_fabric(const Fabric& fabric, const std::string& format, int s
   if (format == "k8s") return kubernetes_nodes(fabric);
   if (format == "slinky") return slinky_config_map(fabric);
   if (format == "kai") return kai_topology(fabric);
-  if (format == "hostfile") return hostfile(fabric.names_of(order_hosts(fabric, fabric.all_hosts())), slots);
-  return fabric_json(fabric);
+  if (format == "json") return fabric_json(fabric);
+  const std::vector<int> hosts = fabric.available_hosts();
+  if (hosts.empty()) throw InputError("every host of the fabric is unavailable; 'ringside fabric show' says why");
+  return hostfile(fabric.names_of(order_hosts(fabric, hosts)), slots);
 }
 
 }  // namespace ringside

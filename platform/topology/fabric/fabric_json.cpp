@@ -39,8 +39,10 @@ std::string fabric_json(const Fabric& fabric) {
   const auto domains = fabric.domains.groups_by_host(fabric.hosts.size());
   json hosts = json::array();
   for (std::size_t host = 0; host < fabric.hosts.size(); ++host) {
+    const auto mark = fabric.unavailable.find(static_cast<int>(host));
     hosts.push_back(
         {{"name", fabric.hosts[host]},
+         {"unavailable", mark == fabric.unavailable.end() ? json() : json(mark->second)},
          {"leaves", names_of(fabric.switches, leaves[host])},
          {"domain", domains[host].empty() ? json() : json(fabric.domains.groups[domains[host].front()].name)}});
   }
@@ -63,6 +65,8 @@ void read_fabric_json(const Node& document, FabricBuilder& builder) {
   read_groups(document["domains"], builder.domains());
   for (const Node& entry : document["hosts"].items) {
     const int host = builder.new_host(entry["name"].text, entry.line);
+    const std::string& reason = entry["unavailable"].text;
+    if (reason != "false") builder.mark_unavailable(entry["name"].text, reason);
     for (const Node& leaf : entry["leaves"].items)
       builder.switches().add_host(builder.switches().mention(leaf.text, leaf.line), host, leaf.line);
     const Node& domain = entry["domain"];

@@ -141,6 +141,9 @@ std::string fabric_text(const Fabric& fabric) {
     std::vector<bool> shown(outline.entries.size());
     for (const int root : outline.roots) write_tree(outline, root, "  ", shown, text);
   }
+  if (!fabric.unavailable.empty()) text += "\nUnavailable\n";
+  for (const auto& [reason, names] : fabric.unavailable_by_reason())
+    text += fmt::format("  {}: {}\n", printable(reason), printable(compress_hostlist(names)));
   return fabric.block_sizes.empty() ? text
                                     : text + fmt::format("\nBlock sizes {}\n", fmt::join(fabric.block_sizes, ", "));
 }

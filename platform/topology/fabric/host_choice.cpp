@@ -10,6 +10,7 @@
 
 #include <ringside/error.hpp>
 
+#include "platform/topology/fabric/hostlist.hpp"
 #include "platform/topology/fabric/tiers.hpp"
 #include "platform/topology/text.hpp"
 
@@ -195,26 +196,35 @@ std::string FabricLevel::noun() const {
                                          : fmt::format("tier-{} switch", level);
 }
 
+std::vector<std::string> describe_unavailable(const Fabric& fabric) {
+  std::vector<std::string> lines;
+  for (const auto& [reason, names] : fabric.unavailable_by_reason())
+    lines.push_back(fmt::format("left out {} ({})", brief_hostlist(names), excerpt(reason)));
+  return lines;
+}
+
 HostChoice choose_hosts(const Fabric& fabric, const HostRequest& request) {
   std::vector<bool> busy(fabric.hosts.size());
   for (const int host : request.busy) busy[host] = true;
+  for (const auto& [host, reason] : fabric.unavailable) busy[host] = true;
   std::vector<int> free = fabric.all_hosts();
   std::erase_if(free, [&](int host) { return busy[host]; });
   const int count = request.count;
-  if (std::ssize(free) < count) {
-    throw Error(fmt::format("cannot place {} hosts: only {} of the fabric's {} are free", count, free.size(),
-                            fabric.hosts.size()));
-  }
+  HostChoice choice{.reasons = describe_unavailable(fabric)};
+  const auto failure = [&](const std::string& cause) {
+    return Error(fmt::format("cannot place {} hosts: {}{}{}", count, cause, choice.reasons.empty() ? "" : "; ",
+                             fmt::join(choice.reasons, "; ")));
+  };
+  if (std::ssize(free) < count)
+    throw failure(fmt::format("only {} of the fabric's {} are free", free.size(), fabric.hosts.size()));
   const Hierarchy network = fabric.network();
   const std::vector<Room> rooms = rooms_of(fabric, network, busy);
   const auto tightest = [&](const std::optional<FabricLevel>& level) {
     return std::find_if(rooms.begin(), rooms.end(),
                         [&](const Room& room) { return std::ssize(room.free) >= count && room.is_within(level); });
   };
-  HostChoice choice;
   auto room = tightest(request.required);
-  if (request.required && room == rooms.end())
-    throw Error(fmt::format("cannot place {} hosts: {}", count, shortfall(rooms, *request.required, count)));
+  if (request.required && room == rooms.end()) throw failure(shortfall(rooms, *request.required, count));
   if (request.preferred) {
     const auto better = tightest(request.preferred);
     if (better == rooms.end()) choice.warnings.push_back(shortfall(rooms, *request.preferred, count));

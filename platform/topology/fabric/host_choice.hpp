@@ -38,9 +38,13 @@ struct HostChoice {
   std::vector<std::string> warnings{};
 };
 
+/// A line for each reason why hosts are unavailable, such as "left out n[1-2] (cordoned)".
+std::vector<std::string> describe_unavailable(const Fabric& fabric);
+
 /// Takes the lowest NVLink domain that has room, or else the lowest switch; among equals, the one with the fewest free
 /// hosts. Inside it, the hosts touch the fewest groups at each level from the top down, and among equals those with
-/// the fewest free hosts. Throws an `Error` that says why, if the request cannot be met.
+/// the fewest free hosts. A host is free unless it is busy or unavailable. Throws an `Error` that says why, if the
+/// request cannot be met.
 HostChoice choose_hosts(const Fabric& fabric, const HostRequest& request);
 
 }  // namespace ringside

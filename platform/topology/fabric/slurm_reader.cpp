@@ -59,6 +59,17 @@ Fields fields_of(std::string_view text, const FabricBuilder& builder, int line) 
   return fields;
 }
 
+void read_unavailable_comments(const Source& source, FabricBuilder& builder) {
+  for (int number = 0; const std::string_view line : source.lines()) {
+    ++number;
+    if (!trim(line).starts_with(kUnavailableComment)) continue;
+    const std::string_view rest = trim(trim(line).substr(kUnavailableComment.size()));
+    const std::string_view list = rest.substr(0, rest.find(' '));
+    const std::string reason(list == rest ? "unavailable" : trim(rest.substr(list.size())));
+    for (const std::string& name : builder.expand(list, number)) builder.mark_unavailable(name, reason);
+  }
+}
+
 class ConfReader {
  public:
   explicit ConfReader(FabricBuilder& builder) : builder_(builder) {}
@@ -78,6 +89,7 @@ class ConfReader {
       if (!continues) take(source, std::exchange(joined, {}), first);
     }
     take(source, joined, first);
+    read_unavailable_comments(source, builder_);
   }
 
  private:
@@ -151,6 +163,16 @@ std::string list_of(const Node& node) {
   return list;
 }
 
+/// A switch or a block may be empty, but not because a key is misspelt.
+void check_keys(const Node& entry, const char* kind, const FabricBuilder& builder) {
+  if (entry.has("nodes") || entry.has("children")) return;
+  for (const Node& field : entry.items) {
+    if (field.key != kind)
+      builder.refuse(field.line,
+                     fmt::format("unknown key '{}': expected {} with nodes or children", excerpt(field.key), kind));
+  }
+}
+
 /// The default topology if it is of this kind, or else the first that is.
 const Node* topology_of_kind(const Node& document, const char* kind, FabricBuilder& builder) {
   const Node* chosen = nullptr;
@@ -171,20 +193,25 @@ const Node* topology_of_kind(const Node& document, const char* kind, FabricBuild
 
 void read_slurm_conf(const Source& source, FabricBuilder& builder) { ConfReader(builder).read(source); }
 
-void read_slurm_yaml(const Node& document, FabricBuilder& builder) {
+void read_slurm_yaml(const Source& source, const Node& document, FabricBuilder& builder) {
   const Node* tree = topology_of_kind(document, "tree", builder);
   const Node* block = topology_of_kind(document, "block", builder);
   if (tree == nullptr && block == nullptr)
     builder.refuse(document.line, "it has no tree or block topology, and the other kinds cannot be used");
   if (tree != nullptr) {
-    for (const Node& entry : (*tree)["switches"].items)
+    for (const Node& entry : (*tree)["switches"].items) {
+      check_keys(entry, "switch", builder);
       add_switch(builder, entry["switch"].text, list_of(entry["nodes"]), list_of(entry["children"]), entry.line);
+    }
   }
   if (block != nullptr) {
-    for (const Node& entry : (*block)["blocks"].items)
+    for (const Node& entry : (*block)["blocks"].items) {
+      check_keys(entry, "block", builder);
       add_block(builder, entry["block"].text, list_of(entry["nodes"]), entry.line);
+    }
     builder.set_block_sizes((*block)["block_sizes"].texts(), (*block)["block_sizes"].line);
   }
+  read_unavailable_comments(source, builder);
 }
 
 }  // namespace ringside

@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include <ringside/error.hpp>
-
 #include "platform/topology/fabric/formats.hpp"
 #include "platform/topology/fabric/hostlist.hpp"
-#include "platform/topology/fabric/tiers.hpp"
+#include "platform/topology/fabric/slurm_blocks.hpp"
+#include "platform/topology/formats/yaml_writer.hpp"
 #include "platform/topology/text.hpp"
 
 namespace ringside {
@@ -30,12 +29,15 @@ class Namer {
   }
 
   Unit unit_for(const std::string& name) {
-    return mended(name) == name ? Unit{.name = name} : Unit{.name = fresh(name), .original = name};
+    return name != kNoTopology && mended(name) == name ? Unit{.name = name}
+                                                       : Unit{.name = fresh(name), .original = name};
   }
 
   std::string fresh(const std::string& wish) {
     std::string name = mended(wish);
-    while (!taken_.insert(name).second) name = fmt::format("{}-{}", mended(wish).substr(0, kLongest - 8), ++clashes_);
+    std::string start = name.substr(0, kLongest - 8);
+    start.resize(utf8_length(start));
+    while (!taken_.insert(name).second) name = fmt::format("{}-{}", start, ++clashes_);
     return name;
   }
 
@@ -43,8 +45,9 @@ class Namer {
   static constexpr std::size_t kLongest = 64;
 
   static std::string mended(std::string name) {
-    std::replace_if(
-        name.begin(), name.end(), [](char c) { return !is_plain_in_name(c); }, '_');
+    if (!is_plain_name(name) || name.size() > kLongest)
+      std::replace_if(
+          name.begin(), name.end(), [](char c) { return !is_plain_in_name(c); }, '_');
     // Long cloud identifiers differ at their ends.
     if (name.size() > kLongest) name.erase(0, name.size() - kLongest);
     const std::size_t digits = name.size() - (name.find_last_not_of("0123456789") + 1);
@@ -93,90 +96,82 @@ std::vector<Unit> tree_units(const Fabric& fabric) {
   return units;
 }
 
-struct Blocks {
-  std::vector<Unit> units{};
-  std::vector<int> sizes{};
-};
-
-/// One for each NVLink domain, or else for each leaf. They come in ring order, since Slurm pairs up neighbours.
-Blocks blocks_of(const Fabric& fabric) {
+std::vector<Unit> block_units(const Fabric& fabric, const BlockRow& row) {
   require_plain_names(fabric.hosts);
-  const Hierarchy& hierarchy = fabric.domains.groups.empty() ? fabric.switches : fabric.domains;
-  if (hierarchy.groups.empty()) throw InputError("the fabric has no NVLink domains or switches to make blocks of");
-  const std::vector<int> hosts =
-      fabric.block_sizes.empty() ? order_hosts(fabric, fabric.all_hosts()) : fabric.all_hosts();
-  const std::vector<Tier> tiers = tiers_of(hierarchy, fabric.hosts.size(), hosts);
-  const Tier& tier = &hierarchy == &fabric.domains ? tiers.back() : tiers.front();
-  const auto holders = hierarchy.groups_by_host(fabric.hosts.size());
-  std::vector<std::vector<int>> members(hierarchy.groups.size());
-  std::vector<int> order;
-  for (std::size_t place = 0; place < hosts.size(); ++place) {
-    const std::vector<int>& own = holders[hosts[place]];
-    if (own.empty()) continue;
-    const int group = tier.group[place] >= 0 ? tier.group[place] : own.front();
-    if (members[group].empty()) order.push_back(group);
-    members[group].push_back(hosts[place]);
+  Namer namer(fabric.domains.groups.empty() ? fabric.switches : fabric.domains);
+  std::vector<Unit> units;
+  for (const BlockRow::Block& block : row.blocks) {
+    Unit unit = block.name.empty() ? Unit{.name = namer.fresh("padding")} : namer.unit_for(block.name);
+    unit.list = compress_hostlist(fabric.names_of(block.hosts));
+    units.push_back(std::move(unit));
   }
-  if (order.empty()) throw InputError("no host of the fabric is in an NVLink domain or on a switch");
-  if (!fabric.block_sizes.empty()) std::sort(order.begin(), order.end());
-  Namer namer(hierarchy);
-  Blocks blocks{.sizes = fabric.block_sizes};
-  std::size_t smallest = hosts.size();
-  for (const int group : order) {
-    std::sort(members[group].begin(), members[group].end());
-    blocks.units.emplace_back(namer.unit_for(hierarchy.groups[group].name)).list =
-        compress_hostlist(fabric.names_of(members[group]));
-    smallest = std::min(smallest, members[group].size());
-  }
-  for (std::size_t times = 1; fabric.block_sizes.empty() && times <= order.size(); times *= 2)
-    blocks.sizes.push_back(static_cast<int>(smallest * times));
-  return blocks;
+  return units;
 }
 
-std::string renaming_note(const Unit& unit, const char* indent = "") {
-  std::string shown = printable(unit.original);
+std::string comment_text(const std::string& text) {
+  std::string shown = printable(text);
   // A backslash would join the next line to the comment, and YAML ends lines at some other characters too.
   std::replace_if(
       shown.begin(), shown.end(), [](char c) { return c == '\\' || static_cast<unsigned char>(c) > 0x7f; }, '?');
-  return shown.empty() ? "" : fmt::format("{}# {}={}\n", indent, unit.name, shown);
+  return shown;
+}
+
+std::string renaming_comment(const Unit& unit) {
+  return unit.original.empty() ? "" : fmt::format("# {}={}\n", unit.name, comment_text(unit.original));
+}
+
+std::string unavailable_comments(const Fabric& fabric) {
+  std::string text;
+  for (const auto& [reason, names] : fabric.unavailable_by_reason())
+    text += fmt::format("{}{} {}\n", kUnavailableComment, compress_hostlist(names), comment_text(reason));
+  return text;
 }
 
 }  // namespace
 
 std::string slurm_tree_conf(const Fabric& fabric) {
-  std::string text;
+  std::string text = unavailable_comments(fabric);
   for (const Unit& unit : tree_units(fabric))
-    text += fmt::format("{}SwitchName={} {}={}\n", renaming_note(unit), unit.name,
+    text += fmt::format("{}SwitchName={} {}={}\n", renaming_comment(unit), unit.name,
                         unit.lists_switches ? "Switches" : "Nodes", unit.list);
   return text;
 }
 
 std::string slurm_block_conf(const Fabric& fabric) {
-  const Blocks blocks = blocks_of(fabric);
-  std::string text;
-  for (const Unit& unit : blocks.units)
-    text += fmt::format("{}BlockName={} Nodes={}\n", renaming_note(unit), unit.name, unit.list);
-  return text + fmt::format("BlockSizes={}\n", fmt::join(blocks.sizes, ","));
+  const BlockRow row = block_row_of(fabric);
+  std::string text = unavailable_comments(fabric);
+  for (const Unit& unit : block_units(fabric, row))
+    text += fmt::format("{}BlockName={}{}\n", renaming_comment(unit), unit.name,
+                        unit.list.empty() ? "" : " Nodes=" + unit.list);
+  return text + fmt::format("BlockSizes={}\n", fmt::join(row.sizes, ","));
 }
 
 std::string slurm_yaml(const Fabric& fabric) {
-  const bool has_tree = !fabric.switches.groups.empty() || fabric.domains.groups.empty();
-  const auto entry = [](const char* kind, const Unit& unit) {
-    return fmt::format("{}      - {}: {}\n        {}: {}\n", renaming_note(unit, "      "), kind, yaml_text(unit.name),
-                       unit.lists_switches ? "children" : "nodes", yaml_text(unit.list));
+  // The emitter has no comments, so they stand above the document.
+  std::string comments = unavailable_comments(fabric);
+  const auto entries = [&](const char* kind, const std::vector<Unit>& units) {
+    YamlValue list = YamlValue::array();
+    for (const Unit& unit : units) {
+      comments += renaming_comment(unit);
+      YamlValue& entry = list.emplace_back(YamlValue{{kind, unit.name}});
+      if (!unit.list.empty()) entry[unit.lists_switches ? "children" : "nodes"] = unit.list;
+    }
+    return list;
   };
-  std::string text = "---\n";
+  const bool has_tree = !fabric.switches.groups.empty() || fabric.domains.groups.empty();
+  YamlValue topologies = YamlValue::array();
   if (has_tree) {
-    text += "- topology: tree\n  cluster_default: true\n  tree:\n    switches:\n";
-    for (const Unit& unit : tree_units(fabric)) text += entry("switch", unit);
+    YamlValue& tree = topologies.emplace_back(YamlValue{{"topology", "tree"}, {"cluster_default", true}})["tree"];
+    tree["switches"] = entries("switch", tree_units(fabric));
   }
   if (!fabric.domains.groups.empty()) {
-    const Blocks blocks = blocks_of(fabric);
-    text += fmt::format("- topology: block\n  cluster_default: {}\n  block:\n    block_sizes: [{}]\n    blocks:\n",
-                        !has_tree, fmt::join(blocks.sizes, ", "));
-    for (const Unit& unit : blocks.units) text += entry("block", unit);
+    const BlockRow row = block_row_of(fabric);
+    YamlValue& block =
+        topologies.emplace_back(YamlValue{{"topology", "block"}, {"cluster_default", !has_tree}})["block"];
+    block["block_sizes"] = row.sizes;
+    block["blocks"] = entries("block", block_units(fabric, row));
   }
-  return text;
+  return comments + yaml_text(topologies);
 }
 
 }  // namespace ringside

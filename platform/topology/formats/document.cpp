@@ -243,14 +243,4 @@ std::vector<Node> read_documents(const Source& source, const Wanted& wanted) {
   return documents;
 }
 
-std::string yaml_text(std::string_view text) {
-  const std::string lower = lower_case(text);
-  constexpr std::array<std::string_view, 9> kWords{"y", "n", "yes", "no", "on", "off", "true", "false", "null"};
-  const bool plain = !text.empty() && lower.front() >= 'a' && lower.front() <= 'z' &&
-                     lower.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_./[],") == std::string::npos &&
-                     std::find(kWords.begin(), kWords.end(), lower) == kWords.end();
-  return plain ? std::string(text)
-               : nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-}
-
 }  // namespace ringside

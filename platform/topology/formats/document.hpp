@@ -37,7 +37,4 @@ struct Node {
 /// causes.
 std::vector<Node> read_documents(const Source& source, const std::function<bool(std::string_view key)>& wanted);
 
-/// A YAML scalar that reads back as this text.
-std::string yaml_text(std::string_view text);
-
 }  // namespace ringside

@@ -100,7 +100,8 @@ class SmiTableReader {
     for (std::size_t index = 0; index < lines_.size(); ++index) {
       if (affinity_columns_in(lines_[index].from_first_gpu()) > 0) return index;
     }
-    const int first = lines_.empty() ? 1 : lines_.front().number;
+    if (lines_.empty()) source_.refuse(1, "this is not a machine description: it is empty");
+    const int first = lines_.front().number;
     source_.refuse(first,
                    fmt::format("'{}' is not a machine description: expected hwloc XML, NCCL topology XML, the JSON of "
                                "'ringside topo', or the output of 'nvidia-smi topo -m' with its header row",

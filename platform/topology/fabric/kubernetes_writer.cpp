@@ -1,0 +1,110 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cstdint>
+
+#include <ringside/error.hpp>
+
+#include "platform/topology/fabric/formats.hpp"
+#include "platform/topology/fabric/tiers.hpp"
+#include "platform/topology/formats/yaml_writer.hpp"
+
+namespace ringside {
+namespace {
+
+/// What Kubernetes would refuse is hashed, as Topograph hashes long values.
+std::string label_value(const std::string& name) {
+  const auto alphanumeric = [](char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0; };
+  const bool fits = name.size() <= 63 && alphanumeric(name.front()) && alphanumeric(name.back()) &&
+                    std::all_of(name.begin(), name.end(),
+                                [&](char c) { return alphanumeric(c) || c == '-' || c == '_' || c == '.'; });
+  if (fits) return name;
+  std::uint64_t hash = 0xcbf29ce484222325;
+  for (const char c : name) hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3;
+  return fmt::format("x{:x}", hash);
+}
+
+struct Label {
+  std::string key;
+  /// For each host; empty where it has none.
+  std::vector<std::string> values;
+};
+
+/// Widest first. A label has one value, so switches that share hosts go by the first one's name.
+std::vector<Label> labels_of(const Fabric& fabric) {
+  std::vector<Label> labels;
+  const int top_domain = fabric.domains.levels() - 1;
+  // Block sizes join domains into larger groups, which only the labels of switches can hold.
+  const Hierarchy switches = fabric.block_sizes.size() > 1 ? fabric.network() : fabric.switches;
+  for (const Tier& tier : nested_tiers(fabric, switches, fabric.all_hosts())) {
+    if (tier.is_domain && tier.level != 0 && tier.level != top_domain) continue;
+    const Hierarchy& hierarchy = tier.is_domain ? fabric.domains : switches;
+    const bool is_domain = tier.is_domain && tier.level == top_domain;
+    Label& label = labels.emplace_back(Label{!tier.is_domain ? fmt::format("{}{}", kTierLabel, tier.level)
+                                             : is_domain     ? kDomainLabel
+                                                             : kSubDomainLabel,
+                                             {}});
+    for (const int group : tier.group) {
+      const bool applies = group >= 0 && (is_domain || hierarchy.groups[group].level == tier.level);
+      label.values.push_back(applies ? label_value(hierarchy.groups[group].name) : "");
+    }
+  }
+  // A domain with no parts is no sub-domain of itself.
+  const auto find = [&](const char* key) {
+    return std::find_if(labels.begin(), labels.end(), [&](const Label& label) { return label.key == key; });
+  };
+  if (const auto parts = find(kSubDomainLabel); parts != labels.end()) {
+    const auto wholes = find(kDomainLabel);
+    for (std::size_t host = 0; host < fabric.hosts.size(); ++host) {
+      if (parts->values[host] == wholes->values[host]) parts->values[host].clear();
+    }
+  }
+  return labels;
+}
+
+}  // namespace
+
+std::string kubernetes_nodes(const Fabric& fabric) {
+  const std::vector<Label> labels = labels_of(fabric);
+  YamlValue nodes = YamlValue::array();
+  for (int host = 0; host < std::ssize(fabric.hosts); ++host) {
+    YamlValue node{{"apiVersion", "v1"}, {"kind", "Node"}, {"metadata", {{"name", fabric.hosts[host]}}}};
+    for (const Label& label : labels) {
+      if (!label.values[host].empty()) node["metadata"]["labels"][label.key] = label.values[host];
+    }
+    // Kubernetes ignores the status of what is applied, whereas `spec.unschedulable` would cordon the node for good.
+    if (const auto mark = fabric.unavailable.find(host); mark != fabric.unavailable.end())
+      node["status"]["conditions"].push_back({{"type", "Ready"}, {"status", "False"}, {"message", mark->second}});
+    nodes.push_back(std::move(node));
+  }
+  YamlValue list{{"apiVersion", "v1"}, {"kind", "List"}};
+  list["items"] = std::move(nodes);
+  return yaml_text(list);
+}
+
+std::string slinky_config_map(const Fabric& fabric) {
+  const bool blocks_only = fabric.switches.groups.empty() && !fabric.domains.groups.empty();
+  YamlValue map{{"apiVersion", "v1"}, {"kind", "ConfigMap"}, {"metadata", {{"name", "slurm-config-topology"}}}};
+  map["metadata"]["annotations"] = {{"topograph.run/engine", "slinky"},
+                                    {"topograph.run/plugin", blocks_only ? "topology/block" : "topology/tree"}};
+  map["data"]["topology.conf"] = blocks_only ? slurm_block_conf(fabric) : slurm_tree_conf(fabric);
+  if (!blocks_only && !fabric.domains.groups.empty()) map["data"]["topology.yaml"] = slurm_yaml(fabric);
+  return yaml_text(map);
+}
+
+std::string kai_topology(const Fabric& fabric) {
+  constexpr std::size_t kMostLevels = 16;
+  const std::vector<Label> labels = labels_of(fabric);
+  if (labels.size() >= kMostLevels)
+    throw InputError(
+        fmt::format("KAI Scheduler takes {} levels, and the fabric has {}", kMostLevels, labels.size() + 1));
+  YamlValue topology{
+      {"apiVersion", "kai.scheduler/v1alpha1"}, {"kind", "Topology"}, {"metadata", {{"name", "ringside"}}}};
+  YamlValue& levels = topology["spec"]["levels"];
+  for (const Label& label : labels) levels.push_back(YamlValue{{"nodeLabel", label.key}});
+  levels.push_back(YamlValue{{"nodeLabel", "kubernetes.io/hostname"}});
+  return yaml_text(topology);
+}
+
+}  // namespace ringside
