@@ -96,9 +96,10 @@ class SmiTableReader {
     for (std::size_t index = 0; index < lines_.size(); ++index) {
       if (starts_matrix(index)) return index;
     }
-    // Its first row is damaged, or something has come between them.
+    // Its first row is damaged or missing, or something has come between them.
     for (std::size_t index = 0; index < lines_.size(); ++index) {
-      if (affinity_columns_in(lines_[index].from_first_gpu()) > 0) return index;
+      const Words header = lines_[index].from_first_gpu();
+      if (affinity_columns_in(header) > 0 || (header.size() > 1 && is_gpu(header[1]))) return index;
     }
     if (lines_.empty()) source_.refuse(1, "this is not a machine description: it is empty");
     const int first = lines_.front().number;
