@@ -111,10 +111,9 @@ TEST(MachineFile, FindsTheMatrixAmongOtherText) {
 TEST(MachineFile, TellsNodesOfGpuMemoryFromThoseOfCpus) {
   const auto nodes = [](const std::string& first, const std::string& second) {
     std::vector<int> found;
-    for (const Gpu& gpu : machine_from("GPU0\tGPU1\tCPU Affinity\tNUMA Affinity\tGPU NUMA ID\nGPU0\tX\tNV18\t" + first +
-                                       "\nGPU1\tNV18\tX\t" + second)
-                              .gpus)
-      found.push_back(gpu.at.numa_node.value_or(-1));
+    const std::string text =
+        "GPU0\tGPU1\tCPU Affinity\tNUMA Affinity\tGPU NUMA ID\nGPU0\tX\tNV18\t" + first + "\nGPU1\tNV18\tX\t" + second;
+    for (const Gpu& gpu : machine_from(text).gpus) found.push_back(gpu.at.numa_node.value_or(-1));
     return found;
   };
   EXPECT_THAT(nodes("0-3\t0,3-9\t\t2", "4-7\t1,11-17\t\t10"), ElementsAre(0, 1));
