@@ -14,7 +14,8 @@ ringside_layer(ringside_pipeline
   image/codecs.cpp image/exif.cpp image/geometry.cpp image/image_dataset.cpp image/jpeg.cpp image/picture.cpp
   image/png.cpp image/renderer.cpp image/resize.cpp image/transform.cpp
   inventory/file_choice.cpp inventory/file_kinds.cpp inventory/folder_choice.cpp inventory/format_choice.cpp
-  inventory/inventory.cpp inventory/listing.cpp inventory/patterns.cpp inventory/set_names.cpp inventory/test_sets.cpp
+  inventory/inventory.cpp inventory/listing.cpp inventory/pairs.cpp inventory/patterns.cpp inventory/set_names.cpp
+  inventory/test_sets.cpp
   tools/check.cpp tools/dump.cpp tools/loader_bench.cpp
   USES ringside_device
   LINKS ZLIB::ZLIB PkgConfig::xxhash PkgConfig::zip JPEG::JPEG PNG::PNG PkgConfig::webp PkgConfig::exif

@@ -191,9 +191,8 @@ std::shared_ptr<BuiltinDataset> OpenData::open_test() {
   }
   LeftOut unused = inventory_.named_as_test;
   // Of arrays and IDX files, only the inputs were counted.
-  const bool is_paired = inventory_.format == Kind::kArrays || inventory_.format == Kind::kIdx;
   if (test && options_.validation_data.empty()) {
-    unused.count -= std::min<std::uint64_t>(unused.count, is_paired ? 1 : test->origin.files);
+    unused.count -= std::min<std::uint64_t>(unused.count, inventory_.is_paired() ? 1 : test->origin.files);
     unused.example.clear();
   }
   training_->origin.leave_out(unused);

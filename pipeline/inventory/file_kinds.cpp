@@ -81,7 +81,7 @@ Kind kind_in_folder(const std::string& folder, std::string_view name) {
   if (is_among(ending, kTableEndings)) return Kind::kTable;
   if (ending == "txt") return Kind::kText;
   try {
-    const Kind kind = kind_of(fmt::format("{}/{}", folder, name));
+    const Kind kind = kind_of(join_path(folder, name));
     return ending == "idx" && kind != Kind::kIdx ? Kind::kNote : kind;  // The index of tokens, or of a shard.
   } catch (const InputError&) {
     return by_name(lower_case(name));

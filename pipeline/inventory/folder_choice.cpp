@@ -45,6 +45,14 @@ bool is_container(const std::string& name) {
                   std::array{"images", "imgs", "img", "jpegimages", "unknown", "unlabeled", "unlabelled"});
 }
 
+/// Whether the folder's own files, which sort first, include one that is named as training data.
+bool has_training_file(const Files& first) {
+  for (std::size_t index = 0; first.folder.empty() && index < first.names.size(); ++index) {
+    if (SetName(first.names[index]).is_training()) return true;
+  }
+  return false;
+}
+
 /// The branch that is the wanted split, if the folder is divided into splits. A class may be called "train" too.
 std::optional<std::string> split_branch(const std::string& root, const Branches& branches, const Survey& survey) {
   const bool all_are_splits = std::all_of(branches.begin(), branches.end(), [](auto& branch) {
@@ -133,14 +141,17 @@ std::string choose_folder(const Listing& listing, std::vector<Files>& files, Sur
   for (bool in_split = false;;) {
     const std::string root = join_path(listing.root, folder);
     const Branches branches = branches_of(root, files);
-    std::optional<std::string> next = in_split ? std::nullopt : split_branch(root, branches, survey);
+    const bool split_by_files = survey.set.format != Kind::kImages && has_training_file(files.front());
+    std::optional<std::string> next = in_split || split_by_files ? std::nullopt : split_branch(root, branches, survey);
     if (!next && !is_wrapper(branches, survey)) return folder;
     if (!in_split) survey.set.folder = join_path(root, next.value_or(branches.begin()->first));
     if (next) {
       leave_other_branches(branches, *next, survey);
       in_split = true;
-    } else if (next = branches.begin()->first;
-               survey.training == nullptr && SetName(*next).is_test() && !SetName(folder_name(root)).is_test()) {
+    } else {
+      next = branches.begin()->first;
+    }
+    if (survey.training == nullptr && SetName(*next).is_test() && !SetName(folder_name(root)).is_test()) {
       throw InputError(fmt::format("{} has a test set but no training set; to open that, name {} as --data",
                                    printable(root), printable(join_path(root, *next))));
     }

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <set>
+
 #include "pipeline/bytes.hpp"
 #include "pipeline/file_bytes.hpp"
 #include "pipeline/formats/formats.hpp"
@@ -11,6 +13,8 @@
 
 namespace ringside {
 namespace {
+
+constexpr const char* kOtherKinds = "files of other kinds, which lie beside the data";
 
 /// All of a listing's files of one kind.
 struct Claim {
@@ -22,6 +26,8 @@ struct Claim {
     return join_path(join_path(root, some.folder), some.names[index]);
   }
   [[nodiscard]] std::string example() const { return path(files.front(), 0); }
+
+  [[nodiscard]] bool is_at_the_top() const { return files.front().folder.empty(); }
 
   template <class Test>
   [[nodiscard]] bool any_file(Test test) const {
@@ -42,7 +48,7 @@ struct Claim {
 
   /// Whether its files are laid out as samples with labels, which no stray file is.
   [[nodiscard]] bool is_labelled() const {
-    if (kind == Kind::kImages) return files.size() - (files.front().folder.empty() ? 1 : 0) >= 2;
+    if (kind == Kind::kImages) return files.size() - (is_at_the_top() ? 1 : 0) >= 2;
     if (kind != Kind::kArrays) return kind == Kind::kIdx || kind == Kind::kCifar;
     return count >= 2 &&
            any_file([](auto& some, auto index) { return SetName(some.names[index]).role().first == Role::kTarget; });
@@ -80,8 +86,13 @@ struct Claim {
 
 /// Whether `other` is left out, if `data` is the set.
 bool gives_way(const Claim& other, const Claim& data) {
-  if (!other.may_be_aside() || data.kind == Kind::kTable) return false;
-  if (data.is_dump()) return other.kind == Kind::kImages;
+  if (data.kind == Kind::kTable) return false;
+  if (data.is_dump()) return other.kind == Kind::kImages && other.may_be_aside();
+  if (!other.may_be_aside()) {
+    // Data may lie at the top of a project, whose folders hold all sorts of things.
+    const bool is_under_it = data.kind != Kind::kImages && data.is_at_the_top() && !other.is_at_the_top();
+    return is_under_it && data.is_labelled() && !other.is_labelled() && !other.is_named();
+  }
   // Two folders with a plot in each must not displace a large text.
   if (data.is_labelled()) return data.kind != Kind::kImages || data.count > kFewFiles || other.bytes() <= data.bytes();
   if (other.kind == Kind::kTable) return data.kind != Kind::kText && (data.is_named() || !other.is_named());
@@ -93,6 +104,8 @@ void reclassify(Listing& listing, Kind from, Kind to) {
   auto moved = listing.files.extract(from);
   if (!moved) return;
   for (Files& some : moved.mapped()) listing.files[to].push_back(std::move(some));
+  std::stable_sort(listing.files[to].begin(), listing.files[to].end(),
+                   [](auto& a, auto& b) { return a.folder < b.folder; });
 }
 
 /// Tokens have no header of their own, and arrays may hold them.
@@ -105,10 +118,29 @@ void find_tokens(Listing& listing, const Survey& survey, std::optional<Kind> giv
   }
   if (!listing.files.contains(Kind::kArrays) || given.value_or(Kind::kTokens) != Kind::kTokens) return;
   const Claim arrays(listing, Kind::kArrays);
-  const bool expected = given || survey.options.sequence_length != 0 ||
-                        (survey.training != nullptr && survey.training->format == Kind::kTokens);
+  const bool expected = given || survey.expects_tokens();
   if (arrays.is_labelled() || !survey.options.target.empty() || (arrays.count == 1 && !expected)) return;
   if (is_row_of_integers(arrays.example())) reclassify(listing, Kind::kArrays, Kind::kTokens);
+}
+
+/// A file in no format could be a sample or a shard of the set, unless both its name and its place say that it is not.
+void account_for_unknown(const Claim& unknown, const Claim& data, Survey& survey) {
+  std::set<std::string> data_folders;
+  for (const Files& some : data.files) data_folders.insert(some.folder);
+  const bool stands_out = data.is_labelled() || (data.is_named() && !data.may_be_aside());
+  for (const Files& some : unknown.files) {
+    bool is_among_data = data_folders.contains(some.folder) && !stands_out;
+    for (std::string folder = some.folder; data.kind == Kind::kImages && !folder.empty(); folder = folder_of(folder))
+      is_among_data = is_among_data || data_folders.contains(folder);
+    for (std::size_t index = 0; index < some.names.size(); ++index) {
+      if (is_among_data || data.may_be_aside() ||
+          SetName(join_path(some.folder, some.names[index])).split() != Split::kNone) {
+        survey.unexplained(1, unknown.path(some, index), "could be data, but is in no format that can be read");
+      } else {
+        survey.leave_out({kOtherKinds, 1, unknown.path(some, index), data.kind == Kind::kImages});
+      }
+    }
+  }
 }
 
 Kind prevailing_format(const Listing& listing) {
@@ -158,10 +190,12 @@ std::vector<Files> choose_format(Listing& listing, Survey& survey) {
     const Claim other(listing, kind);
     if (kind == Kind::kNote) {
       survey.leave_out({"notes, scripts and logs", other.count, other.example()});
-    } else if (kind != Kind::kUnknown && other.may_be_aside()) {
-      survey.leave_out({"files of other kinds, which lie beside the data", other.count, other.example(), warns});
+    } else if (kind == Kind::kUnknown) {
+      account_for_unknown(other, Claim(listing, format), survey);
+    } else if (given && !other.may_be_aside()) {
+      survey.unexplained(other.count, other.example(), "is of another format");
     } else {
-      survey.unexplained(other.count, other.example(), "could be data, but is in no format that can be read");
+      survey.leave_out({kOtherKinds, other.count, other.example(), warns});
     }
   }
   return std::move(listing.files.at(format));

@@ -16,6 +16,8 @@ namespace ringside {
 
 /// The files of a training set, or of a test set.
 struct Inventory {
+  [[nodiscard]] bool is_paired() const { return format == Kind::kArrays || format == Kind::kIdx; }
+
   Kind format = Kind::kUnknown;
   /// For arrays and IDX, the inputs and then any targets. Empty for images.
   std::vector<std::string> files{};

@@ -22,6 +22,9 @@ struct Survey {
   void unexplained(std::size_t count, const std::string& example, const std::string& why);
   void leave_out(const LeftOut& files) { set.origin.leave_out(files); }
   void note_test_files(std::size_t count, const std::string& example);
+  [[nodiscard]] bool expects_tokens() const {
+    return options.sequence_length != 0 || (training != nullptr && training->format == Kind::kTokens);
+  }
 
   const DatasetOptions& options;
   /// Set when a test set is wanted.
@@ -45,8 +48,11 @@ void choose_classes(const Listing& listing, const std::string& folder, std::vect
 /// Makes those of one folder's files that belong to the wanted split the set's.
 void choose_files(std::vector<std::string> paths, Survey& survey);
 
-/// The file that holds the other half of an array or an IDX file, from among those beside it.
-std::optional<std::string> partner_of(const std::string& path, Kind format, const DatasetOptions& options);
+/// For arrays and IDX files: keeps those that are inputs, and accounts for those that are not their targets either.
+void keep_inputs(std::vector<std::string>& paths, Survey& survey);
+/// Adds the targets, if there are any, to what must by now be one file of inputs.
+void add_targets(std::vector<std::string>& paths, const Survey& survey);
+std::optional<std::string> targets_of(const std::string& path, Kind format, const DatasetOptions& options);
 
 inline std::string file_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
 inline std::string folder_of(const std::string& path) { return std::filesystem::path(path).parent_path(); }

@@ -13,10 +13,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_paired(const Inventory& set) { return set.format == Kind::kArrays || set.format == Kind::kIdx; }
-
 bool has_labels(const Inventory& set) {
-  return set.format == Kind::kImages ? !set.classes.empty() : !is_paired(set) || set.files.size() == 2;
+  return set.format == Kind::kImages ? !set.classes.empty() : !set.is_paired() || set.files.size() == 2;
 }
 
 /// The folders beside `folder` that have its name but for the split's word, by split.
@@ -35,15 +33,15 @@ std::map<Split, std::string> other_splits(const std::string& folder) {
 
 /// The files beside the training files that have their names but for the split's word and the shards' numbers.
 std::map<Split, std::vector<std::string>> test_files_beside(const Inventory& training) {
-  const auto key_of = [&](const SetName& name) { return is_paired(training) ? name.rest() : name.series(); };
+  const auto key_of = [&](const SetName& name) { return training.is_paired() ? name.rest() : name.series(); };
   const std::string folder = folder_of(training.files.front());
-  const auto kind_here = [&](const std::string& name) { return kind_in_folder(folder.empty() ? "." : folder, name); };
+  const auto kind_here = [&](const std::string& name) { return kind_in_folder(folder, name); };
   const Kind kind = kind_here(file_name(training.files.front()));
   std::set<std::string> keys;
   std::set<std::string> used;
   for (const std::string& path : training.files) {
     const SetName name(file_name(path));
-    if (!name.is_test() && (!is_paired(training) || used.empty())) keys.insert(key_of(name));
+    if (!name.is_test() && (!training.is_paired() || used.empty())) keys.insert(key_of(name));
     used.insert(file_name(path));
   }
   std::map<Split, std::vector<std::string>> found;
@@ -123,8 +121,7 @@ std::optional<Inventory> find_test_set(const Inventory& training, const DatasetO
   }
   if (training.named_as_test.count == 0 || passed_over) return std::nullopt;
   const std::string& example = training.named_as_test.example;
-  if (training.format == Kind::kIdx && !partner_of(example, Kind::kIdx, options))
-    throw InputError(fmt::format("{} has no images file beside it", printable(example)));
+  if (training.format == Kind::kIdx) take_inventory(example, options, &training);  // It throws for half of a pair.
   throw InputError(
       fmt::format("{} is named as a test set, but the rest of its name is not the training set's", printable(example)));
 }

@@ -144,7 +144,7 @@ TEST(LoaderContract, ALayoutChangesNoFactAboutTheData) {
   const auto facts = [&](const LoaderOptions& options) {
     return data_facts(*Loader(device(), images, options).next().delivery);
   };
-  EXPECT_EQ(facts({})["the shape of a sample"], nlohmann::json({3, 9, 35}));
+  EXPECT_EQ(facts({})["sample_shape"], nlohmann::json({3, 9, 35}));
   EXPECT_EQ(facts({.layout = InputLayout{.channels_last = true}}), facts({}));
   EXPECT_EQ(facts({.layout = InputLayout{.type = DataType::kBfloat16, .folded = true}}), facts({}));
 }

@@ -177,6 +177,7 @@ TEST(Inventory, RefusesWhatHasTwoReadingsUntilAFlagSettlesIt) {
             "images",
             3},
            {{{"1.png", image}, {"2.png", image}, {"plots/1.png", image}}, "is in no class's folder", "images", 1},
+           {{{"train.txt", "some text"}, {"corpus.txt", "more text"}}, "corpus.txt could be data", "text", 1},
            {{{"train-0.tar", shard}, {"extra.tar", shard}}, "extra.tar could be data", "shards", 2},
            {{{"train-0.tar", shard}, {"train-1.tar.zst", "\x28\xb5\x2f\xfd"}},
             "train-1.tar.zst could be data",
@@ -193,6 +194,18 @@ TEST(Inventory, RefusesWhatHasTwoReadingsUntilAFlagSettlesIt) {
     EXPECT_THAT(refusal_of(folder.path()), AllOf(HasSubstr(refusal), HasSubstr("--format")));
     EXPECT_EQ(open_dataset(folder.path(), {.format = format})->size(), samples) << refusal;
   }
+}
+
+TEST(Inventory, FindsLabelledDataAtTheTopOfAProject) {
+  const Scratch folder;
+  write_pictures(folder, "train", 3);
+  put_all(folder, {{"model.pt", "\1\2"},
+                   {"CMakeLists.txt", "project(a)"},
+                   {"build/probe.bin", some_tokens(1)},
+                   {"saved/1.model", "\1\2"}});
+  EXPECT_EQ(open_dataset(folder.path())->size(), 3);
+  folder.write("more/train.h5", "\x89HDF");
+  EXPECT_THAT(refusal_of(folder.path()), HasSubstr("train.h5 could be data"));
 }
 
 TEST(Inventory, CountsNoFileTwice) {

@@ -12,7 +12,7 @@ class Outcomes : public testing::Test {
  protected:
   /// Runs a script in the folder, in which "$@" is a short training run.
   [[nodiscard]] Result in_shell(const std::string& script, const Words& options = {}) const {
-    return run_command(Words{"bash", "-c", R"(cd "$0" && )" + script, folder.path()} + ringside() +
+    return run_command(Words{"bash", "-c", R"(cd "$0" || exit; )" + script, folder.path()} + ringside() +
                        Words{"train", "--data", "synthetic:shape=8", "--steps", "40"} + options);
   }
   [[nodiscard]] bool has(const char* name) const { return std::filesystem::exists(folder.path() / name); }

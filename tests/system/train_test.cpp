@@ -89,7 +89,7 @@ TEST(Train, RefusesBadDataWithOneMessage) {
   write_pictures(data, "train", 20);
   data.write("t10k-images-idx3-ubyte", idx_file({1, 2, 2}, "abcd"));
   data.write("t10k-labels-idx1-ubyte", idx_file({1}, "\1"));
-  expect_refusal(command, "takes 784 values, but the data's samples have 4");
+  expect_refusal(command, "has inputs of uint8 [2, 2], and the training set of uint8 [28, 28]");
 }
 
 TEST(Train, EndsEveryRankWhenOnlyOneHasBadInput) {
