@@ -35,7 +35,10 @@ Result run_command(const Words& command) {
   const std::string errors = folder.path() / "stderr";
   const Outcome outcome =
       capture(Words{"sh", "-c", R"(exec timeout --foreground -s KILL 300 "$@" 2>"$0" </dev/null)", errors} + command);
-  return {outcome.status, outcome.output, read_file(errors)};
+  // ctest takes a test whose output has this mark for skipped, even one that failed and showed a command's output.
+  std::string out = outcome.output;
+  for (std::size_t at = 0; (at = out.find("[  SKIPPED ]", at)) != std::string::npos;) out.replace(at + 3, 7, "skipped");
+  return {outcome.status, out, read_file(errors)};
 }
 
 std::string built(const std::string& name) { return installation() / name; }
