@@ -161,12 +161,12 @@ std::string Watchdog::where(Phase phase) const {
   return step == 0 ? name_of(phase) : fmt::format("step {}, {}", step, name_of(phase));
 }
 
-RankStatus Watchdog::status() const {
+RankStatus Watchdog::status() {
   const Phase phase = activity_->phase;
   // The host cannot tell a GPU that is computing from one that is inside NCCL.
   const bool waiting = gave_up_ || group_->waiting() || (activity_->on_gpu && phase == Phase::kDevice);
   const Failure failure = failure_.value_or(Failure{"", 1});
-  const bool starved = phase == Phase::kInput && Clock::now() - activity_->since.load() > timeout_;
+  const bool starved = phase == Phase::kInput && time_in_phase() > timeout_;
   return {where(phase), waiting && !starved, failure.message, failure.status};
 }
 
@@ -185,9 +185,16 @@ void Watchdog::watch() {
   }
 }
 
+/// Call this after reading the phase, or a new phase could be given the time of the one before.
+Seconds Watchdog::time_in_phase() {
+  const Clock::time_point entered = activity_->since;
+  if (std::exchange(phase_entered_, entered) != entered) in_phase_ = {};
+  return in_phase_.elapsed();
+}
+
 void Watchdog::check_self() {
   const Phase phase = activity_->phase;
-  const Seconds spent = Clock::now() - activity_->since.load();
+  const Seconds spent = time_in_phase();
   if (group_ == nullptr) {
     if (spent < timeout_ + kLifeCycleGrace || (phase != Phase::kStartUp && phase != Phase::kEnding)) return;
     print_failure({fmt::format("{}: {} has not finished after {:g} s: another rank is missing or stuck", name(),
@@ -238,7 +245,7 @@ void Watchdog::pursue(const Alarm& alarm) {
   const bool leads = group_->rank() == 0;
   if (!std::exchange(reported_, true))
     leads ? post_to_others(*group_, {{"question", alarm.complaint}}) : post(*group_, 0, {{"alarm", alarm.complaint}});
-  const Seconds waited = Clock::now() - alarm.since;
+  const Seconds waited = alarm.age.elapsed();
   if (leads) {
     answers_[0] = status();
     // A moment even when all have answered, in which NCCL can be aborted.

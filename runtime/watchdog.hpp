@@ -48,17 +48,18 @@ class Watchdog {
 
  private:
   struct Alarm {
-    Clock::time_point since = Clock::now();
+    Stopwatch age{};
     std::string complaint{};
   };
 
   void raise(const std::string& complaint);
   void watch();
+  Seconds time_in_phase();
   void check_self();
   void check_signal();
   void read_post();
   void pursue(const Alarm& alarm);
-  [[nodiscard]] RankStatus status() const;
+  [[nodiscard]] RankStatus status();
   [[nodiscard]] std::string where(Phase phase) const;
   [[nodiscard]] std::string name() const;
   [[noreturn]] void conclude(const Failure& verdict);
@@ -73,6 +74,9 @@ class Watchdog {
   Group* group_ = nullptr;
   /// The previous rank on this host, and its process.
   std::pair<int, int> neighbour_{-1, 0};
+  /// When the rank entered the phase that `in_phase_` is timing.
+  Clock::time_point phase_entered_{};
+  Stopwatch in_phase_;
   std::optional<Failure> failure_;
   std::optional<Alarm> alarm_;
   bool gave_up_ = false;

@@ -12,6 +12,14 @@ namespace {
 constexpr Seconds kAbortPatience{3};
 constexpr Seconds kWatchInterval{0.1};
 
+template <class Value>
+bool ready_within(const std::future<Value>& future, Seconds patience) {
+  for (const Stopwatch waiting; future.wait_for(kWatchInterval) != std::future_status::ready;) {
+    if (waiting.elapsed() > patience) return false;
+  }
+  return true;
+}
+
 /// Rank 0's identifier for a new communicator.
 ncclUniqueId shared_identifier(Group& group) {
   ncclUniqueId id{};
@@ -103,13 +111,14 @@ void NcclSession::keep_watch() {
     abandon(std::current_exception());
   }
   // An abort frees them. If it has hung, and they do not come here soon, nothing but an exit will.
-  if (abort_hung_ && dismissed_.wait_for(2 * kAbortPatience) != std::future_status::ready)
-    exit_with(failure_ + "; NCCL's abort has hung too");
+  if (abort_hung_ && !ready_within(dismissed_, 2 * kAbortPatience)) exit_with(failure_ + "; NCCL's abort has hung too");
 }
 
 void NcclSession::check_blocked_call() {
   const char* operation = calling_;
-  if (operation == nullptr || Clock::now() - called_at_.load() <= group_.timeout()) return;
+  if (operation == nullptr) return;
+  if (const std::uint64_t call = calls_; std::exchange(watched_call_, call) != call) in_call_ = {};
+  if (in_call_.elapsed() <= group_.timeout()) return;
   const std::string message = raise_alarm({operation, gpu_.activity->step});
   // This gives the watchdog time to find the rank that is at fault, and to end the process itself.
   std::this_thread::sleep_for(2 * kAbortPatience);
@@ -136,7 +145,7 @@ void NcclSession::poll() {
   }
   if (!oldest_is_running()) return;
   if (!running_) running_.emplace();
-  if (running_->waited() > group_.timeout()) fail(raise_alarm(oldest().work));
+  if (running_->elapsed() > group_.timeout()) fail(raise_alarm(oldest().work));
 }
 
 void NcclSession::retire_finished() {
@@ -200,7 +209,7 @@ std::optional<ncclResult_t> NcclSession::end_within(Seconds patience, ncclResult
       });
   std::future<ncclResult_t> result = task.get_future();
   std::thread thread(std::move(task));
-  if (result.wait_for(patience) != std::future_status::ready) {
+  if (!ready_within(result, patience)) {
     thread.detach();
     return std::nullopt;
   }

@@ -65,7 +65,7 @@ class NcclSession final : private Hazard {
   /// earlier one's error.
   template <class Call>
   void perform(const char* operation, const char* function, Call call) {
-    called_at_ = Clock::now();
+    ++calls_;
     calling_ = operation;
     const ncclResult_t returned = call();
     calling_ = nullptr;
@@ -102,13 +102,17 @@ class NcclSession final : private Hazard {
   std::size_t queued_ = 0;
   std::size_t finished_ = 0;
   Work last_finished_;
-  std::optional<Backoff> running_;
+  std::optional<Stopwatch> running_;
   std::string failure_ = "the GPU has failed";
 
   // The watchman reads these while another thread holds the mutex.
   std::atomic<bool> abort_hung_ = false;
   std::atomic<const char*> calling_ = nullptr;
-  std::atomic<Clock::time_point> called_at_ = Clock::now();
+  std::atomic<std::uint64_t> calls_ = 0;
+
+  // The watchman's own: the call that it last found under way, and for how long.
+  std::uint64_t watched_call_ = 0;
+  Stopwatch in_call_;
 
   std::promise<void> dismissal_;
   std::future<void> dismissed_ = dismissal_.get_future();
