@@ -1,7 +1,7 @@
 ringside_layer(ringside_device
   activity.cpp device.cpp host_memory.cpp cpu/blas.cpp cpu/cpu_device.cpp cpu/cpu_stream.cpp cpu/elementwise.cpp
-  cpu/tile_kernel.cpp
-  USES ringside_topology)
+  cpu/openblas.cpp cpu/tile_kernel.cpp
+  USES ringside_topology LINKS ${CMAKE_DL_LIBS})
 target_include_directories(ringside_device SYSTEM PRIVATE ${openblas_INCLUDE_DIRS})
 # Without fused multiply-adds, every instruction set gives the same bits. Clang warns of each loop that it leaves scalar.
 set_source_files_properties(cpu/elementwise.cpp PROPERTIES

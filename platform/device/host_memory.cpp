@@ -11,6 +11,7 @@
 #include <ringside/error.hpp>
 
 #include "platform/topology/binding.hpp"
+#include "platform/topology/processes.hpp"
 
 namespace ringside {
 
@@ -28,7 +29,8 @@ Buffer map_pages(std::size_t bytes) {
   const std::size_t mapped = huge ? used + kHugePage : used;
   void* base = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (base == MAP_FAILED) {
-    throw Error(fmt::format("cannot allocate {} bytes of host memory: {}", bytes, std::strerror(errno)));
+    const char* cause = std::strerror(errno);
+    throw Error(fmt::format("cannot allocate {} bytes of host memory: {}{}", bytes, cause, describe_memory_limits()));
   }
   void* start = base;
   if (huge) {

@@ -1,7 +1,9 @@
 #include "platform/topology/processes.hpp"
 
 #include <fmt/core.h>
+#include <sys/resource.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -48,8 +50,29 @@ std::multimap<int, int> children_by_parent() {
   return children;
 }
 
+bool is_running(int pid) {
+  auto status = process_status(pid);
+  // The first thread is a zombie while the others are still closing the process's files.
+  return status.contains("State") && (!status["State"].starts_with('Z') || status["Threads"] != "1");
+}
+
+bool has_handler(int pid, int signal) {
+  const auto caught = parse_integer<std::uint64_t>(process_status(pid)["SigCgt"], 16).value_or(0);
+  return (caught >> (signal - 1) & 1U) != 0;
+}
+
 std::uint64_t own_memory(const char* field) {
   return parse_integer<std::uint64_t>(split(status_fields("/proc/self/status")[field], ' ').front()).value_or(0) * 1024;
+}
+
+std::string describe_memory_limits() {
+  std::string text;
+  for (const auto& [resource, option] : {std::pair{RLIMIT_AS, 'v'}, {RLIMIT_DATA, 'd'}}) {
+    rlimit limit{};
+    if (getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+      text += fmt::format(" ('ulimit -{}' is {} KiB)", option, limit.rlim_cur / 1024);
+  }
+  return text;
 }
 
 std::string this_host() {
@@ -60,6 +83,17 @@ std::string this_host() {
 bool is_mpi_daemon(const std::string& name) {
   constexpr std::array kDaemons{"mpirun", "mpiexec", "orterun", "orted", "prte", "hydra_pmi"};
   return std::any_of(kDaemons.begin(), kDaemons.end(), [&](const char* daemon) { return name.starts_with(daemon); });
+}
+
+std::optional<int> mpi_daemon_above() {
+  constexpr int kDeepestWrapper = 8;
+  int process = getppid();
+  for (int depth = 0; depth < kDeepestWrapper && process > 0; ++depth) {
+    auto fields = process_status(process);
+    if (is_mpi_daemon(fields["Name"])) return process;
+    process = parse_integer(fields["PPid"]).value_or(0);
+  }
+  return std::nullopt;
 }
 
 }  // namespace ringside

@@ -1,7 +1,6 @@
 #include "runtime/launcher/daemon.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
@@ -11,17 +10,6 @@
 
 namespace ringside {
 namespace {
-
-std::optional<int> daemon_process() {
-  constexpr int kDeepestWrapper = 8;
-  int process = getppid();
-  for (int depth = 0; depth < kDeepestWrapper && process > 0; ++depth) {
-    auto fields = process_status(process);
-    if (is_mpi_daemon(fields["Name"])) return process;
-    process = parse_integer(fields["PPid"]).value_or(0);
-  }
-  return std::nullopt;
-}
 
 /// Without the arguments of the rank's own program, which may look like mpirun's options.
 std::string daemon_options(int process, const Environment& environment) {
@@ -96,7 +84,7 @@ bool MpiSettings::oversubscribe() const {
 }
 
 std::optional<Daemon> find_daemon(const Environment& environment) {
-  const std::optional<int> process = daemon_process();
+  const std::optional<int> process = mpi_daemon_above();
   if (!process) return std::nullopt;
   auto status = process_status(*process);
   const std::optional<CpuSet> cpus = CpuSet::parse_list(status["Cpus_allowed_list"]);

@@ -2,8 +2,10 @@
 
 #include <chrono>
 #include <cstdio>
+#include <system_error>
 #include <thread>
 
+#include "platform/topology/processes.hpp"
 #include "runtime/launcher/process.hpp"
 
 namespace ringside {
@@ -16,7 +18,13 @@ Failure failure_of(const std::exception_ptr& error) {
   } catch (const CannotRun& command) {
     return {command.what(), command.status()};
   } catch (const std::bad_alloc&) {
-    return {"out of memory", 1};
+    return {"out of memory" + describe_memory_limits(), 1};
+  } catch (const std::system_error& system) {
+    // This is how std::thread fails, with no word of what it was doing.
+    if (system.code() != std::errc::resource_unavailable_try_again) return {system.what(), 1};
+    return {"cannot start a thread: out of memory" + describe_memory_limits() +
+                ", or over 'ulimit -u' or a container's limit on processes",
+            1};
   } catch (const std::exception& other) {
     return {other.what(), 1};
   } catch (...) {

@@ -6,8 +6,6 @@
 #include "platform/device/cpu/tile_kernel.hpp"
 #include "platform/device/cpu/transpose.hpp"
 #include "platform/device/host_memory.hpp"
-#include "platform/topology/binding.hpp"
-#include "platform/topology/shared_library.hpp"
 
 namespace ringside {
 namespace {
@@ -30,17 +28,11 @@ int size(std::size_t value) { return static_cast<int>(value); }
 }  // namespace
 
 Blas::Blas() : scratch_(map_pages((kLargestA + kDeepestPanel * kPanelColumns) * sizeof(float))) {
-  const SharedLibrary library("libopenblas.so.0");
-  sgemm_ = library.get<decltype(cblas_sgemm)>("cblas_sgemm");
-  core_name_ = library.get<char*()>("openblas_get_corename")();
-  // A program that links OpenBLAS itself, as through LibTorch, has started it before its rank was bound.
-  const auto cpus = static_cast<int>(current_cpus().size());
-  if (library.get<int()>("openblas_get_num_threads")() > cpus) library.get<void(int)>("openblas_set_num_threads")(cpus);
-  const bool has_small_kernels =
-      core_name_ == "SkylakeX" || core_name_ == "Cooperlake" || core_name_ == "SapphireRapids";
-  const bool one_thread = library.get<int()>("openblas_get_num_threads")() == 1;
+  const std::string& core = library_.core_name();
+  const bool has_small_kernels = core == "SkylakeX" || core == "Cooperlake" || core == "SapphireRapids";
+  const bool one_thread = library_.threads() == 1;
   prefers_tiles_ = has_small_kernels && one_thread;
-  prefers_registers_ = core_name_ == "Zen" && one_thread;
+  prefers_registers_ = core == "Zen" && one_thread;
 }
 
 void Blas::multiply(const Gemm& gemm) {
@@ -54,9 +46,8 @@ void Blas::multiply(const Gemm& gemm) {
 }
 
 void Blas::multiply_whole(const Gemm& gemm) const {
-  const auto order = [](bool transposed) { return transposed ? CblasTrans : CblasNoTrans; };
-  sgemm_(CblasRowMajor, order(gemm.transpose_a), order(gemm.transpose_b), size(gemm.m), size(gemm.n), size(gemm.k),
-         1.0F, gemm.a, size(gemm.a_stride()), gemm.b, size(gemm.b_stride()), 0.0F, gemm.c, size(gemm.n));
+  library_.multiply(gemm.transpose_a, gemm.transpose_b, size(gemm.m), size(gemm.n), size(gemm.k), gemm.a,
+                    size(gemm.a_stride()), gemm.b, size(gemm.b_stride()), gemm.c, size(gemm.n));
 }
 
 bool Blas::fits_in_tiles(const Gemm& gemm) {
@@ -86,8 +77,8 @@ void Blas::multiply_in_tiles(const Gemm& gemm) {
       }
     }
     for (std::size_t row = 0; row < m; row += tile_rows) {
-      sgemm_(CblasRowMajor, CblasNoTrans, CblasNoTrans, size(std::min(tile_rows, m - row)), size(width), size(k), 1.0F,
-             a + row * k, size(k), panel, size(width), 0.0F, gemm.c + row * n + column, size(n));
+      library_.multiply(false, false, size(std::min(tile_rows, m - row)), size(width), size(k), a + row * k, size(k),
+                        panel, size(width), gemm.c + row * n + column, size(n));
     }
   }
 }

@@ -1,22 +1,16 @@
 #pragma once
 
-#include <cblas.h>
-
-#include <string>
-
 #include "platform/device/backend.hpp"
+#include "platform/device/cpu/openblas.hpp"
 
 namespace ringside {
 
-/// OpenBLAS, for one thread at a time. It starts a thread for each allowed CPU as it loads, so it is loaded here,
-/// after the rank is bound, rather than linked.
+/// Matrix products by the fastest route for this processor, for one thread at a time.
 class Blas {
  public:
   Blas();
 
   void multiply(const Gemm& gemm);
-  /// Which processor's kernels it chose.
-  [[nodiscard]] const std::string& core_name() const { return core_name_; }
 
   // The routes that `multiply` chooses between.
   void multiply_whole(const Gemm& gemm) const;
@@ -28,8 +22,7 @@ class Blas {
  private:
   static void pack_panels(const Gemm& gemm, std::size_t first, std::size_t end, float* panels);
 
-  decltype(cblas_sgemm)* sgemm_;
-  std::string core_name_;
+  OpenBlas& library_ = OpenBlas::of_process();
   bool prefers_tiles_;
   bool prefers_registers_;
   Buffer scratch_;

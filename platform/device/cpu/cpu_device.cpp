@@ -8,9 +8,9 @@
 #include <cerrno>
 #include <cstring>
 
-#include "platform/device/cpu/blas.hpp"
 #include "platform/device/cpu/cpu_stream.hpp"
 #include "platform/device/cpu/elementwise.hpp"
+#include "platform/device/cpu/openblas.hpp"
 #include "platform/device/host_memory.hpp"
 
 namespace ringside {
@@ -21,7 +21,7 @@ class CpuDevice final : public detail::DeviceBackend {
   [[nodiscard]] bool is_cuda() const override { return false; }
 
   [[nodiscard]] std::string name() const override {
-    return fmt::format("{}, OpenBLAS {}", name_of(best_instruction_set()), Blas().core_name());
+    return fmt::format("{}, OpenBLAS {}", name_of(best_instruction_set()), OpenBlas::of_process().core_name());
   }
 
   Buffer allocate(std::size_t bytes) override { return map_pages(bytes); }

@@ -1,0 +1,133 @@
+#include "platform/device/cpu/openblas.hpp"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <mutex>
+#include <system_error>
+#include <vector>
+
+#include <ringside/error.hpp>
+
+#include "platform/device/host_memory.hpp"
+#include "platform/topology/binding.hpp"
+#include "platform/topology/processes.hpp"
+#include "platform/topology/shared_library.hpp"
+#include "platform/topology/text.hpp"
+
+namespace ringside {
+namespace {
+
+constexpr const char* kOpenBlasLibrary = "libopenblas.so.0";
+/// OpenBLAS maps this much for each thread that multiplies, and touches little of it.
+constexpr std::size_t kBlasBufferBytes = std::size_t{128} << 20U;
+
+int allowed_cpu_count() { return static_cast<int>(current_cpus().size()); }
+
+/// How many threads OpenBLAS will use, with the caller's.
+int expected_blas_threads() {
+  for (const char* name : {"OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "OMP_NUM_THREADS"}) {
+    const char* value = std::getenv(name);
+    const int threads = value == nullptr ? 0 : parse_integer(trim(split(value, ',').front())).value_or(0);
+    if (threads > 0) return std::min(threads, allowed_cpu_count());
+  }
+  return allowed_cpu_count();
+}
+
+void require_blas_buffers(int count, std::size_t other_bytes = 0) {
+  std::vector<Buffer> buffers;
+  buffers.reserve(count + 1);
+  try {
+    if (other_bytes != 0) buffers.push_back(map_pages(other_bytes));
+    for (int buffer = 0; buffer < count; ++buffer) buffers.push_back(map_pages(kBlasBufferBytes));
+  } catch (const Error&) {
+    throw Error(fmt::format("out of memory: OpenBLAS needs {} MiB more of address space{}",
+                            (count * kBlasBufferBytes + other_bytes) >> 20U, describe_memory_limits()));
+  }
+}
+
+/// Not `std::thread`s, each of which would leave an arena of malloc's behind.
+void require_threads(int count) {
+  const auto pass = [](void* gate) -> void* {
+    const std::lock_guard passing(*static_cast<std::mutex*>(gate));
+    return nullptr;
+  };
+  std::vector<pthread_t> threads;
+  threads.reserve(count);
+  std::mutex gate;
+  std::unique_lock closed(gate);
+  int error = 0;
+  while (error == 0 && std::ssize(threads) < count) {
+    pthread_t thread{};
+    error = pthread_create(&thread, nullptr, pass, &gate);
+    if (error == 0) threads.push_back(thread);
+  }
+  closed.unlock();
+  for (const pthread_t thread : threads) pthread_join(thread, nullptr);
+  if (error != 0) throw std::system_error(error, std::generic_category());
+}
+
+std::size_t thread_stack_bytes() {
+  pthread_attr_t defaults{};
+  std::size_t bytes = 0;
+  pthread_attr_init(&defaults);
+  pthread_attr_getstacksize(&defaults, &bytes);
+  pthread_attr_destroy(&defaults);
+  return bytes;
+}
+
+void require_room_to_load() {
+  const int threads = expected_blas_threads();
+  require_threads(threads - 1);
+  constexpr std::size_t kLibraryBytes = std::size_t{64} << 20U;
+  require_blas_buffers(threads, kLibraryBytes + (threads - 1) * thread_stack_bytes());
+}
+
+}  // namespace
+
+OpenBlas& OpenBlas::of_process() {
+  static OpenBlas library;
+  return library;
+}
+
+OpenBlas::OpenBlas() {
+  if (dlopen(kOpenBlasLibrary, RTLD_NOW | RTLD_NOLOAD) == nullptr) {
+    require_room_to_load();
+  } else {
+    require_blas_buffers(1);
+  }
+  const SharedLibrary library(kOpenBlasLibrary);
+  sgemm_ = library.get<decltype(cblas_sgemm)>("cblas_sgemm");
+  core_name_ = library.get<char*()>("openblas_get_corename")();
+  // A program that links OpenBLAS itself, as through LibTorch, has started it before its rank was bound.
+  if (library.get<int()>("openblas_get_num_threads")() > allowed_cpu_count())
+    library.get<void(int)>("openblas_set_num_threads")(allowed_cpu_count());
+  threads_ = library.get<int()>("openblas_get_num_threads")();
+
+  // A product in which every thread has a part, so that each takes its buffer while there is room.
+  const std::size_t rows = 64 * static_cast<std::size_t>(threads_);
+  constexpr int kSide = 160;
+  const std::vector<float> operand(std::max<std::size_t>(rows, kSide) * kSide);
+  std::vector<float> product(rows * kSide);
+  most_calls_ = 1;
+  multiply(false, false, static_cast<int>(rows), kSide, kSide, operand.data(), kSide, operand.data(), kSide,
+           product.data(), kSide);
+}
+
+void OpenBlas::multiply(bool transpose_a, bool transpose_b, int m, int n, int k, const float* a, int a_stride,
+                        const float* b, int b_stride, float* c, int c_stride) {
+  if (const int calls = calls_ + 1; calls > most_calls_) {
+    require_blas_buffers(1);
+    most_calls_ = calls;
+  }
+  const auto order = [](bool transposed) { return transposed ? CblasTrans : CblasNoTrans; };
+  ++calls_;
+  sgemm_(CblasRowMajor, order(transpose_a), order(transpose_b), m, n, k, 1.0F, a, a_stride, b, b_stride, 0.0F, c,
+         c_stride);
+  --calls_;
+}
+
+}  // namespace ringside
