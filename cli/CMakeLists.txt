@@ -7,7 +7,7 @@ target_link_libraries(ringside_worker PRIVATE ringside_options ringside_models)
 set_target_properties(ringside_worker PROPERTIES
   OUTPUT_NAME ringside-worker RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec)
 
-add_executable(ringside_cli doctor.cpp exec.cpp fabric.cpp main.cpp plan.cpp predict.cpp run.cpp scale.cpp topo.cpp)
+add_executable(ringside_cli doctor.cpp exec.cpp fabric.cpp main.cpp plan.cpp predict.cpp run.cpp run_arguments.cpp scale.cpp topo.cpp)
 target_link_libraries(ringside_cli PRIVATE ringside_options ringside_predictor)
 target_compile_definitions(ringside_cli PRIVATE RINGSIDE_VERSION="${PROJECT_VERSION}")
 set_target_properties(ringside_cli PROPERTIES OUTPUT_NAME ringside)

@@ -1,3 +1,4 @@
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 
@@ -6,6 +7,8 @@
 #include "platform/topology/processes.hpp"
 #include "runtime/launcher/exports.hpp"
 #include "runtime/launcher/mpirun.hpp"
+#include "runtime/launcher/nesting.hpp"
+#include "runtime/launcher/old_ranks.hpp"
 #include "runtime/launcher/process.hpp"
 
 namespace ringside::cli {
@@ -24,7 +27,7 @@ std::string explanation(const Host& host, const Environment& environment, const 
                               : "  memory  no policy\n";
   for (const std::string& reason : placement.reasons) text += fmt::format("  why     {}\n", reason);
   for (const auto& [name, value] : exports) {
-    if (name != "RINGSIDE_SEAT") text += fmt::format("  export  {}={}\n", name, value);
+    if (name != kNestingRecord) text += fmt::format("  export  {}={}\n", name, value);
   }
   return text;
 }
@@ -33,7 +36,12 @@ std::string explanation(const Host& host, const Environment& environment, const 
 
 int exec_command(const Arguments& arguments) {
   auto [own, program] = split_at_command(arguments);
-  if (std::erase(own, "--shielded") != 0) {
+  if (own.size() == 2 && own[0] == kEndOldRanksOption) {
+    if (read_environment().local_rank == 0) end_old_ranks(own[1]);
+    return 0;
+  }
+  if (std::erase(own, kNohupOption) != 0) std::signal(SIGHUP, SIG_IGN);
+  if (std::erase(own, kShieldedOption) != 0) {
     for (std::string& word : program) word.erase(0, word.starts_with(kArgumentShield) ? 1 : 0);
   }
   ExecOptions options;
@@ -50,11 +58,16 @@ int exec_command(const Arguments& arguments) {
   Seat seat = choose_seat(host, environment, options.seat_options());
   const Binding binding = take_seat(seat.placement, options.memory == "strict");
   const Variables exports = exports_for(host, environment, seat, options.gpus == "own");
-  for (const auto& [name, value] : exports) setenv(name.c_str(), value.c_str(), 1);
+  for (const auto& [name, value] : current_variables()) {
+    if (!environment.variables.contains(name)) unsetenv(name.c_str());
+  }
+  set_variables(environment.variables);
+  set_variables(exports);
 
   std::vector<std::string>& warnings = seat.placement.warnings;
   if (!host.nvml.error.empty()) warnings.push_back(fmt::format("NVIDIA's driver does not work ({})", host.nvml.error));
-  if (const auto warning = meeting_warning(host, environment)) warnings.push_back(*warning);
+  for (const std::string& warning : export_warnings(host, environment, seat, options.gpus == "own"))
+    warnings.push_back(warning);
   if (!environment.rebinding_variable.empty()) {
     warnings.push_back(environment.rebinding_variable +
                        " is set, so OpenMP may bind the command's threads again, to fewer CPUs");

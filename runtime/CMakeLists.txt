@@ -1,7 +1,8 @@
 # Apart from the rest of the runtime, so that commands which only look or launch load neither MPI nor a device.
 ringside_layer(ringside_launcher
   launcher/checkup.cpp launcher/daemon.cpp launcher/environment.cpp launcher/exports.cpp launcher/failure.cpp
-  launcher/grant.cpp launcher/mpirun.cpp launcher/overrides.cpp launcher/process.cpp launcher/seat.cpp
+  launcher/grant.cpp launcher/host_number.cpp launcher/loopback.cpp launcher/mpirun.cpp launcher/nesting.cpp
+  launcher/old_ranks.cpp launcher/overrides.cpp launcher/process.cpp launcher/seat.cpp launcher/supervisor.cpp
   scaling/charts.cpp scaling/page.cpp scaling/result.cpp scaling/sheets.cpp scaling/study.cpp
   USES ringside_planner)
 

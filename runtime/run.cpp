@@ -11,6 +11,7 @@
 #include "runtime/device_choice.hpp"
 #include "runtime/job.hpp"
 #include "runtime/launcher/failure.hpp"
+#include "runtime/launcher/loopback.hpp"
 #include "runtime/watchdog.hpp"
 
 namespace ringside {
@@ -26,6 +27,7 @@ class Run {
 
   void start(int& argc, char**& argv) {
     environment_ = read_environment();
+    if (environment_.has_mpi) set_variables(loopback_settings(environment_));
     // A fault in this step waits for MPI, so that the ranks can report it together.
     std::exception_ptr fault;
     try {

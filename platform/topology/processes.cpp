@@ -56,6 +56,8 @@ bool is_running(int pid) {
   return status.contains("State") && (!status["State"].starts_with('Z') || status["Threads"] != "1");
 }
 
+bool is_stopped(int pid) { return process_status(pid)["State"].starts_with('T'); }
+
 bool has_handler(int pid, int signal) {
   const auto caught = parse_integer<std::uint64_t>(process_status(pid)["SigCgt"], 16).value_or(0);
   return (caught >> (signal - 1) & 1U) != 0;

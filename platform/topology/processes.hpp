@@ -17,6 +17,7 @@ std::optional<std::string> process_variable(int pid, const std::string& name);
 std::multimap<int, int> children_by_parent();
 /// False once it has ended, even if its parent has not yet collected its status.
 bool is_running(int pid);
+bool is_stopped(int pid);
 bool has_handler(int pid, int signal);
 
 /// A size in this process's status, such as "VmHWM", in bytes.

@@ -34,6 +34,29 @@ bool ends_in(std::string_view word, std::initializer_list<std::string_view> endi
 
 }  // namespace
 
+std::filesystem::path mpirun_prefix(const Variables& variables) {
+  if (!variables.contains("PATH")) return {};
+  for (const std::filesystem::path folder : split(variables.at("PATH"), ':')) {
+    std::error_code missing;
+    const std::filesystem::path program = std::filesystem::canonical(folder / "mpirun", missing);
+    if (!missing) return program.parent_path().parent_path();
+  }
+  return {};
+}
+
+std::vector<std::filesystem::path> mpi_parameter_files(const Variables& variables,
+                                                       const std::filesystem::path& prefix) {
+  const std::filesystem::path home = variables.contains("HOME") ? variables.at("HOME") : "/";
+  const std::filesystem::path etc = "/etc";
+  std::vector<std::filesystem::path> files;
+  for (const std::string project : {"openmpi", "prte"}) {
+    const std::string name = project + "-mca-params.conf";
+    files.insert(files.end(),
+                 {home / ('.' + project) / "mca-params.conf", prefix / "etc" / name, etc / project / name, etc / name});
+  }
+  return files;
+}
+
 void MpiSettings::add(std::string_view text) {
   for (const std::string_view word : words(text, " \t\r\n=:\"'")) {
     std::string plain = lower_case(word);
@@ -46,15 +69,9 @@ void MpiSettings::add_parameters(const Variables& variables, const std::filesyst
   for (const auto& [name, value] : variables) {
     if (name.starts_with("OMPI_MCA_") || name.starts_with("PRTE_MCA_")) add(fmt::format("{} {}", name, value));
   }
-  const std::filesystem::path home = variables.contains("HOME") ? variables.at("HOME") : "/";
-  for (const std::string project : {"openmpi", "prte"}) {
-    const std::string name = project + "-mca-params.conf";
-    const std::filesystem::path etc = "/etc";
-    for (const auto& path :
-         {home / ('.' + project) / "mca-params.conf", prefix / "etc" / name, etc / project / name, etc / name}) {
-      std::ifstream file(path);
-      for (std::string line; std::getline(file, line);) add(split(line, '#').front());
-    }
+  for (const std::filesystem::path& path : mpi_parameter_files(variables, prefix)) {
+    std::ifstream file(path);
+    for (std::string line; std::getline(file, line);) add(split(line, '#').front());
   }
 }
 
@@ -69,6 +86,12 @@ bool MpiSettings::may_name_cpus() const {
   return std::any_of(words_.begin(), words_.end(), [](const std::string& word) {
     return word == "seq" || word == "sequential" || ends_in(word, {"-app", "-tune", "-am", "-param-files"});
   });
+}
+
+bool MpiSettings::may_name_hosts() const {
+  return may_name_cpus() || std::any_of(words_.begin(), words_.end(), [](const std::string& word) {
+           return ends_in(word, {"-rf", "rankfile", "-rank-file-path", "hostfile", "-dash-host"});
+         });
 }
 
 bool MpiSettings::turn_binding_off() const {
@@ -92,9 +115,12 @@ std::optional<Daemon> find_daemon(const Environment& environment) {
   Daemon daemon{.cpus = *cpus,
                 .visible_gpus = process_variable(*process, "CUDA_VISIBLE_DEVICES"),
                 .is_remote = status["Name"] == "prted" || status["Name"] == "orted"};
+  const std::string options = daemon_options(*process, environment);
+  constexpr std::string_view kCount = " ess_base_num_procs ";
+  if (const std::size_t at = options.find(kCount); daemon.is_remote && at != std::string::npos)
+    daemon.count = parse_integer(split(std::string_view(options).substr(at + kCount.size()), ' ').front()).value_or(0);
   if (!environment.under_prrte) return daemon;
 
-  const std::string options = daemon_options(*process, environment);
   // "prte" is a virtual machine that outlives its jobs, whose options are not on its command line.
   daemon.is_prterun = !daemon.is_remote && status["Name"] != "prte";
   if (!daemon.is_remote) {

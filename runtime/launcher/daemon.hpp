@@ -14,6 +14,12 @@
 
 namespace ringside {
 
+/// The folder above that of the mpirun in PATH.
+std::filesystem::path mpirun_prefix(const Variables& variables);
+
+/// The parameter files that an mpirun under `prefix` would read, with the one that counts most first.
+std::vector<std::filesystem::path> mpi_parameter_files(const Variables& variables, const std::filesystem::path& prefix);
+
 /// Open MPI's options, MCA variables and parameter files, as one list of words.
 class MpiSettings {
  public:
@@ -25,6 +31,8 @@ class MpiSettings {
   [[nodiscard]] bool name_cpus() const;
   /// Whether they refer to a further file that might.
   [[nodiscard]] bool may_name_cpus() const;
+  /// Whether they may take hosts from somewhere.
+  [[nodiscard]] bool may_name_hosts() const;
   [[nodiscard]] bool turn_binding_off() const;
   [[nodiscard]] bool oversubscribe() const;
 
@@ -42,6 +50,8 @@ struct Daemon {
   bool is_prterun = false;
   /// Whether it is Open MPI's daemon on another host than mpirun's.
   bool is_remote = false;
+  /// If so, how many daemons there are, with mpirun; else 0.
+  int count = 0;
   /// Under Open MPI 5, the name or address of mpirun's host.
   std::string mpirun_host{};
   MpiSettings settings{};

@@ -5,18 +5,17 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 
 #include <ringside/error.hpp>
 
 #include "platform/topology/fabric/hostlist.hpp"
 #include "platform/topology/processes.hpp"
 #include "platform/topology/text.hpp"
+#include "runtime/launcher/nesting.hpp"
 
 namespace ringside {
 namespace {
-
-constexpr int kMostRanks = 1 << 24;
-constexpr int kMostLocalRanks = 4096;
 
 std::optional<std::string> text(const Variables& variables, const char* name) {
   const auto found = variables.find(name);
@@ -62,43 +61,77 @@ std::optional<CpuSet> slurm_cpus(const Variables& variables) {
   return all;
 }
 
-struct Launcher {
-  const char* name;
-  const char* rank;
-  const char* world_size;
-  const char* local_rank;
-  const char* local_size;
-};
+std::string setting(const Variables& variables, const char* name, const std::string& otherwise) {
+  const std::string value = text(variables, name).value_or("");
+  return value.empty() ? otherwise : value;
+}
 
-// Innermost first: under `srun torchrun`, every worker inherits one SLURM_LOCALID.
-constexpr std::array kLaunchers{Launcher{"torchrun", "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"},
-                                Launcher{"mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
-                                         "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"},
-                                Launcher{"mpiexec", "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"},
-                                Launcher{"srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", ""}};
+/// Takes the ranks from a launcher's variables, if it has set them. Any that it lacks stay as an outer launcher's.
+void read_launcher(const Variables& variables, const char* launcher, const char* rank_name, const char* size_name,
+                   std::optional<int> local_rank, std::optional<int> local_size, Environment& environment) {
+  if (!local_rank) return;
+  environment.rank =
+      number(variables, rank_name).value_or(environment.launcher.empty() ? *local_rank : environment.rank);
+  environment.launcher = launcher;
+  environment.local_rank = *local_rank;
+  environment.local_size = local_size.value_or(std::max(environment.local_size, *local_rank + 1));
+  const int world_size = number(variables, size_name).value_or(environment.world_size);
+  environment.world_size = std::max({world_size, environment.rank + 1, environment.local_size});
+  environment.host_count = local_size == environment.world_size ? std::optional(1) : std::nullopt;
+}
 
-void read_ranks(const Variables& variables, Environment& environment) {
-  // From the outside in, so that an inner launcher replaces what it sets and keeps the rest.
-  for (auto launcher = kLaunchers.rbegin(); launcher != kLaunchers.rend(); ++launcher) {
-    const bool is_slurm = launcher == kLaunchers.rbegin();
-    const auto local_rank = number(variables, launcher->local_rank);
-    if (!local_rank) continue;
-    const auto local_size = is_slurm ? slurm_local_size(variables) : number(variables, launcher->local_size);
+/// From the outside in: mpirun starts its daemons through srun.
+void read_outer_launchers(const Variables& variables, Environment& environment) {
+  if (const auto local_rank = number(variables, "SLURM_LOCALID")) {
+    const auto local_size = slurm_local_size(variables);
     // A batch script has a SLURM_LOCALID too, though srun did not start it.
-    if (is_slurm && !local_size && *local_rank == 0) continue;
-    const int rank =
-        number(variables, launcher->rank).value_or(environment.launcher.empty() ? *local_rank : environment.rank);
-    const int world_size = number(variables, launcher->world_size).value_or(environment.world_size);
-    // Wrapper scripts often copy the real launcher's numbers into torchrun's variables.
-    const bool is_copy = launcher + 1 == kLaunchers.rend() && !environment.launcher.empty() &&
-                         *local_rank == environment.local_rank && rank == environment.rank &&
-                         world_size == environment.world_size;
-    if (!is_copy) environment.launcher = launcher->name;
-    environment.local_rank = *local_rank;
-    environment.local_size = local_size.value_or(std::max(environment.local_size, *local_rank + 1));
-    environment.rank = rank;
-    environment.world_size = std::max({world_size, rank + 1, environment.local_size});
+    if (local_size || *local_rank != 0)
+      read_launcher(variables, "srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", local_rank, local_size, environment);
   }
+  read_launcher(variables, "mpiexec", "PMI_RANK", "PMI_SIZE", number(variables, "MPI_LOCALRANKID"),
+                number(variables, "MPI_LOCALNRANKS"), environment);
+  read_launcher(variables, "mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
+                number(variables, "OMPI_COMM_WORLD_LOCAL_RANK"), number(variables, "OMPI_COMM_WORLD_LOCAL_SIZE"),
+                environment);
+}
+
+bool same_in_both(const Variables& some, const Variables& others, std::initializer_list<const char*> names) {
+  return std::all_of(names.begin(), names.end(),
+                     [&](const char* name) { return text(some, name) == text(others, name); });
+}
+
+/// Whether RANK and its like come from a launcher inside `outer`, as under `srun torchrun`. If not, they are left over
+/// from another job, or are a wrapper script's copies.
+bool has_inner_launcher(const Variables& variables, const std::optional<Variables>& at_launch,
+                        const Environment& outer) {
+  // Kubeflow, or a user by hand, starts one process on each host with no LOCAL_RANK.
+  const bool one_on_each_host =
+      variables.contains("WORLD_SIZE") && (variables.contains("RANK") || variables.contains("NODE_RANK"));
+  if (outer.launcher.empty()) return variables.contains("LOCAL_RANK") || one_on_each_host;
+  if (!variables.contains("LOCAL_RANK")) return false;
+  if (at_launch && same_in_both(variables, *at_launch,
+                                {"RANK", "WORLD_SIZE", "LOCAL_RANK", kTorchrunsMark, "TORCHELASTIC_ERROR_FILE"}))
+    return false;
+  if (variables.contains(kTorchrunsMark)) return true;
+  // Another launcher, such as DeepSpeed's, is started once on each host and makes a larger job.
+  return at_launch && outer.local_size == 1 && parse_integer(setting(variables, "WORLD_SIZE", "")) > outer.world_size;
+}
+
+void read_ranks(Variables& variables, const std::optional<Variables>& at_launch, Environment& environment) {
+  if (at_launch && at_launch->contains("OMPI_COMM_WORLD_RANK") &&
+      same_in_both(variables, *at_launch, {"OMPI_COMM_WORLD_RANK", "PMIX_NAMESPACE"}))
+    std::erase_if(variables, [](const auto& variable) { return variable.first.starts_with("OMPI_COMM_WORLD_"); });
+  read_outer_launchers(variables, environment);
+  if (has_inner_launcher(variables, at_launch, environment)) {
+    read_launcher(variables, "torchrun", "RANK", "WORLD_SIZE", number(variables, "LOCAL_RANK").value_or(0),
+                  number(variables, "LOCAL_WORLD_SIZE"), environment);
+  } else {
+    // An address that came with another job's rank is that job's too.
+    if (variables.contains("RANK") && environment.host_count == 1 && environment.world_size > 1)
+      variables.erase("MASTER_ADDR");
+    std::erase_if(variables, [](const auto& variable) { return is_rank_variable(variable.first); });
+  }
+  if (environment.world_size == 1) environment.host_count = 1;
   if (environment.local_rank >= environment.local_size || environment.local_size > kMostLocalRanks) {
     throw InputError(fmt::format("{}'s variables make this rank {} of {} on its host (at most {} are supported)",
                                  environment.launcher, environment.local_rank, environment.local_size,
@@ -106,9 +139,28 @@ void read_ranks(const Variables& variables, Environment& environment) {
   }
 }
 
-std::string setting(const Variables& variables, const char* name, const std::string& otherwise) {
-  const std::string value = text(variables, name).value_or("");
-  return value.empty() ? otherwise : value;
+void read_hosts(const Variables& variables, Environment& environment) {
+  if (environment.host_count == 1) {
+    environment.host_number = 0;
+  } else if (environment.launcher == "srun") {
+    environment.host_number = number(variables, "SLURM_NODEID");
+    environment.host_count = number(variables, "SLURM_STEP_NUM_NODES");
+  } else if (environment.launcher == "torchrun") {
+    environment.host_number = parse_integer(setting(variables, "GROUP_RANK", setting(variables, "NODE_RANK", "")));
+  } else if (environment.launcher == "mpirun") {
+    const std::string list = setting(variables, kHostsVariable, "");
+    const std::vector<std::string_view> hosts = words(list, ",");
+    if (const auto own = std::find(hosts.begin(), hosts.end(), this_host()); own != hosts.end()) {
+      environment.host_number = own - hosts.begin();
+      environment.host_count = hosts.size();
+      return;
+    }
+    environment.host_count = number(variables, "OMPI_MCA_orte_num_nodes");
+    // "JOB.NUMBER;ADDRESS".
+    const std::string server = setting(variables, "PMIX_SERVER_URI2", "");
+    environment.daemon_number = parse_integer(split(split(server, ';').front(), '.').back());
+    environment.mapped_by_node = setting(variables, "OMPI_MCA_rmaps_base_mapping_policy", "").starts_with("node");
+  }
 }
 
 void read_meeting_point(const Variables& variables, Environment& environment) {
@@ -132,28 +184,14 @@ void read_meeting_point(const Variables& variables, Environment& environment) {
   environment.meeting_port = job == 0 ? 29500 : 20000 + static_cast<int>(job % 10000);
 }
 
-constexpr const char* kRecord = "RINGSIDE_SEAT";
-
-std::string identity(const Environment& environment) {
-  return fmt::format("{} {} {}/{}", environment.launcher, environment.rank, environment.local_rank,
-                     environment.local_size);
-}
-
-/// Removes what an outer `exec` had set, which would be stale under a launcher that its command has started.
-/// Returns its record: the rank's identity, its grant, then its exports. Empty if there was none.
-std::vector<std::string_view> undo_outer_exec(const Variables& inherited, Variables& variables) {
-  if (!inherited.contains(kRecord)) return {};
-  std::vector<std::string_view> record = split(inherited.at(kRecord), ';');
-  variables.erase(kRecord);
-  std::erase_if(variables, [&](const auto& variable) {
-    const auto& [name, value] = variable;
-    // torchrun sets these afresh, and may well set the same values.
-    const bool is_torchruns = inherited.contains("TORCHELASTIC_RUN_ID") &&
-                              (name.ends_with("RANK") || name.ends_with("WORLD_SIZE") || name.starts_with("MASTER_"));
-    return !is_torchruns && std::count(record.begin(), record.end(), name + '=' + value) != 0;
-  });
-  if (record.size() < 2) record.clear();
-  return record;
+/// Those of the MPI daemon above this process, or else those with which srun started its task.
+std::optional<Variables> variables_at_launch(const Variables& variables) {
+  const bool from_mpi = variables.contains("OMPI_COMM_WORLD_RANK") || variables.contains("MPI_LOCALRANKID");
+  std::optional<int> process = from_mpi ? mpi_daemon_above() : std::nullopt;
+  if (!process && variables.contains("SLURM_STEP_ID"))
+    process = parse_integer(setting(variables, "SLURM_TASK_PID", ""));
+  Variables found = process ? process_variables(*process) : Variables{};
+  return found.empty() ? std::nullopt : std::optional(std::move(found));
 }
 
 }  // namespace
@@ -168,17 +206,25 @@ Variables current_variables() {
   return variables;
 }
 
-Environment read_environment(Variables variables) {
+void set_variables(const Variables& variables) {
+  for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+}
+
+bool is_rank_variable(std::string_view name) {
+  constexpr std::array<std::string_view, 10> kNames{"RANK",       "WORLD_SIZE",       "LOCAL_RANK", "LOCAL_WORLD_SIZE",
+                                                    "GROUP_RANK", "GROUP_WORLD_SIZE", "ROLE_RANK",  "ROLE_WORLD_SIZE",
+                                                    "NODE_RANK",  "ROLE_NAME"};
+  return name.starts_with("TORCHELASTIC_") || std::count(kNames.begin(), kNames.end(), name) != 0;
+}
+
+Environment read_environment(Variables variables, const std::optional<Variables>& at_launch) {
   const auto has = [&](const char* name) { return variables.contains(name); };
   const Variables inherited = variables;
-  const std::vector<std::string_view> outer = undo_outer_exec(inherited, variables);
-  // Left over in a shell, these would give every rank of an MPI job one seat. torchrun would have set more.
-  if ((has("OMPI_COMM_WORLD_LOCAL_RANK") || has("MPI_LOCALRANKID")) && !has("TORCHELASTIC_RUN_ID") &&
-      !has("LOCAL_WORLD_SIZE")) {
-    for (const char* name : {"RANK", "WORLD_SIZE", "LOCAL_RANK"}) variables.erase(name);
-  }
+  const std::optional<OuterExec> outer = undo_outer_exec(variables);
+  for (const char* name : {"RINGSIDE_GPU", "RINGSIDE_NIC"}) variables.erase(name);
   Environment environment;
-  read_ranks(variables, environment);
+  read_ranks(variables, at_launch, environment);
+  read_hosts(variables, environment);
   read_meeting_point(variables, environment);
   environment.has_mpi = has("OMPI_COMM_WORLD_SIZE") || has("PMIX_RANK") || has("PMI_RANK");
   if (environment.launcher == "mpirun") {
@@ -191,12 +237,13 @@ Environment read_environment(Variables variables) {
   }
   if (environment.launcher == "srun") environment.slurm_cpus = slurm_cpus(variables);
   environment.slurm_gpus = parse_integer(setting(variables, "SLURM_GPUS_ON_NODE", "")).value_or(0);
-  if (!outer.empty() && outer[0] == identity(environment)) {
-    variables = inherited;  // The same rank: all that was decided for it stands.
+  if (outer && outer->placed(environment)) {
+    variables = inherited;  // All that was decided for it stands.
     environment.cpus_chosen_by_user = true;
-  } else if (!outer.empty() && outer[0].ends_with("/1")) {
-    environment.outer_grant = CpuSet::parse_list(outer[1]);
+  } else if (outer) {
+    environment.outer_grant = outer->whole_grant();
   }
+  environment.job = setting(variables, kJobVariable, "");
   for (const char* name : {"OMP_PROC_BIND", "KMP_AFFINITY", "GOMP_CPU_AFFINITY"}) {
     const std::string value = text(variables, name).value_or("");
     if (!value.empty() && value != "false" && value != "FALSE" && value != "disabled")
@@ -224,20 +271,25 @@ Environment read_environment(Variables variables) {
   return environment;
 }
 
+Environment read_environment() {
+  const Variables variables = current_variables();
+  return read_environment(variables, variables_at_launch(variables));
+}
+
+std::optional<std::string> launcher_of_several_ranks() {
+  Variables variables = current_variables();
+  if (!variables.contains(kTorchrunsMark))
+    std::erase_if(variables, [](const auto& variable) { return is_rank_variable(variable.first); });
+  const Environment environment = read_environment(variables, variables_at_launch(variables));
+  return environment.world_size > 1 ? std::optional(environment.launcher) : std::nullopt;
+}
+
 std::string host_in_uri(std::string_view uri) {
   constexpr std::string_view kScheme = "tcp://";
   const std::size_t scheme = uri.find(kScheme);
   if (scheme == std::string_view::npos) return {};
   uri.remove_prefix(scheme + kScheme.size());
   return std::string(uri.substr(0, uri.find_first_of(",:")));
-}
-
-Variables::value_type nesting_record(const Environment& environment, const CpuSet& grant, const Variables& exports) {
-  // A second `exec` of the same rank has little to add to what the first recorded.
-  if (const auto first = text(environment.variables, kRecord)) return {kRecord, *first};
-  std::string record = identity(environment) + ';' + grant.to_string();
-  for (const auto& [name, value] : exports) record += fmt::format(";{}={}", name, value);
-  return {kRecord, record};
 }
 
 }  // namespace ringside

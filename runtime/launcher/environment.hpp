@@ -14,10 +14,24 @@ namespace ringside {
 using Variables = std::map<std::string, std::string>;
 
 Variables current_variables();
+/// Call this only while the process has one thread.
+void set_variables(const Variables& variables);
+
+constexpr int kMostRanks = 1 << 24;
+constexpr int kMostLocalRanks = 4096;
+
+/// Only torchrun sets this, whereas anything may have set RANK and its like.
+constexpr const char* kTorchrunsMark = "TORCHELASTIC_RUN_ID";
+/// `ringside run` gives its ranks a name for the job, and if it may have several hosts, their names in order.
+constexpr const char* kJobVariable = "RINGSIDE_JOB";
+constexpr const char* kHostsVariable = "RINGSIDE_HOSTS";
+
+/// Whether this is RANK, or another of the variables in which PyTorch's launchers describe a rank.
+bool is_rank_variable(std::string_view name);
 
 /// What the launcher, the scheduler and the user have said about this process.
 struct Environment {
-  /// The variables themselves, less those that an outer `ringside exec` had set.
+  /// The variables themselves, less those that describe another job's rank or an outer `ringside exec`'s seat.
   Variables variables{};
   /// "mpirun", "mpiexec", "srun" or "torchrun"; empty for a process that was started on its own.
   std::string launcher{};
@@ -27,6 +41,14 @@ struct Environment {
   int local_size = 1;
   /// Whether the launcher can start MPI.
   bool has_mpi = false;
+  /// This host's place among the job's, and how many those are, if the launcher says.
+  std::optional<int> host_number{};
+  std::optional<int> host_count{};
+  /// Open MPI's number for this host's daemon, where mpirun itself is 0, and whether it deals ranks to hosts in turn.
+  std::optional<int> daemon_number{};
+  bool mapped_by_node = false;
+  /// RINGSIDE_JOB.
+  std::string job{};
 
   /// Where a job's ranks can meet, as PyTorch's do: rank 0's host if that can be told, and a port that is the job's
   /// own.
@@ -76,14 +98,18 @@ struct Environment {
   std::string nccl_topology_file{};
 };
 
-/// Throws if a variable is malformed.
-Environment read_environment(Variables variables = current_variables());
+/// `at_launch` are the variables that the launcher had itself, if they can be seen. A rank's that are among them are
+/// stale. Throws if a variable is malformed.
+Environment read_environment(Variables variables, const std::optional<Variables>& at_launch = std::nullopt);
+/// Of this process.
+Environment read_environment();
+
+/// The launcher that has started this process as one of several ranks, if one has. RANK and its like, which may only be
+/// left over in a shell, do not count.
+std::optional<std::string> launcher_of_several_ranks();
 
 /// The first address in one of Open MPI's contact strings, such as "2123431936.0;tcp://192.0.2.2,192.0.2.3:45325".
 /// Empty if it has none.
 std::string host_in_uri(std::string_view uri);
-
-/// A variable from which a later `read_environment` can tell what `ringside exec` did.
-Variables::value_type nesting_record(const Environment& environment, const CpuSet& grant, const Variables& exports);
 
 }  // namespace ringside

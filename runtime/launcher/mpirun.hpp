@@ -6,16 +6,22 @@
 namespace ringside {
 
 /// The start of an mpirun command for this many ranks, with the user's own options. Ringside binds the ranks itself.
+/// Throws if that is more ranks than a job, or its hosts, may have.
 std::vector<std::string> mpirun_command(int ranks, const std::vector<std::string>& options = {});
 
-/// Runs `ringside exec` with `exec_options` on each rank, around `command`, and returns the job's exit status.
-/// The signals that end a program are handed to the ranks themselves when they are all on this host, since mpirun would
-/// turn each into SIGTERM and follow it with SIGKILL a second later. Otherwise, or the second time, mpirun gets them.
-/// A job that fails is started up to `restarts` more times, unless it was signalled or its input was bad.
+/// Runs `ringside exec` with `exec_options` on each rank, around `command`, and returns the job's exit status. A job
+/// that fails is started up to `restarts` more times, unless it was signalled or its input was bad.
 int run_job(int ranks, const std::vector<std::string>& mpirun_options, const std::vector<std::string>& exec_options,
             const std::vector<std::string>& command, int restarts = 0);
 
-/// mpirun looks for its own options, and for ":", among a program's arguments. So `run_job` puts this before each.
+// What `run_job` tells `exec`, apart from the user's options.
+
+/// mpirun looks for its own options, and for ":", among a program's arguments. So each has `kArgumentShield` before it.
+constexpr const char* kShieldedOption = "--shielded";
 constexpr char kArgumentShield = '=';
+/// The ranks are to ignore SIGHUP, which mpirun does not hand down.
+constexpr const char* kNohupOption = "--nohup";
+/// There is no command: the old ranks of the job that is named next are to be ended.
+constexpr const char* kEndOldRanksOption = "--end-old-ranks";
 
 }  // namespace ringside

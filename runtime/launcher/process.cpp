@@ -30,15 +30,20 @@ void replace_process(const std::vector<std::string>& command) {
                   error == ENOENT ? 127 : 126);
 }
 
-pid_t start(const std::vector<std::string>& command, int output) {
+pid_t start(const std::vector<std::string>& command, int output, const std::vector<int>& blocked,
+            bool own_process_group) {
+  const pid_t parent = getpid();
   const pid_t child = fork();
   check_call(child >= 0, "fork");
   if (child != 0) return child;
   try {
-    sigset_t none;
-    sigemptyset(&none);
-    check_call(sigprocmask(SIG_SETMASK, &none, nullptr) == 0, "sigprocmask");
+    if (own_process_group) check_call(setpgid(0, 0) == 0, "setpgid");
+    sigset_t mask;
+    sigemptyset(&mask);
+    for (const int signal : blocked) sigaddset(&mask, signal);
+    check_call(sigprocmask(SIG_SETMASK, &mask, nullptr) == 0, "sigprocmask");
     check_call(prctl(PR_SET_PDEATHSIG, SIGTERM) == 0, "prctl");
+    if (getppid() != parent) _exit(128 + SIGTERM);
     if (output >= 0) {
       check_call(dup2(output, STDOUT_FILENO) >= 0 && dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) >= 0,
                  "dup2");
@@ -51,15 +56,24 @@ pid_t start(const std::vector<std::string>& command, int output) {
   }
 }
 
+std::vector<int> ignored_signals() {
+  std::vector<int> ignored;
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT}) {
+    struct sigaction action {};
+    if (sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN) ignored.push_back(signal);
+  }
+  return ignored;
+}
+
 int exit_status(int wait_status) {
   return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 128 + WTERMSIG(wait_status);
 }
 
-Outcome capture(const std::vector<std::string>& command) {
+Outcome capture(const std::vector<std::string>& command, const std::vector<int>& blocked) {
   std::array<int, 2> ends{};
   check_call(pipe2(ends.data(), O_CLOEXEC) == 0, "pipe2");
   const Descriptor reader(ends[0]);
-  const pid_t child = start(command, Descriptor(ends[1]).get());
+  const pid_t child = start(command, Descriptor(ends[1]).get(), blocked);
   Outcome outcome;
   std::array<char, 4096> block{};
   for (ssize_t bytes = 0; (bytes = TEMP_FAILURE_RETRY(read(reader.get(), block.data(), block.size()))) > 0;) {

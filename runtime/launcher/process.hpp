@@ -26,9 +26,14 @@ class CannotRun : public Error {
 
 [[noreturn]] void replace_process(const std::vector<std::string>& command);
 
-/// Starts a child with no signal blocked. It is sent SIGTERM if this process dies first.
+/// Starts a child with only these signals blocked. It is sent SIGTERM if this process dies first.
 /// If `output` is a file descriptor, that becomes its standard output and it has no input.
-pid_t start(const std::vector<std::string>& command, int output = -1);
+pid_t start(const std::vector<std::string>& command, int output = -1, const std::vector<int>& blocked = {},
+            bool own_process_group = false);
+
+/// Those of SIGHUP, SIGINT and SIGQUIT that this process ignores, as under nohup or in a script's background. mpirun
+/// sets its own handlers for them regardless, so it has to be started with them blocked.
+std::vector<int> ignored_signals();
 
 /// From `waitpid`'s status: the exit status, or 128 plus the signal that ended the process.
 int exit_status(int wait_status);
@@ -39,6 +44,6 @@ struct Outcome {
 };
 
 /// Runs a command to its end and collects its standard output.
-Outcome capture(const std::vector<std::string>& command);
+Outcome capture(const std::vector<std::string>& command, const std::vector<int>& blocked = {});
 
 }  // namespace ringside

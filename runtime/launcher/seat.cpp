@@ -77,6 +77,23 @@ void add_context(const Host& host, const Environment& environment, const Visible
   }
 }
 
+std::vector<std::string> listed_gpus(const Environment& environment, const Seat& seat, const VisibleGpus& visible) {
+  const std::string list = seat.visible_by_uuid.value_or(environment.visible_gpus.value_or(""));
+  std::vector<std::string> entries;
+  for (const std::string_view entry : words(list, ", ")) {
+    if (visible.unresolved || entries.size() < visible.gpus.size()) entries.emplace_back(entry);
+  }
+  return entries;
+}
+
+/// Whether a short list was made for this rank, as by srun's --gpus-per-task or a wrapper script, and not for the job.
+bool list_is_for_one_rank(const Host& host, const Environment& environment, int listed) {
+  if (listed == 0 || listed >= environment.local_size) return false;
+  if (environment.launcher == "srun") return environment.slurm_gpus == 0 || environment.slurm_gpus > listed;
+  return host.masks.daemon && host.masks.daemon->visible_gpus != environment.visible_gpus &&
+         environment.launcher != "torchrun";
+}
+
 /// Ranks that share their CPUs keep to the GPUs beside those, if there are enough.
 std::vector<int> best_gpus_first(const Machine& machine, std::vector<int> gpus, const Environment& environment,
                                  bool shared_cpus) {
@@ -148,6 +165,10 @@ Seat choose_seat(const Host& host, const Environment& environment, const SeatOpt
     visible.gpus = !chosen.empty() ? chosen : best_gpus_first(machine, visible.gpus, environment, seat.grant.shared);
   }
   seat.visible = visible.gpus;
+  seat.listed = listed_gpus(environment, seat, visible);
+  seat.list_is_its_own = list_is_for_one_rank(host, environment, static_cast<int>(seat.listed.size()));
+  const std::vector<int> candidates =
+      seat.list_is_its_own && !visible.gpus.empty() ? std::vector{visible.gpus.front()} : visible.gpus;
   seat.visible_gpus_faulty = visible.gpus.empty() && !visible.warnings.empty();
   if (visible.unresolved) {
     seat.placement = {.cpus = seat.grant.cpus, .reasons = {"its GPU cannot be identified, so it is left unbound"}};
@@ -156,11 +177,10 @@ Seat choose_seat(const Host& host, const Environment& environment, const SeatOpt
     seat.placement =
         place_ranks(machine, environment.local_size, visible.gpus, options.placement)[environment.local_rank];
   } else if (seat.grant.shared) {
-    seat.placement =
-        place_rank(machine, environment.local_rank, environment.local_size, visible.gpus, options.placement);
+    seat.placement = place_rank(machine, environment.local_rank, environment.local_size, candidates, options.placement);
   } else {
     std::vector<int> own_gpu;
-    if (!visible.gpus.empty()) own_gpu = {visible.gpus[environment.local_rank % visible.gpus.size()]};
+    if (!candidates.empty()) own_gpu = {candidates[environment.local_rank % candidates.size()]};
     seat.placement = place_rank(machine, 0, 1, own_gpu, options.placement);
   }
   add_context(host, environment, visible, seat);

@@ -47,6 +47,10 @@ struct Seat {
   Placement placement{};
   /// The GPUs that it sees, as indices into `Machine::gpus`, in the order in which local ranks take them.
   std::vector<int> visible{};
+  /// The entries of CUDA_VISIBLE_DEVICES that count.
+  std::vector<std::string> listed{};
+  /// True if those are fewer than the host's ranks because they are this rank's alone. It then takes the first.
+  bool list_is_its_own = false;
   /// True if CUDA_VISIBLE_DEVICES left it without a GPU by mistake. The placement's first warning says how.
   bool visible_gpus_faulty = false;
   /// What must replace CUDA_VISIBLE_DEVICES before CUDA starts: on a host with a lost GPU, numbers may have shifted.

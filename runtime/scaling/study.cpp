@@ -33,8 +33,8 @@ struct Trial {
 class Runner {
  public:
   explicit Runner(const ScalingStudy& study) : study_(study), environment_(read_environment()) {
-    if (environment_.world_size > 1)
-      throw InputError(fmt::format("scale starts its own ranks: run it once, not under {}", environment_.launcher));
+    if (const auto launcher = launcher_of_several_ranks())
+      throw InputError(fmt::format("scale starts its own ranks: run it once, not under {}", *launcher));
   }
 
   json measure() {
@@ -108,7 +108,7 @@ class Runner {
           fmt::format("--global-batch={}", study_.global_batch.value_or(study_.batch_per_rank * trial.ranks)));
       command.insert(command.end(), train_options.begin(), train_options.end());
     }
-    const Outcome outcome = capture(command);
+    const Outcome outcome = capture(command, ignored_signals());
     // Bad input stops everything, unless it is only that there are too many ranks.
     if (outcome.status == 2 && cores_ == 0 &&
         trial.ranks == *std::min_element(study_.rank_counts.begin(), study_.rank_counts.end()))

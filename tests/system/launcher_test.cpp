@@ -1,7 +1,6 @@
 #include <sys/wait.h>
 
 #include <csignal>
-#include <sstream>
 
 #include "platform/topology/binding.hpp"
 #include "runtime/launcher/process.hpp"
@@ -9,6 +8,7 @@
 #include "tests/support/descriptions.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/machines.hpp"
+#include "tests/system/launching.hpp"
 #include "tests/system/rig.hpp"
 #include "tests/system/standin.hpp"
 
@@ -17,23 +17,8 @@ namespace {
 
 using testing::UnorderedElementsAre;
 
-Words exec(const Words& options = {}) { return ringside() + Words{"exec"} + options + Words{"--"}; }
-Words run(int ranks, const Words& options = {}) {
-  return ringside() + Words{"run", "-n", std::to_string(ranks)} + options + Words{"--"};
-}
-Words shell(const std::string& script) { return {"sh", "-c", script}; }
-
 constexpr const char* kWhoAmI =
     "echo $RANK/$WORLD_SIZE $LOCAL_RANK $(sed -n 's/Cpus_allowed_list:.//p' /proc/self/status)";
-
-std::vector<std::string> lines_of(const Words& command) {
-  const Result result = run_command(command);
-  EXPECT_EQ(result.status, 0) << result.err;
-  std::vector<std::string> lines;
-  std::istringstream text(result.out);
-  for (std::string line; std::getline(text, line);) lines.push_back(line);
-  return lines;
-}
 
 /// What `kWhoAmI` should print for a rank that is `local` of `local_ranks` on its host.
 std::string planned(const std::string& rank, int local, int local_ranks) {
@@ -117,7 +102,8 @@ TEST(Run, HandsEachSignalToTheRanksAndCanBeAuditedMeanwhile) {
     const std::string script =
         R"(cd "$0"; trap 'sleep 0.3; touch saved$RANK; until [ -e saved0 -a -e saved1 ]; do sleep 0.05; done; exit 9' $1
                                   touch ready$RANK; for i in $(seq 600); do sleep 0.1; done)";
-    const pid_t job = start(run(2, {"--quiet"}) + shell(script) + Words{folder.path(), name});
+    const pid_t job =
+        start(Words{"env", "--default-signal"} + run(2, {"--quiet"}) + shell(script) + Words{folder.path(), name});
     EXPECT_TRUE(eventually([&] { return has("ready0") && has("ready1"); }));
     const auto audit =
         nlohmann::json::parse(run_command(ringside() + Words{"doctor", "--json", "--pid", std::to_string(job)}).out);
@@ -221,6 +207,18 @@ TEST_F(Nvml, ARankKeepsTheGpuThatExecChose) {
   }
 }
 
+TEST_F(Nvml, OwnGpuComesFromTheSchedulersList) {
+  const Words scheduler = on_standins({"CUDA_DEVICE_ORDER=PCI_BUS_ID", "CUDA_VISIBLE_DEVICES=3,1"});
+  const auto ranks =
+      run_command(scheduler + run(2, {"--gpus", "own"}) + ringside() + Words{"train", "--json", "--steps", "1"})
+          .json()
+          .at("ranks");
+  EXPECT_THAT((Words{ranks.at(0).at("device_name"), ranks.at(1).at("device_name")}),
+              ElementsAre("Stand-in GPU 84", "Stand-in GPU 44"));
+  EXPECT_THAT(lines_of(scheduler + run(2, {"--gpus", "own"}) + shell("echo $RANK $CUDA_VISIBLE_DEVICES")),
+              UnorderedElementsAre("0 3", "1 1"));
+}
+
 class Launchers : public Rig {};
 
 TEST_F(Launchers, ExecWorksUnderMpich) {
@@ -250,6 +248,17 @@ TEST_F(Launchers, ExecWarnsWhenSlurmWithholdsTheOtherRanksGpus) {
   EXPECT_THAT(warnings("--gpus-per-task=1", "4$SLURM_LOCALID"), testing::Contains(names_the_flags));
   EXPECT_THAT(warnings("--gpus-per-task=1", "40,41"), Not(testing::Contains(names_the_flags)));
   EXPECT_THAT(warnings("--gpus-per-node=1", "40"), Not(testing::Contains(names_the_flags)));
+}
+
+TEST_F(Launchers, DeviceLocalRankIsTheGpuThatSlurmGaveATask) {
+  if (!has_standins()) GTEST_SKIP() << "this build has no CUDA and NCCL back ends";
+  const auto told = [](const std::string& option) {
+    return lines_of(Words{"env", "NODE_GPUS=1"} + rig("mini-slurm") + Words{"srun", "-N1", "-n2", option} +
+                    Words{"env", "LD_LIBRARY_PATH=" + built("tests/standins")} + exec() +
+                    shell("echo $RANK $LOCAL_RANK $CUDA_VISIBLE_DEVICES"));
+  };
+  EXPECT_THAT(told("--gpus-per-task=1"), UnorderedElementsAre("0 0 0", "1 0 1"));
+  EXPECT_THAT(told("--gpus-per-node=2"), UnorderedElementsAre("0 0 0,1", "1 1 0,1"));
 }
 
 TEST_F(Launchers, DoctorMeasuresDevShm) {

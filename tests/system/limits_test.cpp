@@ -85,6 +85,15 @@ TEST_F(Limits, OfCounts) {
   const Words predict{"predict", "--system", "dgx-2"};
   expect_refusal({"plan", "--ranks", "513"}, "512");
   expect_refusal({"scale", "--ranks", "16385"}, "16384");
+  // With no mpirun to be found, no rank can start whatever `run` decides.
+  for (const auto& [options, limit] : {std::pair{Words{"-n", "16777217"}, "16777216"},
+                                       {{"-n", "4097"}, "4096"},
+                                       {{"-n", "8193", "-H", "n[1-2]:9999"}, "2 hosts: a host has at most 4096"}}) {
+    const Result result = run_command(Words{"env", "-i", "PATH=/nonexistent"} + ringside() + Words{"run"} + options +
+                                      Words{"--", "true"});
+    EXPECT_EQ(result.status, 2);
+    EXPECT_THAT(result.messages("error"), ElementsAre(HasSubstr(limit)));
+  }
   expect_refusal(predict + Words{"--gpus", "1048577", "--gradient-bytes", "1G"}, "1048576");
   expect_refusal(predict + Words{"--gpus", "8", "--gradient-bytes", "1e14", "--step-seconds", "1"}, "100000 buckets");
   expect_refusal({"bench", "allreduce", "-b", "1", "-e", "1G", "-i", "1"}, "10000 sizes");

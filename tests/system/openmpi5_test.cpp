@@ -127,6 +127,13 @@ TEST_F(OpenMpi5, RunPassesArgumentsAndStatusThrough) {
   EXPECT_EQ(run_command(run5({"-n", "2"}) + Words{"sh", "-c", "exit $((RANK * 7))"}).status, 7);
 }
 
+TEST_F(OpenMpi5, RanksOnOneHostAreKeptOffTheNetwork) {
+  EXPECT_THAT(
+      lines(run_command(Words{"env", "-u", "OMPI_MCA_btl"} + run5({"-n", "2"}, {"RANK=7", "WORLD_SIZE=9"}) +
+                        Words{"sh", "-c", "echo $RANK $GROUP_RANK $OMPI_MCA_btl"})),
+      UnorderedElementsAre(testing::MatchesRegex(R"(0 0 \^.*tcp.*)"), testing::MatchesRegex(R"(1 0 \^.*tcp.*)")));
+}
+
 class OpenMpi5OnRacks : public OpenMpi5 {
  protected:
   void SetUp() override {
@@ -153,6 +160,15 @@ TEST_F(OpenMpi5OnRacks, RanksAreToldWhereRankZeroIs) {
   const Result asked = run_command(on_racks(run5({"-n", "2", "-H", "b1,a2"})) + show_address());
   EXPECT_THAT(lines(asked), UnorderedElementsAre("0 b1", "1 b1"));
   EXPECT_THAT(asked.messages("warning"), IsEmpty());
+}
+
+TEST_F(OpenMpi5OnRacks, HostsAreNumbered) {
+  const Words show{"sh", "-c", "echo $(uname -n)=$GROUP_RANK"};
+  EXPECT_THAT(lines(run_command(on_racks(run5({"-n", "3", "-H", "b1:1,a1:2"})) + show)),
+              UnorderedElementsAre("b1=0", "a1=1", "a1=1"));
+  EXPECT_THAT(
+      lines(run_command(on_racks(mpirun5({"-np", "3", "-H", "a1:2,b1:1", "--bind-to", "none"})) + exec5() + show)),
+      UnorderedElementsAre("a1=0", "a1=0", "b1=1"));
 }
 
 TEST_F(OpenMpi5OnRacks, ARankOnAnotherHostIsNeverWidened) {

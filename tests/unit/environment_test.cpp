@@ -7,8 +7,8 @@
 namespace ringside::test {
 namespace {
 
-std::string place(const Variables& variables) {
-  const Environment found = read_environment(variables);
+std::string place(const Variables& variables, const std::optional<Variables>& at_launch = std::nullopt) {
+  const Environment found = read_environment(variables, at_launch);
   return found.launcher + " " + std::to_string(found.rank) + "/" + std::to_string(found.world_size) + " " +
          std::to_string(found.local_rank) + "/" + std::to_string(found.local_size);
 }
@@ -33,6 +33,10 @@ Variables srun() {
           {"SLURM_STEP_TASKS_PER_NODE", "4(x2),3"}};
 }
 
+Variables rank_seven() { return {{"RANK", "7"}, {"WORLD_SIZE", "16"}, {"LOCAL_RANK", "7"}, {"LOCAL_WORLD_SIZE", "8"}}; }
+
+Variables torchrun() { return with(rank_seven(), {{"TORCHELASTIC_RUN_ID", "none"}}); }
+
 TEST(Environment, KnowsEachLauncher) {
   EXPECT_EQ(place({}), " 0/1 0/1");
   EXPECT_EQ(place(open_mpi()), "mpirun 5/8 1/4");
@@ -43,10 +47,24 @@ TEST(Environment, KnowsEachLauncher) {
 
 TEST(Environment, LetsTheInnermostLauncherWin) {
   EXPECT_EQ(place(with(srun(), open_mpi())), "mpirun 5/8 1/4");
-  EXPECT_EQ(place(with(srun(), {{"RANK", "7"}, {"WORLD_SIZE", "16"}, {"LOCAL_RANK", "7"}, {"LOCAL_WORLD_SIZE", "8"}})),
-            "torchrun 7/16 7/8");
+  EXPECT_EQ(place(with(srun(), torchrun())), "torchrun 7/16 7/8");
+  EXPECT_EQ(place(with(srun(), torchrun()), srun()), "torchrun 7/16 7/8");
   EXPECT_EQ(place(with(open_mpi(), {{"LOCAL_RANK", "1"}})), "mpirun 5/8 1/4");
   EXPECT_EQ(place(with(open_mpi(), {{"LOCAL_RANK", "0"}, {"RANK", "0"}, {"WORLD_SIZE", "1"}})), "mpirun 5/8 1/4");
+}
+
+TEST(Environment, IgnoresWhatAnotherJobLeft) {
+  EXPECT_EQ(place(with(open_mpi(), rank_seven())), "mpirun 5/8 1/4");
+  EXPECT_EQ(place(with(srun(), rank_seven())), "srun 9/11 1/3");
+  EXPECT_EQ(place(with(open_mpi(), torchrun()), torchrun()), "mpirun 5/8 1/4");
+  EXPECT_EQ(place(with(srun(), open_mpi()), with(srun(), open_mpi())), "srun 9/11 1/3");
+}
+
+TEST(Environment, BelievesOtherLaunchersOfPyTorch) {
+  const Variables one_task = with(srun(), {{"SLURM_LOCALID", "0"}, {"SLURM_STEP_TASKS_PER_NODE", "1(x11)"}});
+  EXPECT_EQ(place(with(one_task, rank_seven()), one_task), "torchrun 7/16 7/8");
+  EXPECT_EQ(place({{"RANK", "1"}, {"WORLD_SIZE", "2"}}), "torchrun 1/2 0/1");
+  EXPECT_EQ(place({{"RANK", "1"}}), " 0/1 0/1");
 }
 
 TEST(Environment, DoesNotTakeABatchScriptForARank) {

@@ -3,6 +3,7 @@
 #include "runtime/launcher/mpirun.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/descriptions.hpp"
+#include "tests/support/files.hpp"
 #include "tests/support/machines.hpp"
 
 namespace ringside::test {
@@ -16,7 +17,21 @@ struct Process {
     host.masks = {host.machine.allowed_cpus, mask};
     const Environment environment = read_environment(variables);
     const Seat seat = choose_seat(host, environment, {});
-    return Process{variables, seat.placement.cpus}.with(exports_for(host, environment, seat, own_gpu_only));
+    return Process{environment.variables, seat.placement.cpus}.with(exports_for(host, environment, seat, own_gpu_only));
+  }
+
+  [[nodiscard]] std::vector<std::string> warnings() const {
+    Host host{.machine = machine_from(kHwloc)};
+    host.masks = {host.machine.allowed_cpus, mask};
+    const Environment environment = read_environment(variables);
+    return export_warnings(host, environment, choose_seat(host, environment, {}), false);
+  }
+
+  [[nodiscard]] Process second_of_two_tasks() const {
+    return with({{"SLURM_PROCID", "1"},
+                 {"SLURM_LOCALID", "1"},
+                 {"SLURM_STEP_NUM_TASKS", "2"},
+                 {"SLURM_STEP_TASKS_PER_NODE", "2"}});
   }
 
   [[nodiscard]] Process with(Variables more) const {
@@ -58,10 +73,9 @@ TEST(Exports, TellAPyTorchScriptWhoAndWhereItIs) {
 }
 
 TEST(Exports, SayWhenRankZerosHostIsUnknown) {
-  const auto warning = [](const Process& rank) { return meeting_warning({}, read_environment(rank.variables)); };
-  EXPECT_THAT(warning(Process{}.mpi_rank(1, 1, 2)), testing::Optional(HasSubstr("MASTER_ADDR is not set")));
-  EXPECT_EQ(warning(Process{{{"MASTER_ADDR", "a1"}}}.mpi_rank(1, 1, 2)), std::nullopt);
-  EXPECT_EQ(warning(Process{}.mpi_rank(1, 2)), std::nullopt);
+  EXPECT_THAT(Process{}.mpi_rank(1, 1, 2).warnings(), ElementsAre(HasSubstr("MASTER_ADDR is not set")));
+  EXPECT_THAT((Process{{{"MASTER_ADDR", "a1"}}}.mpi_rank(1, 1, 2).warnings()), IsEmpty());
+  EXPECT_THAT(Process{}.mpi_rank(1, 2).warnings(), IsEmpty());
 }
 
 TEST(Exports, LeaveTheUsersOwnSettingsAlone) {
@@ -69,11 +83,51 @@ TEST(Exports, LeaveTheUsersOwnSettingsAlone) {
       Process{
           {{"CUDA_VISIBLE_DEVICES", "1,0"}, {"OMP_NUM_THREADS", "7"}, {"UCX_NET_DEVICES", "all"}, {"MASTER_PORT", "1"}}}
           .mpi_rank(0, 2)
-          .exec(true);
+          .exec();
   EXPECT_THAT((std::vector{rank["CUDA_VISIBLE_DEVICES"], rank["CUDA_DEVICE_ORDER"], rank["OMP_NUM_THREADS"],
                            rank["UCX_NET_DEVICES"], rank["MASTER_PORT"]}),
               ElementsAre("1,0", "unset", "7", "all", "1"));
   EXPECT_EQ(rank.mask, cpus("2-3,6-7"));
+}
+
+TEST(Exports, OwnGpuIsTakenFromAListAndGivenBackToAnInnerLauncher) {
+  const Process shell{{{"CUDA_VISIBLE_DEVICES", "1,0"}, {"RINGSIDE_GPU", "stale"}}};
+  const Process second = shell.mpi_rank(1, 2).exec(true);
+  EXPECT_THAT((std::vector{second["CUDA_VISIBLE_DEVICES"], second["RINGSIDE_GPU"], second["LOCAL_RANK"]}),
+              ElementsAre("0", Process{}.mpi_rank(0, 2).exec()["RINGSIDE_GPU"], "1"));
+  EXPECT_EQ(second.exec(true).variables, second.variables);
+  EXPECT_EQ(shell.mpi_rank(1, 2).exec().exec(true)["CUDA_VISIBLE_DEVICES"], "0");
+  EXPECT_EQ(shell.exec(true).mpi_rank(1, 2).exec()["CUDA_VISIBLE_DEVICES"], "1,0");
+}
+
+TEST(Exports, ARankWithAGpuOfItsOwnFindsItAtLocalRank) {
+  const Process own = Process{{{"CUDA_VISIBLE_DEVICES", "1"}, {"SLURM_GPUS_ON_NODE", "2"}}}.second_of_two_tasks();
+  const Process told = own.exec();
+  EXPECT_THAT((std::vector{told["RANK"], told["LOCAL_RANK"], told["LOCAL_WORLD_SIZE"], told["GROUP_RANK"],
+                           told["CUDA_VISIBLE_DEVICES"]}),
+              ElementsAre("1", "0", "1", "1", "1"));
+  EXPECT_EQ(told.exec().variables, told.variables);
+  EXPECT_THAT(own.warnings(), IsEmpty());
+  const Process sharing = own.with({{"SLURM_GPUS_ON_NODE", "1"}});
+  EXPECT_EQ(sharing.exec()["LOCAL_RANK"], "1");
+  EXPECT_THAT(sharing.warnings(), ElementsAre(HasSubstr("no device LOCAL_RANK=1")));
+}
+
+TEST(Exports, KeepOnlyAOneHostJobOnLoopback) {
+  const Process rank = Process{}.mpi_rank(0, 2).exec();
+  EXPECT_THAT((std::vector{rank["NCCL_SOCKET_IFNAME"], rank["GLOO_SOCKET_IFNAME"], rank["UCX_TLS"]}),
+              ElementsAre("lo", "lo", "^tcp"));
+  EXPECT_THAT(rank["OMPI_MCA_btl"], testing::MatchesRegex("\\^.*tcp.*"));
+  for (const Process& other : {Process{}.mpi_rank(0, 2, 2).exec(), Process{}.exec()})
+    EXPECT_THAT((std::vector{other["NCCL_SOCKET_IFNAME"], other["OMPI_MCA_btl"]}), Each("unset"));
+
+  const Process chosen = Process{{{"NCCL_SOCKET_IFNAME", "ib0"}, {"OMPI_MCA_btl", "^vader"}}}.mpi_rank(0, 2).exec();
+  EXPECT_THAT((std::vector{chosen["NCCL_SOCKET_IFNAME"], chosen["OMPI_MCA_btl"]}), ElementsAre("ib0", "^vader"));
+  const Scratch home;
+  home.write(".openmpi/mca-params.conf", "btl = self,tcp # mine\n");
+  home.write(".nccl.conf", "NCCL_SOCKET_IFNAME=ib0\n");
+  const Process configured = Process{{{"HOME", home.path()}}}.mpi_rank(0, 2).exec();
+  EXPECT_THAT((std::vector{configured["NCCL_SOCKET_IFNAME"], configured["OMPI_MCA_btl"]}), Each("unset"));
 }
 
 TEST(Exports, ASecondBindingOfOneRankChangesNothing) {

@@ -1,0 +1,172 @@
+#include "runtime/launcher/supervisor.hpp"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <map>
+#include <optional>
+#include <set>
+#include <thread>
+
+#include "platform/topology/processes.hpp"
+#include "platform/topology/text.hpp"
+#include "runtime/launcher/process.hpp"
+
+namespace ringside {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::array kHandedOn{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+
+bool ends_a_job(int signal) { return signal != SIGUSR1 && signal != SIGUSR2; }
+
+bool is_pending(int signal) {
+  sigset_t pending;
+  sigpending(&pending);
+  return sigismember(&pending, signal) == 1;
+}
+
+/// The ranks that an mpirun has started on this host.
+struct LocalRanks {
+  explicit LocalRanks(pid_t mpirun) {
+    for (const auto& [parent, child] : children_by_parent()) {
+      if (parent != mpirun) continue;
+      auto variables = process_variables(child);
+      const std::string& local_size = variables["OMPI_COMM_WORLD_LOCAL_SIZE"];
+      if (local_size.empty()) continue;
+      pids.push_back(child);
+      all_started = parse_integer(local_size) == std::ssize(pids);
+      are_the_job = local_size == variables["OMPI_COMM_WORLD_SIZE"];
+    }
+  }
+
+  /// SIGUSR1 and SIGUSR2 are not meant to kill, as they would a program that has not yet set its handler.
+  [[nodiscard]] bool are_ready_for(int signal) const {
+    const auto handles = [signal](int pid) { return has_handler(pid, signal); };
+    return all_started && (ends_a_job(signal) || std::all_of(pids.begin(), pids.end(), handles));
+  }
+
+  std::vector<int> pids;
+  bool all_started = false;
+  bool are_the_job = false;
+};
+
+/// One run of mpirun, and the signals on their way to its ranks.
+class Launch {
+ public:
+  explicit Launch(pid_t mpirun) : mpirun_(mpirun) {}
+
+  void take(int signal) {
+    if (signal == SIGTSTP) {
+      suspend();
+    } else if (signal == SIGCONT) {
+      kill(mpirun_, SIGCONT);
+    } else if (!ends_a_job(signal) || first_seen_.try_emplace(signal, Time::now()).second) {
+      held_.insert(signal);
+    } else if (Time::now() - first_seen_.at(signal) > kEcho) {
+      end_job(signal);
+    }
+  }
+
+  void advance() {
+    if (ended_at_ && Time::now() - *ended_at_ > kTimeToEnd) kill(mpirun_, SIGKILL);
+    if (held_.empty()) return;
+    const LocalRanks ranks(mpirun_);
+    const bool starting = Time::now() - started_at_ < kTimeToStart;
+    std::erase_if(held_, [&](int signal) {
+      if (starting && !ranks.are_ready_for(signal)) return false;
+      hand_on(signal, ranks);
+      return true;
+    });
+  }
+
+  /// Whether `advance` has anything to wait for.
+  [[nodiscard]] bool busy() const { return ended_at_ || !held_.empty(); }
+
+  /// mpirun's own status says nothing of a signal that it was given, and may even be 0.
+  [[nodiscard]] int status(int wait_status) const { return ended_at_ ? 128 + ended_by_ : exit_status(wait_status); }
+
+ private:
+  using Time = std::chrono::steady_clock;
+  /// `timeout` signals its command and then the whole process group, which is not asking twice.
+  static constexpr auto kEcho = 300ms;
+  static constexpr auto kTimeToStart = 3s;
+  /// mpirun can hang if it is signalled while it is launching.
+  static constexpr auto kTimeToEnd = 10s;
+
+  /// mpirun stops the ranks but not itself, and would then block on input that is meant for the shell.
+  void suspend() const {
+    kill(mpirun_, SIGTSTP);
+    const std::vector<int> ranks = LocalRanks(mpirun_).pids;
+    const Time::time_point deadline = Time::now() + 2s;
+    do {
+      std::this_thread::sleep_for(200ms);  // Also for its word to reach other hosts.
+    } while (!std::all_of(ranks.begin(), ranks.end(), is_stopped) && Time::now() < deadline);
+    if (is_pending(SIGCONT)) return;
+    kill(mpirun_, SIGSTOP);
+    raise(SIGSTOP);
+  }
+
+  void hand_on(int signal, const LocalRanks& ranks) {
+    if (ranks.are_the_job) {
+      for (const int rank : ranks.pids) kill(rank, signal);
+    } else if (ends_a_job(signal)) {
+      end_job(signal);
+    } else {
+      kill(mpirun_, signal);
+    }
+  }
+
+  void end_job(int signal) {
+    kill(mpirun_, SIGTERM);
+    if (ended_at_) return;
+    ended_at_ = Time::now();
+    ended_by_ = signal;
+  }
+
+  pid_t mpirun_;
+  Time::time_point started_at_ = Time::now();
+  std::map<int, Time::time_point> first_seen_;
+  std::set<int> held_;
+  std::optional<Time::time_point> ended_at_;
+  int ended_by_ = 0;
+};
+
+}  // namespace
+
+Supervisor::Supervisor() : kept_from_mpirun_(ignored_signals()) {
+  sigemptyset(&taken_);
+  for (const int signal : kHandedOn) sigaddset(&taken_, signal);
+  for (const int signal : {SIGCHLD, SIGTSTP, SIGCONT}) sigaddset(&taken_, signal);
+  for (const int signal : kept_from_mpirun_) sigdelset(&taken_, signal);
+  // A terminal sends these to mpirun as well as to this process.
+  kept_from_mpirun_.insert(kept_from_mpirun_.end(), {SIGHUP, SIGINT, SIGQUIT});
+  std::signal(SIGCHLD, SIG_DFL);  // If it came ignored, children could not be waited for.
+  sigprocmask(SIG_BLOCK, &taken_, nullptr);
+  // Ranks that outlive mpirun then become this process's children, and can be found.
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+}
+
+int Supervisor::run(const std::vector<std::string>& command, int output) {
+  // Outside this process group, mpirun is spared what is sent to all of it. But it could not read from a terminal.
+  const pid_t mpirun = start(command, output, kept_from_mpirun_, isatty(STDIN_FILENO) == 0);
+  for (Launch launch(mpirun);; launch.advance()) {
+    const timespec moment{.tv_sec = 0, .tv_nsec = 20'000'000};
+    const int signal = sigtimedwait(&taken_, nullptr, launch.busy() ? &moment : nullptr);
+    signalled_ = signalled_ || std::count(kHandedOn.begin(), kHandedOn.end(), signal) != 0;
+    int status = 0;
+    for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
+      if (child == mpirun) return launch.status(status);
+    }
+    if (signal > 0 && signal != SIGCHLD) launch.take(signal);
+  }
+}
+
+bool Supervisor::signalled() const { return signalled_ || std::any_of(kHandedOn.begin(), kHandedOn.end(), is_pending); }
+
+}  // namespace ringside
