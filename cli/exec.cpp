@@ -6,10 +6,10 @@
 #include "cli/seat_options.hpp"
 #include "platform/topology/processes.hpp"
 #include "runtime/launcher/exports.hpp"
-#include "runtime/launcher/mpirun.hpp"
 #include "runtime/launcher/nesting.hpp"
 #include "runtime/launcher/old_ranks.hpp"
 #include "runtime/launcher/process.hpp"
+#include "runtime/launcher/run_job.hpp"
 
 namespace ringside::cli {
 namespace {

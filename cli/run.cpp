@@ -8,7 +8,7 @@
 #include "cli/seat_options.hpp"
 #include "platform/topology/formats/machine_file.hpp"
 #include "runtime/launcher/environment.hpp"
-#include "runtime/launcher/mpirun.hpp"
+#include "runtime/launcher/run_job.hpp"
 
 namespace ringside::cli {
 

@@ -2,7 +2,8 @@
 ringside_layer(ringside_launcher
   launcher/checkup.cpp launcher/daemon.cpp launcher/environment.cpp launcher/exports.cpp launcher/failure.cpp
   launcher/grant.cpp launcher/host_number.cpp launcher/loopback.cpp launcher/mpirun.cpp launcher/nesting.cpp
-  launcher/old_ranks.cpp launcher/overrides.cpp launcher/process.cpp launcher/seat.cpp launcher/supervisor.cpp
+  launcher/old_ranks.cpp launcher/overrides.cpp launcher/process.cpp launcher/run_job.cpp launcher/seat.cpp
+  launcher/supervisor.cpp
   scaling/charts.cpp scaling/page.cpp scaling/result.cpp scaling/sheets.cpp scaling/study.cpp
   USES ringside_planner)
 

@@ -99,10 +99,11 @@ class Run {
     auto group = environment_.has_mpi ? make_mpi_group(argc, argv, options_.timeout) : make_solo_group();
     if (group->size() < environment_.world_size) {
       group->close();
-      throw InputError(
-          fmt::format("{} started {} ranks, but MPI does not connect them, so each would train alone: "
-                      "use Open MPI's mpirun, or srun --mpi=pmix",
-                      environment_.launcher, environment_.world_size));
+      throw InputError(fmt::format(
+          "{} started {} ranks, but MPI does not connect them, so each would train alone: "
+          "use Open MPI's mpirun, or srun --mpi=pmix{}",
+          environment_.launcher, environment_.world_size,
+          environment_.launcher == "torchrun" ? ". If RANK and its like are another job's, unset them" : ""));
     }
     group_ = std::move(group);
     watchdog_->join(*group_);

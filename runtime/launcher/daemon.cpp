@@ -4,7 +4,12 @@
 
 #include <algorithm>
 #include <fstream>
+#include <span>
+#include <utility>
 
+#include <ringside/error.hpp>
+
+#include "platform/topology/fabric/hostlist.hpp"
 #include "platform/topology/processes.hpp"
 #include "platform/topology/text.hpp"
 
@@ -20,6 +25,12 @@ std::string daemon_options(int process, const Environment& environment) {
   return line;
 }
 
+std::string_view parameter_in(std::string_view options, std::string_view name) {
+  const std::vector<std::string_view> all = words(options);
+  const auto found = std::find(all.begin(), all.end(), name);
+  return all.end() - found > 1 ? found[1] : "";
+}
+
 /// mpirun accepts the beginning of an option's or a policy's name. Less than five letters could be another's.
 bool abbreviates(std::string_view word, std::initializer_list<std::string_view> names) {
   while (word.starts_with('-')) word.remove_prefix(1);
@@ -33,6 +44,30 @@ bool ends_in(std::string_view word, std::initializer_list<std::string_view> endi
 }
 
 }  // namespace
+
+std::vector<std::string> hosts_in_node_regex(std::string_view regex) {
+  // It becomes one of Slurm's lists once each number has its width.
+  const std::vector<std::string_view> pieces = split(split(regex, '@').front(), '[');
+  std::string list(pieces.front());
+  for (const std::string_view piece : std::span(pieces).subspan(1)) {
+    const std::size_t colon = piece.find(':');
+    const std::size_t end = piece.find(']');
+    const std::optional<int> width = parse_integer(piece.substr(0, colon));
+    if (!width || *width < 0 || colon > end || end == std::string_view::npos) return {};
+    char separator = '[';
+    for (const std::string_view range : split(piece.substr(colon + 1, end - colon - 1), ',')) {
+      for (const std::string_view number : split(range, '-'))
+        list += fmt::format("{}{:0>{}}", std::exchange(separator, '-'), number, *width);
+      separator = ',';
+    }
+    list += piece.substr(end);
+  }
+  try {
+    return expand_hostlist(list);
+  } catch (const InputError&) {
+    return {};
+  }
+}
 
 std::filesystem::path mpirun_prefix(const Variables& variables) {
   if (!variables.contains("PATH")) return {};
@@ -116,9 +151,10 @@ std::optional<Daemon> find_daemon(const Environment& environment) {
                 .visible_gpus = process_variable(*process, "CUDA_VISIBLE_DEVICES"),
                 .is_remote = status["Name"] == "prted" || status["Name"] == "orted"};
   const std::string options = daemon_options(*process, environment);
-  constexpr std::string_view kCount = " ess_base_num_procs ";
-  if (const std::size_t at = options.find(kCount); daemon.is_remote && at != std::string::npos)
-    daemon.count = parse_integer(split(std::string_view(options).substr(at + kCount.size()), ' ').front()).value_or(0);
+  if (daemon.is_remote) {
+    daemon.count = parse_integer(parameter_in(options, "ess_base_num_procs")).value_or(0);
+    daemon.hosts = hosts_in_node_regex(parameter_in(options, "orte_node_regex"));
+  }
   if (!environment.under_prrte) return daemon;
 
   // "prte" is a virtual machine that outlives its jobs, whose options are not on its command line.

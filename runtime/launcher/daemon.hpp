@@ -14,6 +14,9 @@
 
 namespace ringside {
 
+/// Reads Open MPI 4's list of hosts, such as "login,n[2:8-10]@0(4)" for login, n08, n09 and n10. Empty if it cannot.
+std::vector<std::string> hosts_in_node_regex(std::string_view regex);
+
 /// The folder above that of the mpirun in PATH.
 std::filesystem::path mpirun_prefix(const Variables& variables);
 
@@ -52,6 +55,8 @@ struct Daemon {
   bool is_remote = false;
   /// If so, how many daemons there are, with mpirun; else 0.
   int count = 0;
+  /// Under Open MPI 4, their hosts' names, by number.
+  std::vector<std::string> hosts{};
   /// Under Open MPI 5, the name or address of mpirun's host.
   std::string mpirun_host{};
   MpiSettings settings{};

@@ -70,7 +70,16 @@ Variables gpu_variables(const Machine& machine, const Environment& environment, 
   return {};
 }
 
+/// If mpirun's own host has no rank, each host's number is one less than its daemon's, and rank 0 is with daemon 1.
+std::optional<std::string> first_host_after_mpiruns(const Host& host, const Environment& environment) {
+  const std::optional<Daemon>& daemon = host.masks.daemon;
+  if (!daemon || daemon->hosts.size() < 2 || !environment.daemon_number) return std::nullopt;
+  if (host_number(environment, daemon) != *environment.daemon_number - 1) return std::nullopt;
+  return daemon->hosts[1];
+}
+
 std::string meeting_host(const Host& host, const Environment& environment) {
+  if (const auto first = first_host_after_mpiruns(host, environment)) return *first;
   if (!environment.first_host.empty() || !host.masks.daemon) return environment.first_host;
   return host.masks.daemon->mpirun_host;
 }
@@ -124,7 +133,7 @@ std::vector<std::string> export_warnings(const Host& host, const Environment& en
   if (meeting_host(host, environment).empty()) {
     warnings.push_back("MASTER_ADDR is not set, since the launcher does not say where rank 0 is" + advice);
   } else if (environment.rank == 0 && environment.first_host_is_mpiruns && host.masks.daemon &&
-             host.masks.daemon->is_remote) {
+             host.masks.daemon->is_remote && !first_host_after_mpiruns(host, environment)) {
     warnings.push_back("MASTER_ADDR names mpirun's host, but rank 0 is on another" + advice);
   }
   return warnings;

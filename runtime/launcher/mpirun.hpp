@@ -9,19 +9,7 @@ namespace ringside {
 /// Throws if that is more ranks than a job, or its hosts, may have.
 std::vector<std::string> mpirun_command(int ranks, const std::vector<std::string>& options = {});
 
-/// Runs `ringside exec` with `exec_options` on each rank, around `command`, and returns the job's exit status. A job
-/// that fails is started up to `restarts` more times, unless it was signalled or its input was bad.
-int run_job(int ranks, const std::vector<std::string>& mpirun_options, const std::vector<std::string>& exec_options,
-            const std::vector<std::string>& command, int restarts = 0);
-
-// What `run_job` tells `exec`, apart from the user's options.
-
-/// mpirun looks for its own options, and for ":", among a program's arguments. So each has `kArgumentShield` before it.
-constexpr const char* kShieldedOption = "--shielded";
-constexpr char kArgumentShield = '=';
-/// The ranks are to ignore SIGHUP, which mpirun does not hand down.
-constexpr const char* kNohupOption = "--nohup";
-/// There is no command: the old ranks of the job that is named next are to be ended.
-constexpr const char* kEndOldRanksOption = "--end-old-ranks";
+/// False if mpirun, with these options, can only start ranks on this host.
+bool may_leave_this_host(const std::vector<std::string>& options);
 
 }  // namespace ringside

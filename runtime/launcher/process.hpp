@@ -11,6 +11,10 @@ namespace ringside {
 
 // A command is a program, which is looked for in PATH, and its arguments. No shell sees it.
 
+inline void extend(std::vector<std::string>& command, const std::vector<std::string>& more) {
+  command.insert(command.end(), more.begin(), more.end());
+}
+
 /// The path of `ringside`.
 std::string ringside_program();
 

@@ -45,12 +45,6 @@ struct LocalRanks {
     }
   }
 
-  /// SIGUSR1 and SIGUSR2 are not meant to kill, as they would a program that has not yet set its handler.
-  [[nodiscard]] bool are_ready_for(int signal) const {
-    const auto handles = [signal](int pid) { return has_handler(pid, signal); };
-    return all_started && (ends_a_job(signal) || std::all_of(pids.begin(), pids.end(), handles));
-  }
-
   std::vector<int> pids;
   bool all_started = false;
   bool are_the_job = false;
@@ -77,9 +71,9 @@ class Launch {
     if (ended_at_ && Time::now() - *ended_at_ > kTimeToEnd) kill(mpirun_, SIGKILL);
     if (held_.empty()) return;
     const LocalRanks ranks(mpirun_);
-    const bool starting = Time::now() - started_at_ < kTimeToStart;
+    if (ranks.all_started && !ranks_seen_at_) ranks_seen_at_ = Time::now();
     std::erase_if(held_, [&](int signal) {
-      if (starting && !ranks.are_ready_for(signal)) return false;
+      if (is_too_early_for(signal, ranks)) return false;
       hand_on(signal, ranks);
       return true;
     });
@@ -96,8 +90,19 @@ class Launch {
   /// `timeout` signals its command and then the whole process group, which is not asking twice.
   static constexpr auto kEcho = 300ms;
   static constexpr auto kTimeToStart = 3s;
+  static constexpr auto kLongestHold = 10s;
   /// mpirun can hang if it is signalled while it is launching.
   static constexpr auto kTimeToEnd = 10s;
+
+  [[nodiscard]] bool is_too_early_for(int signal, const LocalRanks& ranks) const {
+    const Time::time_point now = Time::now();
+    if (ends_a_job(signal)) return !ranks_seen_at_ && now - started_at_ < kTimeToStart;
+    if (now - started_at_ > kLongestHold) return false;
+    if (!ranks_seen_at_) return true;
+    // SIGUSR1 and SIGUSR2 are not meant to kill, as they would a program that has not yet set its handler.
+    const auto handles = [signal](int pid) { return has_handler(pid, signal); };
+    return now - *ranks_seen_at_ < kTimeToStart && !std::all_of(ranks.pids.begin(), ranks.pids.end(), handles);
+  }
 
   /// mpirun stops the ranks but not itself, and would then block on input that is meant for the shell.
   void suspend() const {
@@ -131,6 +136,7 @@ class Launch {
 
   pid_t mpirun_;
   Time::time_point started_at_ = Time::now();
+  std::optional<Time::time_point> ranks_seen_at_;
   std::map<int, Time::time_point> first_seen_;
   std::set<int> held_;
   std::optional<Time::time_point> ended_at_;

@@ -119,6 +119,13 @@ TEST_F(HostNumbers, ComeFromRunWhereverRanksGo) {
       UnorderedElementsAre("0 any", "1 any"));
 }
 
+TEST_F(HostNumbers, ShowWhereRankZeroIsWhenMpirunsHostHasNone) {
+  for (const Words& options : {Words{"-np", "3", "-H", "b2,a2,b1"}, {"-np", "3", "-H", "b2:2,b1:1"}}) {
+    EXPECT_THAT(lines_of(rig("two-racks") + Words{"mpirun"} + options + exec() + shell("echo $MASTER_ADDR")),
+                ElementsAre("b2", "b2", "b2"));
+  }
+}
+
 TEST_F(HostNumbers, AreWorkedOutUnderAPlainMpirun) {
   const auto hosts = [](const Words& options) {
     return lines_of(rig("two-racks") + Words{"mpirun"} + options + exec() + shell("echo $(uname -n)=$GROUP_RANK"));

@@ -57,6 +57,12 @@ TEST(Mpirun, GetsSlurmsHostListsExpanded) {
   EXPECT_EQ(mpirun_command(2, {"-x", "A=[1-2]"}).back(), "A=[1-2]");
 }
 
+TEST(Mpirun, ItsListOfHostsIsRead) {
+  EXPECT_THAT(hosts_in_node_regex("login,n[2:8-10,3]-ib,r[1:1]@0(6)"),
+              ElementsAre("login", "n08-ib", "n09-ib", "n10-ib", "n03-ib", "r1"));
+  for (const char* other : {"", "n[1-2]", "n[2:1"}) EXPECT_THAT(hosts_in_node_regex(other), IsEmpty()) << other;
+}
+
 TEST(Exports, TellAPyTorchScriptWhoAndWhereItIs) {
   const Process rank =
       Process{{{"OMPI_MCA_orte_hnp_uri", "12.0;tcp://192.0.2.7,192.0.2.8:453"}}}.mpi_rank(3, 2, 2).exec();
