@@ -76,8 +76,8 @@ TEST(RunSignals, CtrlZStopsTheRanksToo) {
 }
 
 TEST(Suspension, LongerThanTheTimeoutDoesNoHarm) {
-  // Rank 0 spends its time waiting for rank 1, and rank 1 for its loader.
-  RunningJob job(mpirun(2) + Words{built("tests/planted"), "timeout=2", "steps=12", "read_ms=150", "slow_ms=200"});
+  // Rank 0 spends its time waiting for rank 1.
+  RunningJob job(mpirun(2) + Words{built("tests/planted"), "timeout=2", "steps=12", "slow_ms=300"});
   const auto loaders_started = [&] {
     const std::vector<int> all = job.processes();
     return std::count_if(all.begin(), all.end(), [](int pid) {
@@ -89,7 +89,11 @@ TEST(Suspension, LongerThanTheTimeoutDoesNoHarm) {
     std::this_thread::sleep_for(std::chrono::milliseconds(500));
     job.signal_all(SIGSTOP);
     std::this_thread::sleep_for(std::chrono::seconds(3));
-    job.signal_all(SIGCONT);
+    // One at a time, so that rank 0 looks at its deadline before rank 1 can end the wait.
+    for (const int process : job.processes()) {
+      kill(process, SIGCONT);
+      std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    }
   }
   EXPECT_EQ(job.wait(), 0) << job.read("stderr");
 }
