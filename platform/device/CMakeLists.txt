@@ -1,6 +1,6 @@
 ringside_layer(ringside_device
-  activity.cpp device.cpp host_memory.cpp cpu/blas.cpp cpu/cpu_device.cpp cpu/cpu_stream.cpp cpu/elementwise.cpp
-  cpu/openblas.cpp cpu/tile_kernel.cpp
+  activity.cpp device.cpp host_memory.cpp storage_wait.cpp cpu/blas.cpp cpu/cpu_device.cpp cpu/cpu_stream.cpp
+  cpu/elementwise.cpp cpu/openblas.cpp cpu/tile_kernel.cpp
   USES ringside_topology LINKS ${CMAKE_DL_LIBS})
 target_include_directories(ringside_device SYSTEM PRIVATE ${openblas_INCLUDE_DIRS})
 # Without fused multiply-adds, every instruction set gives the same bits. Clang warns of each loop that it leaves scalar.

@@ -1,0 +1,110 @@
+// Which of a folder's files are a set, for every format but images.
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "pipeline/bytes.hpp"
+#include "pipeline/formats/formats.hpp"
+#include "pipeline/inventory/set_names.hpp"
+#include "pipeline/inventory/survey.hpp"
+
+namespace ringside {
+namespace {
+
+using Strings = std::vector<std::string>;
+
+SetName name_of_file(const std::string& path) { return SetName(file_name(path)); }
+
+Split wanted_split(const std::map<Split, Strings>& by_split, const Survey& survey) {
+  const auto test = by_split.upper_bound(Split::kTraining);
+  if (survey.training != nullptr && test != by_split.end()) return test->first;
+  const Split asked = SetName(survey.options.input).split();
+  if (asked != Split::kNone && by_split.contains(asked)) return asked;
+  if (by_split.contains(Split::kTraining)) return Split::kTraining;
+  if (by_split.contains(Split::kNone)) return Split::kNone;
+  if (survey.names_split || SetName(folder_name(survey.set.folder)).is_test()) return test->first;
+  // Training on it would hide that the training files are missing.
+  throw InputError(fmt::format("{} has a test set but no training set; to open that, name {} as --data",
+                               printable(survey.set.folder), printable(test->second.front())));
+}
+
+/// Keeps the paths of the wanted split, and accounts for the others.
+void keep_split(Strings& paths, Survey& survey) {
+  std::map<Split, Strings> by_split;
+  for (std::string& path : paths) by_split[name_of_file(path).split()].push_back(std::move(path));
+  paths = std::move(by_split.extract(wanted_split(by_split, survey)).mapped());
+  for (const auto& [split, others] : by_split) {
+    if (split > Split::kTraining) survey.note_test_files(others.size(), others.front());
+  }
+  const Strings& unnamed = by_split[Split::kNone];
+  if (unnamed.size() > std::max(paths.size(), kFewFiles)) {
+    // The word may be a part of a title, and --format must not then leave out all the rest.
+    throw InputError(
+        fmt::format("{} is named as a split, but {} other files are not: name those to read as --data, with a pattern",
+                    printable(paths.front()), unnamed.size()));
+  }
+  if (!unnamed.empty())
+    survey.unexplained(unnamed.size(), unnamed.front(),
+                       "could be data, but has no split's word in its name, as other files do");
+}
+
+/// Refuses what looks like a copy of another file, as "train-0 (1).tar" and "train.bin.bak" do.
+void drop_copies(Strings& paths, Survey& survey) {
+  // Texts have titles, one of which may well start as another does.
+  const bool titled = survey.set.format == Kind::kText && !name_of_file(paths.front()).is_training();
+  const bool has_txt =
+      std::any_of(paths.begin(), paths.end(), [](auto& path) { return lower_case(path).ends_with(".txt"); });
+  std::set<std::string> names;
+  std::set<std::string> targets;
+  for (const std::string& path : titled ? Strings() : paths) names.insert(name_of_file(path).rest());
+  std::erase_if(paths, [&](const std::string& path) {
+    std::string name = titled ? "" : name_of_file(path).rest();
+    bool is_copy = has_txt && !lower_case(path).ends_with(".txt");
+    while (!name.empty() && !is_copy) {
+      name.erase(name.rfind(' ') == std::string::npos ? 0 : name.rfind(' '));
+      is_copy = names.contains(name);
+    }
+    std::error_code dangling;
+    const std::string target = std::filesystem::canonical(path, dangling);
+    is_copy = is_copy || (!dangling && !targets.insert(target).second);
+    if (is_copy)
+      survey.unexplained(1, path, "looks like a copy of another file, or a note on one, rather than more data");
+    return is_copy;
+  });
+}
+
+/// A lone row of integers may be tokens or a sample's one value. Several are tokens.
+bool are_token_rows(const Strings& paths, const Survey& survey) {
+  const DatasetOptions& options = survey.options;
+  if (!options.format.empty() || targets_of(paths.front(), Kind::kArrays, options)) return false;
+  return survey.expects_tokens() || (paths.size() > 1 && is_row_of_integers(paths.front()));
+}
+
+}  // namespace
+
+void choose_files(Strings paths, Survey& survey) {
+  Inventory& set = survey.set;
+  const DatasetOptions& options = survey.options;
+  if (set.format == Kind::kArrays && survey.named_files && are_token_rows(paths, survey)) set.format = Kind::kTokens;
+  if (set.format == Kind::kTokens) {
+    // A Megatron index stands for its tokens.
+    for (std::string& path : paths) {
+      if (path.ends_with(".idx")) path.replace(path.size() - 3, 3, "bin");
+    }
+    paths.erase(std::unique(paths.begin(), paths.end()), paths.end());
+  }
+  const std::set<std::string> all(paths.begin(), paths.end());
+  const auto is_packed_copy = [&](auto& path) {
+    return path.ends_with(".gz") && all.contains(path.substr(0, path.size() - 3));
+  };
+  survey.leave_out({"second copies of files", std::erase_if(paths, is_packed_copy)});
+
+  if (set.is_paired()) keep_inputs(paths, survey);
+  if (!survey.named_files) keep_split(paths, survey);
+  if (!survey.named_files && !set.is_paired() && options.format.empty()) drop_copies(paths, survey);
+  if (set.is_paired()) add_targets(paths, survey);
+  set.files = std::move(paths);
+}
+
+}  // namespace ringside
