@@ -23,7 +23,7 @@ struct ThreadWait {
 
   const StorageWait::Subject* replace(const StorageWait::Subject* other) {
     const std::lock_guard lock(mutex);
-    since = Clock::now();
+    stopwatch = {};
     return std::exchange(subject, other);
   }
 
@@ -33,7 +33,7 @@ struct ThreadWait {
   ThreadWait* next = nullptr;
   std::mutex mutex;
   const StorageWait::Subject* subject = nullptr;
-  Clock::time_point since;
+  Stopwatch stopwatch;
 };
 
 thread_local ThreadWait own_wait;
@@ -49,7 +49,7 @@ std::optional<StorageWait::Longest> StorageWait::longest(Seconds least) {
   const std::lock_guard list_lock(ThreadWait::list_mutex);
   for (ThreadWait* wait = ThreadWait::first; wait != nullptr; wait = wait->next) {
     const std::lock_guard lock(wait->mutex);
-    const Seconds waited = Clock::now() - wait->since;
+    const Seconds waited = wait->stopwatch.elapsed();
     if (wait->subject != nullptr && waited > (found ? found->waited : least)) found = {(*wait->subject)(), waited};
   }
   return found;

@@ -10,6 +10,7 @@
 #include <random>
 
 #include "platform/topology/processes.hpp"
+#include "platform/topology/standard_streams.hpp"
 #include "platform/topology/text.hpp"
 #include "runtime/launcher/environment.hpp"
 #include "runtime/launcher/mpirun.hpp"
@@ -104,7 +105,7 @@ int run_job(int ranks, const Words& mpirun_options, const Words& exec_options, c
     if (status == 0 || status == 2 || status == 126 || status == 127 || restart > restarts) return status;
     if (!supervisor.signalled() && uses_other_hosts) supervisor.run(sweep, STDERR_FILENO);
     if (supervisor.signalled()) return status;
-    fmt::print(stderr, "ringside: the job ended with status {}: restart {} of {}\n", status, restart, restarts);
+    print_message(fmt::format("the job ended with status {}: restart {} of {}", status, restart, restarts));
   }
 }
 
