@@ -12,6 +12,7 @@
 #include "runtime/device_choice.hpp"
 #include "runtime/job.hpp"
 #include "runtime/launcher/failure.hpp"
+#include "runtime/launcher/loopback.hpp"
 #include "runtime/watchdog.hpp"
 
 namespace ringside {
@@ -27,6 +28,7 @@ class Run {
 
   void start(int& argc, char**& argv) {
     environment_ = read_environment();
+    if (environment_.has_mpi) set_variables(loopback_settings(environment_));
     // A fault in this step waits for MPI, so that the ranks can report it together.
     std::exception_ptr fault;
     try {
@@ -99,10 +101,11 @@ class Run {
     auto group = environment_.has_mpi ? make_mpi_group(argc, argv, options_.timeout) : make_solo_group();
     if (group->size() < environment_.world_size) {
       group->close();
-      throw InputError(
-          fmt::format("{} started {} ranks, but MPI does not connect them, so each would train alone: "
-                      "use Open MPI's mpirun, or srun --mpi=pmix",
-                      environment_.launcher, environment_.world_size));
+      throw InputError(fmt::format(
+          "{} started {} ranks, but MPI does not connect them, so each would train alone: "
+          "use Open MPI's mpirun, or srun --mpi=pmix{}",
+          environment_.launcher, environment_.world_size,
+          environment_.launcher == "torchrun" ? ". If RANK and its like are another job's, unset them" : ""));
     }
     group_ = std::move(group);
     watchdog_->join(*group_);

@@ -1,27 +1,20 @@
 #include "runtime/launcher/daemon.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
+#include <span>
+#include <utility>
 
+#include <ringside/error.hpp>
+
+#include "platform/topology/fabric/hostlist.hpp"
 #include "platform/topology/processes.hpp"
 #include "platform/topology/text.hpp"
 
 namespace ringside {
 namespace {
-
-std::optional<int> daemon_process() {
-  constexpr int kDeepestWrapper = 8;
-  int process = getppid();
-  for (int depth = 0; depth < kDeepestWrapper && process > 0; ++depth) {
-    auto fields = process_status(process);
-    if (is_mpi_daemon(fields["Name"])) return process;
-    process = parse_integer(fields["PPid"]).value_or(0);
-  }
-  return std::nullopt;
-}
 
 /// Without the arguments of the rank's own program, which may look like mpirun's options.
 std::string daemon_options(int process, const Environment& environment) {
@@ -30,6 +23,12 @@ std::string daemon_options(int process, const Environment& environment) {
   const std::string arguments = ' ' + environment.launched_arguments + ' ';
   if (line.ends_with(arguments)) line.resize(line.size() - arguments.size());
   return line;
+}
+
+std::string_view parameter_in(std::string_view options, std::string_view name) {
+  const std::vector<std::string_view> all = words(options);
+  const auto found = std::find(all.begin(), all.end(), name);
+  return all.end() - found > 1 ? found[1] : "";
 }
 
 /// mpirun accepts the beginning of an option's or a policy's name. Less than five letters could be another's.
@@ -46,6 +45,53 @@ bool ends_in(std::string_view word, std::initializer_list<std::string_view> endi
 
 }  // namespace
 
+std::vector<std::string> hosts_in_node_regex(std::string_view regex) {
+  // It becomes one of Slurm's lists once each number has its width.
+  const std::vector<std::string_view> pieces = split(split(regex, '@').front(), '[');
+  std::string list(pieces.front());
+  for (const std::string_view piece : std::span(pieces).subspan(1)) {
+    const std::size_t colon = piece.find(':');
+    const std::size_t end = piece.find(']');
+    const std::optional<int> width = parse_integer(piece.substr(0, colon));
+    if (!width || *width < 0 || colon > end || end == std::string_view::npos) return {};
+    char separator = '[';
+    for (const std::string_view range : split(piece.substr(colon + 1, end - colon - 1), ',')) {
+      for (const std::string_view number : split(range, '-'))
+        list += fmt::format("{}{:0>{}}", std::exchange(separator, '-'), number, *width);
+      separator = ',';
+    }
+    list += piece.substr(end);
+  }
+  try {
+    return expand_hostlist(list);
+  } catch (const InputError&) {
+    return {};
+  }
+}
+
+std::filesystem::path mpirun_prefix(const Variables& variables) {
+  if (!variables.contains("PATH")) return {};
+  for (const std::filesystem::path folder : split(variables.at("PATH"), ':')) {
+    std::error_code missing;
+    const std::filesystem::path program = std::filesystem::canonical(folder / "mpirun", missing);
+    if (!missing) return program.parent_path().parent_path();
+  }
+  return {};
+}
+
+std::vector<std::filesystem::path> mpi_parameter_files(const Variables& variables,
+                                                       const std::filesystem::path& prefix) {
+  const std::filesystem::path home = variables.contains("HOME") ? variables.at("HOME") : "/";
+  const std::filesystem::path etc = "/etc";
+  std::vector<std::filesystem::path> files;
+  for (const std::string project : {"openmpi", "prte"}) {
+    const std::string name = project + "-mca-params.conf";
+    files.insert(files.end(),
+                 {home / ('.' + project) / "mca-params.conf", prefix / "etc" / name, etc / project / name, etc / name});
+  }
+  return files;
+}
+
 void MpiSettings::add(std::string_view text) {
   for (const std::string_view word : words(text, " \t\r\n=:\"'")) {
     std::string plain = lower_case(word);
@@ -58,15 +104,9 @@ void MpiSettings::add_parameters(const Variables& variables, const std::filesyst
   for (const auto& [name, value] : variables) {
     if (name.starts_with("OMPI_MCA_") || name.starts_with("PRTE_MCA_")) add(fmt::format("{} {}", name, value));
   }
-  const std::filesystem::path home = variables.contains("HOME") ? variables.at("HOME") : "/";
-  for (const std::string project : {"openmpi", "prte"}) {
-    const std::string name = project + "-mca-params.conf";
-    const std::filesystem::path etc = "/etc";
-    for (const auto& path :
-         {home / ('.' + project) / "mca-params.conf", prefix / "etc" / name, etc / project / name, etc / name}) {
-      std::ifstream file(path);
-      for (std::string line; std::getline(file, line);) add(split(line, '#').front());
-    }
+  for (const std::filesystem::path& path : mpi_parameter_files(variables, prefix)) {
+    std::ifstream file(path);
+    for (std::string line; std::getline(file, line);) add(split(line, '#').front());
   }
 }
 
@@ -83,6 +123,12 @@ bool MpiSettings::may_name_cpus() const {
   });
 }
 
+bool MpiSettings::may_name_hosts() const {
+  return may_name_cpus() || std::any_of(words_.begin(), words_.end(), [](const std::string& word) {
+           return ends_in(word, {"-rf", "rankfile", "-rank-file-path", "hostfile", "-dash-host"});
+         });
+}
+
 bool MpiSettings::turn_binding_off() const {
   const auto is_off = [](const std::string& name, const std::string& value) {
     return value == "none" && ends_in(name, {"bind-to", "bindto", "default-binding-policy"});
@@ -96,7 +142,7 @@ bool MpiSettings::oversubscribe() const {
 }
 
 std::optional<Daemon> find_daemon(const Environment& environment) {
-  const std::optional<int> process = daemon_process();
+  const std::optional<int> process = mpi_daemon_above();
   if (!process) return std::nullopt;
   auto status = process_status(*process);
   const std::optional<CpuSet> cpus = CpuSet::parse_list(status["Cpus_allowed_list"]);
@@ -104,9 +150,13 @@ std::optional<Daemon> find_daemon(const Environment& environment) {
   Daemon daemon{.cpus = *cpus,
                 .visible_gpus = process_variable(*process, "CUDA_VISIBLE_DEVICES"),
                 .is_remote = status["Name"] == "prted" || status["Name"] == "orted"};
+  const std::string options = daemon_options(*process, environment);
+  if (daemon.is_remote) {
+    daemon.count = parse_integer(parameter_in(options, "ess_base_num_procs")).value_or(0);
+    daemon.hosts = hosts_in_node_regex(parameter_in(options, "orte_node_regex"));
+  }
   if (!environment.under_prrte) return daemon;
 
-  const std::string options = daemon_options(*process, environment);
   // "prte" is a virtual machine that outlives its jobs, whose options are not on its command line.
   daemon.is_prterun = !daemon.is_remote && status["Name"] != "prte";
   if (!daemon.is_remote) {

@@ -1,15 +1,13 @@
 #include "runtime/launcher/mpirun.hpp"
 
 #include <fmt/format.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
-#include <set>
+#include <fstream>
+#include <optional>
 
 #include "platform/topology/fabric/hostlist.hpp"
-#include "platform/topology/processes.hpp"
 #include "platform/topology/text.hpp"
 #include "runtime/launcher/daemon.hpp"
 #include "runtime/launcher/environment.hpp"
@@ -20,8 +18,6 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-void extend(Words& words, const Words& more) { words.insert(words.end(), more.begin(), more.end()); }
-
 /// mpirun takes each long option with one dash or two, and its value perhaps after '='.
 bool has_option(const Words& options, std::initializer_list<std::string_view> names) {
   return std::any_of(options.begin(), options.end(), [&](std::string_view word) {
@@ -31,23 +27,12 @@ bool has_option(const Words& options, std::initializer_list<std::string_view> na
   });
 }
 
-/// The folder above that of the mpirun in PATH.
-std::filesystem::path mpirun_prefix(const Variables& variables) {
-  if (!variables.contains("PATH")) return {};
-  for (const std::filesystem::path folder : split(variables.at("PATH"), ':')) {
-    std::error_code missing;
-    const std::filesystem::path program = std::filesystem::canonical(folder / "mpirun", missing);
-    if (!missing) return program.parent_path().parent_path();
-  }
-  return {};
-}
-
-bool user_names_cpus(const Words& options) {
+MpiSettings settings_with(const Words& options) {
   MpiSettings settings;
   for (const std::string& word : options) settings.add(word);
   const Variables variables = current_variables();
   settings.add_parameters(variables, mpirun_prefix(variables));
-  return settings.name_cpus();
+  return settings;
 }
 
 /// From version 5, Open MPI takes --oversubscribe to mean that ranks go unbound, even those of a rank file.
@@ -57,50 +42,58 @@ bool oversubscribing_unbinds() {
   return parse_integer(split(number, '.').front()).value_or(0) >= 5;
 }
 
-/// Only mpirun knows where it will put rank 0, so it is asked. Empty if that fails, as the job itself then will.
-std::string host_of_first_rank(int ranks, const Words& options) {
-  Words command = mpirun_command(ranks, options);
-  extend(command, {"sh", "-c", R"(test "$OMPI_COMM_WORLD_RANK" != 0 || echo " first-host=$(uname -n) ")"});
-  const std::string output = capture(command).output;
-  constexpr std::string_view kLabel = " first-host=";
-  const std::size_t at = output.find(kLabel);
-  return at == std::string::npos ? ""
-                                 : std::string(split(std::string_view(output).substr(at + kLabel.size()), ' ').front());
+int hosts_in_file(const std::filesystem::path& path) {
+  std::ifstream file(path);
+  int hosts = 0;
+  for (std::string line; std::getline(file, line);) hosts += trim(split(line, '#').front()).empty() ? 0 : 1;
+  return hosts;
 }
 
-bool signal_local_ranks(pid_t mpirun, int ranks, int signal) {
-  std::vector<int> local;
-  for (const auto& [parent, child] : children_by_parent()) {
-    if (parent == mpirun && process_variable(child, "OMPI_COMM_WORLD_RANK")) local.push_back(child);
+/// The most hosts that mpirun could use with these options. Empty if only mpirun can tell.
+std::optional<int> most_hosts(const Words& options) {
+  int named = 0;
+  for (std::size_t index = 1; index < options.size(); ++index) {
+    const std::string& value = options[index];
+    if (has_option({options[index - 1]}, {"H", "host"})) {
+      named += static_cast<int>(value.find('[') == std::string::npos ? split(value, ',').size()
+                                                                     : expand_hostlist(value).size());
+    } else if (has_option({options[index - 1]}, {"hostfile", "machinefile"})) {
+      // Reading a pipe would leave nothing for mpirun.
+      if (std::error_code missing; !std::filesystem::is_regular_file(value, missing)) return std::nullopt;
+      named += hosts_in_file(value);
+    }
   }
-  if (std::ssize(local) != ranks) return false;
-  for (const int rank : local) kill(rank, signal);
-  return true;
+  if (named > 0) return named;
+  const Variables variables = current_variables();
+  if (variables.contains("SLURM_JOB_NODELIST"))
+    return std::max<int>(1, expand_hostlist(variables.at("SLURM_JOB_NODELIST")).size());
+  for (const char* scheduler : {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "PE_HOSTFILE"}) {
+    if (variables.contains(scheduler)) return std::nullopt;
+  }
+  const std::filesystem::path etc = mpirun_prefix(variables) / "etc";
+  const int by_default = hosts_in_file(etc / "openmpi-default-hostfile") +
+                         hosts_in_file(etc / "prte-default-hostfile") +
+                         hosts_in_file("/etc/openmpi/openmpi-default-hostfile");
+  const bool unknown =
+      by_default > 0 || has_option(options, {"H", "host", "machinefile"}) || settings_with(options).may_name_hosts();
+  return unknown ? std::nullopt : std::optional(1);
 }
 
-int supervise(const Words& command, int ranks, bool& signalled) {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) sigaddset(&signals, signal);
-  std::signal(SIGCHLD, SIG_DFL);  // If it came ignored, children could not be waited for.
-  sigprocmask(SIG_BLOCK, &signals, nullptr);
-  const pid_t mpirun = start(command);
-  for (std::set<int> seen;;) {
-    const int signal = sigwaitinfo(&signals, nullptr);
-    int status = 0;
-    if (waitpid(mpirun, &status, WNOHANG) == mpirun) return exit_status(status);
-    if (signal <= 0 || signal == SIGCHLD) continue;
-    signalled = true;
-    const bool insistent = signal != SIGUSR1 && signal != SIGUSR2 && !seen.insert(signal).second;
-    if (insistent || !signal_local_ranks(mpirun, ranks, signal)) kill(mpirun, signal);
+void check_rank_count(int ranks, const Words& options) {
+  if (ranks > kMostRanks) throw InputError(fmt::format("a job has at most {} ranks, not {}", kMostRanks, ranks));
+  const std::optional<int> hosts = most_hosts(options);
+  if (hosts && (ranks - 1) / *hosts >= kMostLocalRanks) {
+    throw InputError(fmt::format("{} ranks are too many for {}: a host has at most {}", ranks, counted(*hosts, "host"),
+                                 kMostLocalRanks));
   }
 }
 
 }  // namespace
 
 Words mpirun_command(int ranks, const Words& options) {
+  check_rank_count(ranks, options);
   Words command{"mpirun", "-np", std::to_string(ranks)};
-  const bool names_cpus = user_names_cpus(options);
+  const bool names_cpus = settings_with(options).name_cpus();
   const bool maps_cores = std::any_of(options.begin(), options.end(), [](const std::string& word) {
     return lower_case(word).find(":pe=") != std::string::npos;
   });
@@ -117,29 +110,9 @@ Words mpirun_command(int ranks, const Words& options) {
   return command;
 }
 
-int run_job(int ranks, const Words& mpirun_options, const Words& exec_options, const Words& command, int restarts) {
-  Words launch = mpirun_command(ranks, mpirun_options);
-  const Variables variables = current_variables();
-  for (const char* name : {"MASTER_ADDR", "MASTER_PORT"}) {
-    if (variables.contains(name)) extend(launch, {"-x", name});  // Other hosts get only what is named.
-  }
-  const bool address_given = std::any_of(launch.begin(), launch.end(),
-                                         [](const std::string& word) { return word.starts_with("MASTER_ADDR"); });
-  if (!address_given &&
-      has_option(mpirun_options, {"H", "host", "hostfile", "machinefile", "rankfile", "rf", "nolocal", "map-by"})) {
-    const std::string host = host_of_first_rank(ranks, mpirun_options);
-    if (!host.empty()) extend(launch, {"-x", "MASTER_ADDR=" + host});
-  }
-  extend(launch, {ringside_program(), "exec", "--shielded"});
-  extend(launch, exec_options);
-  launch.emplace_back("--");
-  for (const std::string& word : command) launch.push_back(kArgumentShield + word);
-  bool signalled = false;
-  for (int restart = 1;; ++restart) {
-    const int status = supervise(launch, ranks, signalled);
-    if (status == 0 || status == 2 || status == 126 || status == 127 || signalled || restart > restarts) return status;
-    fmt::print(stderr, "ringside: the job ended with status {}: restart {} of {}\n", status, restart, restarts);
-  }
+bool may_leave_this_host(const Words& options) {
+  return has_option(options, {"H", "host", "hostfile", "machinefile"}) ||
+         current_variables().contains("SLURM_JOB_ID") || most_hosts(options) != 1;
 }
 
 }  // namespace ringside
