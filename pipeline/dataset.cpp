@@ -40,7 +40,7 @@ std::string one_class_message(const Origin& origin) {
 }  // namespace
 
 std::string LeftOut::text() const {
-  return fmt::format("{} {}{}", count, what, example.empty() ? "" : fmt::format(", such as {}", printable(example)));
+  return fmt::format("{}: {}{}", what, count, example.empty() ? "" : fmt::format(", such as {}", printable(example)));
 }
 
 void Origin::leave_out(const LeftOut& more) {
@@ -56,7 +56,7 @@ void Origin::leave_out(const LeftOut& more) {
 std::vector<std::string> BuiltinDataset::warnings() const {
   std::vector<std::string> lines;
   for (const LeftOut& some : origin.left_out) {
-    if (some.warns) lines.push_back("skipped " + some.text());
+    if (some.warns) lines.push_back("left out " + some.text());
   }
   if (spec().target == no_target()) lines.push_back(origin.why_no_classes);
   if (origin.one_class) lines.push_back(one_class_message(origin));

@@ -189,13 +189,7 @@ std::shared_ptr<BuiltinDataset> OpenData::open_test() {
         fmt::format("the test set cannot be used: {}. Name another with --validation-data, or train with --evaluate no",
                     error.what()));
   }
-  LeftOut unused = inventory_.named_as_test;
-  // Of arrays and IDX files, only the inputs were counted.
-  if (test && options_.validation_data.empty()) {
-    unused.count -= std::min<std::uint64_t>(unused.count, inventory_.is_paired() ? 1 : test->origin.files);
-    unused.example.clear();
-  }
-  training_->origin.leave_out(unused);
+  training_->origin.leave_out(unused_test_files(inventory_, test ? test->origin.paths : std::vector<std::string>()));
   return test;
 }
 
@@ -215,7 +209,7 @@ std::vector<std::string> describe_data(const BuiltinDataset& data, const std::st
     text += fmt::format(" ({})", excerpt(fmt::format("{}", fmt::join(origin.class_names, ", "))));
   std::vector<std::string> lines{text};
   for (const LeftOut& some : origin.left_out) {
-    if (!some.warns) lines.push_back("  left out: " + some.text());
+    if (!some.warns) lines.push_back("  left out " + some.text());
   }
   return lines;
 }

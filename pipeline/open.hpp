@@ -16,7 +16,7 @@ class OpenData {
   [[nodiscard]] const std::shared_ptr<BuiltinDataset>& training() const { return training_; }
   /// Whether the path itself holds a test set, or the options name one.
   [[nodiscard]] bool includes_test_set() const {
-    return !options_.validation_data.empty() || inventory_.named_as_test.count != 0;
+    return !options_.validation_data.empty() || !inventory_.named_as_test.empty();
   }
   /// Null if there is none. Throws unless it agrees with the training set. Call it before sharing `training`, since it
   /// adds the test sets that are not used to what that has left out.

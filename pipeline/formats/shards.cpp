@@ -161,7 +161,7 @@ bool ShardIndex::is_left_out(const TarMember& member) {
   const bool is_metadata = parts[0].size() >= 4 && parts[0].starts_with("__") && parts[0].ends_with("__");
   if (std::any_of(parts.begin(), parts.end(),
                   [](auto part) { return part != "." && part != ".." && is_hidden(part); })) {
-    origin.leave_out({"hidden members of the shards, whose names start with a dot", 1, "", true});
+    origin.leave_out({"hidden members of the shards", 1, "", true});
   } else if (is_metadata || is_note_by_name(parts.back())) {
     origin.leave_out({"notes in the shards", 1, member.path});
   } else {

@@ -35,7 +35,11 @@ void keep_split(Strings& paths, Survey& survey) {
   for (std::string& path : paths) by_split[name_of_file(path).split()].push_back(std::move(path));
   paths = std::move(by_split.extract(wanted_split(by_split, survey)).mapped());
   for (const auto& [split, others] : by_split) {
-    if (split > Split::kTraining) survey.note_test_files(others.size(), others.front());
+    if (split <= Split::kTraining) continue;
+    for (const std::string& path : others) {
+      const bool has_targets = survey.set.is_paired() && targets_of(path, survey.set.format, survey.options);
+      survey.set.named_as_test[path] = has_targets ? 2 : 1;
+    }
   }
   const Strings& unnamed = by_split[Split::kNone];
   if (unnamed.size() > std::max(paths.size(), kFewFiles)) {

@@ -76,7 +76,8 @@ std::optional<std::string> split_branch(const std::string& root, const Branches&
 }
 
 /// Accounts for what lies beside the split that was chosen.
-void leave_other_branches(const Branches& branches, const std::string& chosen, Survey& survey) {
+void leave_other_branches(const std::string& root, const Branches& branches, const std::string& chosen,
+                          Survey& survey) {
   LeftOut others{"pictures that lie outside the set's folder", 0, "", true};
   std::size_t other_folders = 0;
   bool has_many_loose = false;
@@ -84,7 +85,7 @@ void leave_other_branches(const Branches& branches, const std::string& chosen, S
     if (name == chosen || (survey.training != nullptr && SetName(name).is_training())) continue;
     if (SetName(name.empty() ? file_name(branch.example) : name).is_test() &&
         (!name.empty() || survey.set.format != Kind::kImages)) {
-      survey.note_test_files(branch.files, branch.example);
+      survey.set.named_as_test[name.empty() ? branch.example : join_path(root, name)] = branch.files;
       continue;
     }
     others.count += branch.files;
@@ -146,7 +147,7 @@ std::string choose_folder(const Listing& listing, std::vector<Files>& files, Sur
     if (!next && !is_wrapper(branches, survey)) return folder;
     if (!in_split) survey.set.folder = join_path(root, next.value_or(branches.begin()->first));
     if (next) {
-      leave_other_branches(branches, *next, survey);
+      leave_other_branches(root, branches, *next, survey);
       in_split = true;
     } else {
       next = branches.begin()->first;

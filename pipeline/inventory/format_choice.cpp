@@ -14,7 +14,7 @@
 namespace ringside {
 namespace {
 
-constexpr const char* kOtherKinds = "files of other kinds, which lie beside the data";
+constexpr const char* kOtherKinds = "files of other kinds";
 
 /// All of a listing's files of one kind.
 struct Claim {
@@ -184,7 +184,7 @@ std::vector<Files> choose_format(Listing& listing, Survey& survey) {
     throw NoData(fmt::format("{} holds no data set of the format {}", printable(listing.root), name_of(format)));
   // Among images, whatever is not one may have been meant as a sample.
   const bool warns = format == Kind::kImages;
-  survey.leave_out({"hidden files or folders, whose names start with a dot", listing.hidden, "", warns});
+  survey.leave_out({"hidden files or folders", listing.hidden, "", warns});
   for (const auto& [kind, files] : listing.files) {
     if (kind == format) continue;
     const Claim other(listing, kind);

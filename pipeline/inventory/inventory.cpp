@@ -107,11 +107,6 @@ void Survey::unexplained(std::size_t count, const std::string& example, const st
       printable(example), why, count > 1 ? fmt::format(" ({} files in all)", count) : "", name_of(set.format)));
 }
 
-void Survey::note_test_files(std::size_t count, const std::string& example) {
-  if (set.named_as_test.count == 0) set.named_as_test.example = example;
-  set.named_as_test.count += count;
-}
-
 std::string folder_name(const std::string& folder) {
   return (fs::absolute(folder.empty() ? "." : folder) / "").lexically_normal().parent_path().filename();
 }

@@ -3,6 +3,7 @@
 // Decides which files a path stands for. Each file is training data, test data or left out by a rule that
 // docs/data.md states; otherwise the path is refused, with the flag that settles it. Nothing here reads a sample.
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -30,8 +31,8 @@ struct Inventory {
   std::string searched{};
   /// The folder whose name may say which split this is, as "train" does.
   std::string folder{};
-  /// Of the files under the path, those whose names make them a test set's.
-  LeftOut named_as_test{"files of a test set that is not used"};
+  /// The files and folders under the path whose names make them a test set's, with the number of files in each.
+  std::map<std::string, std::size_t> named_as_test{};
   /// Only what was left out.
   Origin origin{};
 };
@@ -42,6 +43,9 @@ Inventory take_inventory(const std::string& path, const DatasetOptions& options,
 /// The set that `options.validation_data` names, or else the labelled set beside `training` that has the same name but
 /// for the split's word. Throws if the training set's folder holds a test set, and none that matches.
 std::optional<Inventory> find_test_set(const Inventory& training, const DatasetOptions& options);
+
+/// What `training` has under a test set's name, but for the files or the folder that are `used` as its test set.
+LeftOut unused_test_files(const Inventory& training, const std::vector<std::string>& used);
 
 /// Gives images in a folder such as "val" the classes of the training set beside them.
 void adopt_training_classes(Inventory& set, const DatasetOptions& options);

@@ -62,7 +62,7 @@ void keep_idx_images(std::vector<std::string>& paths, Survey& survey) {
       labels.insert(targets.front());
       if (!images.contains(path) && !labels.contains(path)) survey.leave_out({"second copies of files", 1, path});
     } else if (name.is_test() && paths.size() > 1) {
-      survey.note_test_files(1, path);
+      survey.set.named_as_test[path] = 1;
     } else {
       throw InputError(
           fmt::format("{} has no {} file beside it", printable(path), inputs.empty() ? "images" : "labels"));

@@ -21,7 +21,6 @@ struct Survey {
   /// Refuses files that no rule explains, unless --format has been given, which leaves them out.
   void unexplained(std::size_t count, const std::string& example, const std::string& why);
   void leave_out(const LeftOut& files) { set.origin.leave_out(files); }
-  void note_test_files(std::size_t count, const std::string& example);
   [[nodiscard]] bool expects_tokens() const {
     return options.sequence_length != 0 || (training != nullptr && training->format == Kind::kTokens);
   }

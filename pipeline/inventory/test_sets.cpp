@@ -119,11 +119,28 @@ std::optional<Inventory> find_test_set(const Inventory& training, const DatasetO
       }
     }
   }
-  if (training.named_as_test.count == 0 || passed_over) return std::nullopt;
-  const std::string& example = training.named_as_test.example;
+  if (training.named_as_test.empty() || passed_over) return std::nullopt;
+  const std::string& example = training.named_as_test.begin()->first;
   if (training.format == Kind::kIdx) take_inventory(example, options, &training);  // It throws for half of a pair.
   throw InputError(
       fmt::format("{} is named as a test set, but the rest of its name is not the training set's", printable(example)));
+}
+
+LeftOut unused_test_files(const Inventory& training, const std::vector<std::string>& used) {
+  const auto normal = [](const std::string& path) {
+    return (fs::absolute(path) / "").lexically_normal().parent_path();
+  };
+  std::set<fs::path> used_places;
+  for (const std::string& path : used) {
+    for (fs::path place = normal(path); used_places.insert(place).second;) place = place.parent_path();
+  }
+  LeftOut unused{"files of a test set that is not used"};
+  for (const auto& [path, files] : training.named_as_test) {
+    if (used_places.contains(normal(path))) continue;
+    if (unused.count == 0) unused.example = path;
+    unused.count += files;
+  }
+  return unused;
 }
 
 void adopt_training_classes(Inventory& set, const DatasetOptions& options) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <ringside/error.hpp>
+
 #include "platform/device/backend.hpp"
 
 namespace ringside {
@@ -10,12 +12,17 @@ namespace {
 constexpr double kLongEnough = 2e-3;
 constexpr std::size_t kMostBytes = std::size_t{192} << 20U;
 
-/// Doubles the size until a run takes long enough, and returns the best rate at that size.
+/// Doubles the size until a run takes long enough, and returns the best rate at that size, or 0.
 template <class Bytes, class Run>
 double rate_of(Device& device, std::size_t size, Bytes bytes_for, Run run) {
   Stream& stream = device.compute();
   for (;; size *= 2) {
-    const Buffer memory = device.allocate(bytes_for(size));
+    Buffer memory;
+    try {
+      memory = device.allocate(bytes_for(size));
+    } catch (const Error&) {
+      return 0;  // A model that fills the device must not cost its run the report.
+    }
     launch(stream, kernels::Fill{memory.data<float>(), 1.0F, memory.bytes() / sizeof(float)});
     double seconds = 1e300;
     double amount = 0;

@@ -4,7 +4,7 @@
 
 namespace ringside {
 
-/// The most that a device does in a second.
+/// The most that a device does in a second, or 0 where it had no memory to spare for measuring that.
 struct Roof {
   /// In a float32 matrix product.
   double operations = 0;

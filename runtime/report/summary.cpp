@@ -161,7 +161,8 @@ json details_of(const Report& report, const StepTotals& totals, const RunFacts& 
             hidden_share(report.shares.copy * mean("paced_seconds"), mean("copying"))),
         hop("all_reduce", sent, reducing, hidden_share(report.shares.all_reduce * mean("paced_seconds"), reducing))}},
       {"roofline", nullptr}};
-  if (facts.work && mean("roof_bytes") > 0) {
+  const auto has_roof = [](const json& rank) { return rank.at("roof_operations") > 0 && rank.at("roof_bytes") > 0; };
+  if (facts.work && std::all_of(all.begin(), all.end(), has_roof)) {
     details["roofline"] =
         roofline_of(*facts.work, {mean("roof_operations"), mean("roof_bytes")},
                     report.shares.compute * mean("typical_seconds") * static_cast<double>(totals.global_batch) /

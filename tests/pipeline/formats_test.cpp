@@ -48,7 +48,7 @@ TEST(Shards, FollowWebDatasetsRulesInEveryTarFormat) {
       EXPECT_THAT(read_sample(*data, 1).first, Each(2));
       EXPECT_EQ(data->spec().classes, 8);
       EXPECT_THAT(data->name(0), testing::StartsWith(deep + ".JPG in "));
-      EXPECT_THAT(data->warnings(), ElementsAre(HasSubstr("skipped 1 hidden")));
+      EXPECT_THAT(data->warnings(), ElementsAre(HasSubstr("left out hidden members of the shards: 1")));
     }
   }
 }

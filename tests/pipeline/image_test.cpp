@@ -322,8 +322,8 @@ TEST(ImageFolders, HaveTorchvisionsOrderAndLabels) {
   }
   EXPECT_EQ(samples, oracle()["folder"]["samples"]);
   EXPECT_EQ(data->spec(), (SampleSpec{.input = {DataType::kUint8, {3, 2, 2}}, .classes = 4}));
-  EXPECT_THAT(data->warnings(),
-              ElementsAre(HasSubstr("skipped 3 hidden"), HasSubstr("skipped 1 files of other kinds")));
+  EXPECT_THAT(data->warnings(), ElementsAre(HasSubstr("left out hidden files or folders: 3"),
+                                            HasSubstr("left out files of other kinds: 1")));
 }
 
 TEST(Arrays, AreReadFromNumPysArchives) {

@@ -155,6 +155,28 @@ TEST(Inventory, AccountsForEveryFile) {
   }
 }
 
+TEST(Inventory, CountsTheFilesOfTheTestSetThatIsNotUsed) {
+  const std::vector<Members> with_val = layouts("train", "val");
+  const std::vector<Members> with_test = layouts("train", "test");
+  for (std::size_t format = 0; format < with_val.size(); ++format) {
+    const Scratch folder;
+    put_all(folder, with_val[format]);
+    put_all(folder, with_test[format]);
+    const Members& files = with_test[format];
+    const auto each_has = std::count_if(files.begin(), files.end(),
+                                        [](auto& file) { return file.first.find("test") != std::string::npos; });
+    const std::string first = (files.end() - each_has)->first;
+    for (const Words& choice : {Words{}, Words{"--validation-data", folder.path() / first}}) {
+      if (!choice.empty() && first.ends_with(".png")) continue;  // A lone image has no label.
+      const auto left_out =
+          run_command(ringside() + Words{"data", "check", "--json", folder.path()} + choice).json()["left_out"];
+      EXPECT_THAT(left_out, testing::Contains(
+                                nlohmann::json{{"what", "files of a test set that is not used"}, {"count", each_has}}))
+          << files[0].first;
+    }
+  }
+}
+
 TEST(Inventory, RefusesWhatHasTwoReadingsUntilAFlagSettlesIt) {
   const std::string image = flat_image(1);
   const std::string shard = labelled_shard(0, 2);

@@ -117,7 +117,10 @@ class ProbeDevice final : public detail::DeviceBackend {
   [[nodiscard]] bool is_cuda() const override { return false; }
   [[nodiscard]] std::string name() const override { return "probe"; }
 
-  Buffer allocate(std::size_t bytes) override { return poisoned(inner_->allocate(bytes)); }
+  Buffer allocate(std::size_t bytes) override {
+    if (bytes > probe_.options.most_bytes) throw Error("the probe is out of memory");
+    return poisoned(inner_->allocate(bytes));
+  }
 
   void pin(PinnedBuffer& memory) override {
     inner_->pin(memory);

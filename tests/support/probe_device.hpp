@@ -19,6 +19,8 @@ struct ProbeOptions {
   /// The CPU stream of this name is delayed before each operation, with that operation's outputs full of NaN.
   /// New device memory is full of NaN too.
   std::string slow_stream{};
+  /// A larger allocation fails, as on a device that is nearly full.
+  std::size_t most_bytes = SIZE_MAX;
 };
 
 /// The CPU device, with every operation reported to a checker.

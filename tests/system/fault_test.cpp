@@ -138,12 +138,17 @@ TEST_F(Resuming, ARestartedJobEndsAsAnUnbrokenOne) {
   EXPECT_EQ(result.json().at("weights_digest"), digest_after(600));
 }
 
-TEST_F(Resuming, TheFirstFormatStillOpens) {
-  std::filesystem::copy(source("tests/stored/checkpoint-1"), saved, std::filesystem::copy_options::recursive);
-  const Result result = run_command({built("examples/own_model"), saved});
-  EXPECT_THAT(result.err, HasSubstr("resuming from"));
-  EXPECT_EQ(result.out, "y = 3.000 x + 2.000\n");
-  EXPECT_EQ(run_command(mpirun(3) + Words{built("examples/own_model"), folder.path() / "fresh"}).out, result.out);
+TEST_F(Resuming, EveryFormatStillOpens) {
+  const std::string line = run_command(mpirun(3) + Words{built("examples/own_model"), folder.path() / "fresh"}).out;
+  EXPECT_EQ(line, "y = 3.000 x + 2.000\n");
+  for (const std::string name : {"checkpoint-1", "checkpoint-2"}) {
+    std::filesystem::copy(source("tests/stored/" + name), folder.path() / name,
+                          std::filesystem::copy_options::recursive);
+    const Result result = run_command({built("examples/own_model"), folder.path() / name});
+    EXPECT_THAT(result.err, HasSubstr("resuming from"));
+    EXPECT_THAT(result.messages("warning"), IsEmpty());
+    EXPECT_EQ(result.out, line);
+  }
 }
 
 using FullDisk = Rig;

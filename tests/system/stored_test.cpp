@@ -1,5 +1,6 @@
-// Files that earlier versions stored. Checkpoints are in fault_test.cpp, and scaling results in report_test.cpp.
+// Files that earlier versions stored. Whole checkpoints are in fault_test.cpp, and scaling results in report_test.cpp.
 
+#include "runtime/checkpoint/version1.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/commands.hpp"
 #include "tests/support/descriptions.hpp"
@@ -7,6 +8,21 @@
 
 namespace ringside::test {
 namespace {
+
+TEST(Stored, TheFirstCheckpointFormatHasTheSettingsThatTheSameOptionsGiveToday) {
+  for (auto& stored : nlohmann::json::parse(read_file(source("tests/stored/checkpoint-states-1.json")))) {
+    const Scratch folder;
+    const Result result = run_command(ringside() + Words{"train", "--steps", "3", "--checkpoint", folder.path()} +
+                                      stored.at("options").get<Words>());
+    ASSERT_EQ(result.status, 0) << result.err;
+    const auto today = nlohmann::json::parse(read_file(folder.path() / "step-000000003/state.json"));
+    nlohmann::json& upgraded = stored.at("state");
+    upgrade_from_version_1(upgraded);
+    EXPECT_EQ(upgraded.at("data"), today.at("data"));
+    for (const auto& [key, value] : upgraded.at("settings").items())
+      EXPECT_EQ(value, today.at("settings").value(key, nlohmann::json())) << key;
+  }
+}
 
 TEST(Stored, TheFirstMachineFormatStillOpens) {
   const auto plan = run_command(ringside() + Words{"plan", "--json", "--ranks", "2", "--machine",

@@ -7,6 +7,7 @@
 #include "tests/support/datasets.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/forwarding.hpp"
+#include "tests/support/probe_device.hpp"
 #include "tests/support/reference.hpp"
 #include "tests/support/thread_ranks.hpp"
 
@@ -129,6 +130,21 @@ TEST(Trainer, GivesNoAccuracyForOutputsThatAreNotNumbers) {
     Trainer trainer(context, model, Sgd{});
     EXPECT_TRUE(std::isnan(trainer.evaluate(loader).accuracy));
     EXPECT_TRUE(nlohmann::json::parse(to_json(trainer.report())).at("accuracy").is_null());
+  });
+}
+
+TEST(Trainer, ReportsWithoutARooflineOnADeviceThatIsNearlyFull) {
+  const auto nearly_full = [](int rank) {
+    return probe_device(std::make_shared<RaceChecker>(), {.most_bytes = rank == 0 ? SIZE_MAX : std::size_t{1} << 20U});
+  };
+  run_ranks({.ranks = 2, .device = nearly_full, .connector = connect_probed}, [](Context& context) {
+    Loader loader(context.device(), std::make_shared<Rows>(64, 6, 4), {.shard = context.shard(), .global_batch = 8});
+    Mlp model({6, 4});
+    Trainer trainer(context, model, Sgd{});
+    trainer.step(loader.next());
+    const Report report = trainer.report();
+    EXPECT_EQ(report.samples, 8);
+    EXPECT_TRUE(nlohmann::json::parse(to_json(report)).at("roofline").is_null());
   });
 }
 
