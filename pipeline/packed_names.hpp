@@ -15,10 +15,21 @@ class PackedNames {
     starts_.push_back(text_.size());
     text_.append(name).push_back('\0');
   }
-  /// By code point.
+  /// By code point. With a million names, cache misses are most of the cost: merging begins with names that lie
+  /// together, and the text is then put in the order in which it will be read.
   void sort() {
-    std::sort(starts_.begin(), starts_.end(), [&](auto a, auto b) { return std::strcmp(&text_[a], &text_[b]) < 0; });
-    text_.shrink_to_fit();
+    constexpr std::size_t kAhead = 16;
+    std::stable_sort(starts_.begin(), starts_.end(),
+                     [&](auto a, auto b) { return std::strcmp(&text_[a], &text_[b]) < 0; });
+    std::string sorted;
+    sorted.reserve(text_.size());
+    for (std::size_t index = 0; index < size(); ++index) {
+      __builtin_prefetch((*this)[std::min(index + kAhead, size() - 1)]);
+      const char* name = (*this)[index];
+      starts_[index] = sorted.size();
+      sorted.append(name).push_back('\0');
+    }
+    text_ = std::move(sorted);
     starts_.shrink_to_fit();
   }
   [[nodiscard]] std::size_t size() const { return starts_.size(); }
