@@ -14,13 +14,13 @@ int plan_command(const Arguments& arguments);
 int fabric_command(const Arguments& arguments);
 int doctor_command(const Arguments& arguments);
 int predict_command(const Arguments& arguments);
-int scale_command(const Arguments& arguments);
 
 /// What replaces this process with one of the worker's commands.
 std::function<int(const Arguments&)> in_worker(const std::string& command);
 
 // In `ringside-worker`.
 int train_command(const Arguments& arguments);
+int scale_command(const Arguments& arguments);
 int fabric_probe_command(const Arguments& arguments);
 int probe_command(const Arguments& arguments);
 int bench_allreduce_command(const Arguments& arguments);

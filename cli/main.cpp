@@ -20,7 +20,7 @@ int run(const Arguments& arguments) {
   }
   return dispatch("ringside",
                   {{"train", "Train a model, under mpirun or alone", in_worker("train")},
-                   {"scale", "Train at several rank counts and report the scaling efficiency", scale_command},
+                   {"scale", "Train at several rank counts and report the scaling efficiency", in_worker("scale")},
                    {"predict", "Model the scaling of a run on more GPUs", predict_command},
                    {"run", "Start any command on N ranks, each bound beside its GPU", run_command},
                    {"exec", "Bind this rank, under any launcher, and become a command", exec_command},

@@ -7,10 +7,11 @@
 #include "cli/commands.hpp"
 #include "cli/seat_options.hpp"
 #include "cli/train_options.hpp"
+#include "pipeline/open.hpp"
 #include "platform/topology/json.hpp"
 #include "platform/topology/output_file.hpp"
 #include "platform/topology/processes.hpp"
-#include "platform/topology/standard_streams.hpp"
+#include "runtime/launcher/environment.hpp"
 #include "runtime/launcher/process.hpp"
 #include "runtime/scaling/result.hpp"
 #include "runtime/scaling/study.hpp"
@@ -85,6 +86,24 @@ ScalingStudy study_of(const ScaleOptions& options, const TrainOptions& train, co
   return study;
 }
 
+std::vector<NamedPath> inputs_of(const ScaleOptions& options, const TrainOptions& train, const Arguments& program) {
+  std::vector<NamedPath> inputs = described_inputs();
+  inputs.insert(inputs.end(), {{"--compare", options.compare},
+                               {"--from", options.from},
+                               {"--hostfile", options.hostfile},
+                               {"--fabric", train.fabric},
+                               {"--data", train.data},
+                               {"--validation-data", train.reading.validation_data}});
+  std::error_code missing;
+  for (const std::string& word : program) {
+    if (std::filesystem::is_regular_file(word, missing)) inputs.push_back({"the program's", word});
+  }
+  if (!program.empty() || !options.from.empty()) return inputs;
+  for (const std::string& path : paths_of_data(train.data, train.reading.dataset()))
+    inputs.push_back({"the data in", path});
+  return inputs;
+}
+
 }  // namespace
 
 int scale_command(const Arguments& arguments) {
@@ -104,14 +123,8 @@ int scale_command(const Arguments& arguments) {
   if (options.tolerance >= 1) throw InputError("--tolerance takes a share below 1, such as 0.1");
   // Now, rather than after the runs.
   const nlohmann::json saved = options.compare.empty() ? nlohmann::json() : read_scaling(Source::load(options.compare));
-  guard_standard_streams();
   check_outputs({{"--save", options.save}, {"--csv", options.csv}, {"--html", options.html}},
-                {{"--compare", options.compare},
-                 {"--from", options.from},
-                 {"--hostfile", options.hostfile},
-                 {"--fabric", train.fabric},
-                 {"--data", train.data},
-                 {"--validation-data", train.reading.validation_data}});
+                inputs_of(options, train, program));
 
   nlohmann::json result = options.from.empty() ? measure_scaling(study_of(options, train, command.given(), program))
                                                : read_scaling(Source::load(options.from));
@@ -121,7 +134,7 @@ int scale_command(const Arguments& arguments) {
                            {options.csv, scaling_csv(result)},
                            {options.html, scaling_html(result)}},
                  .printed = train.json ? json_text(result) : scaling_text(result),
-                 .failed = options.from.empty() && !result.at("failures").empty()});
+                 .ending = options.from.empty() && !result.at("failures").empty() ? Ending::kFailed : Ending::kDone});
   if (!holds) throw Error(fmt::format("the result does not hold up against {}", options.compare));
   if (!result.at("failures").empty()) throw Error(fmt::format("{} of the runs failed", result.at("failures").size()));
   return 0;

@@ -18,6 +18,7 @@
 #include "runtime/checkpoint/store.hpp"
 #include "runtime/device_choice.hpp"
 #include "runtime/job.hpp"
+#include "runtime/launcher/environment.hpp"
 #include "runtime/launcher/overrides.hpp"
 #include "runtime/report/metrics_log.hpp"
 #include "runtime/signal_trap.hpp"
@@ -96,7 +97,7 @@ Data open_data(const Context& context, const TrainOptions& options) {
   }
   OpenData opened(options.data, options.reading.dataset());
   const bool evaluates = options.evaluate == "yes";
-  const Data data{opened.training(), evaluates ? opened.open_test() : nullptr};
+  Data data{opened.training(), evaluates ? opened.open_test() : nullptr};
   if (context.rank() != 0) return data;
   std::vector<NamedPath> inputs = inputs_of(*data.training);
   std::vector<std::string> lines = describe_data(*data.training, "data");
@@ -110,6 +111,7 @@ Data open_data(const Context& context, const TrainOptions& options) {
   }
   for (const std::string& line : lines) print_message(line);
   inputs.insert(inputs.end(), {{"--fabric", options.fabric}, {"--validation-data", options.reading.validation_data}});
+  for (NamedPath& input : described_inputs()) inputs.push_back(std::move(input));
   check_outputs({{"--save", options.save},
                  {"--trace", options.trace},
                  {"--log", options.log, MetricsLog::entries()},
@@ -187,7 +189,11 @@ void train(Context& context, const TrainOptions& options) {
   saving.keep = options.keep.value_or(saving.keep);
   std::optional<Loader> test_loader;
   try {
-    take_steps(context, trainer, loader, model->execution().tunes, saves ? trainer.resume(loader, saving) : 0, steps);
+    const std::uint64_t first = saves ? trainer.resume(loader, saving) : 0;
+    if (first > steps)
+      context.job().warn(
+          {fmt::format("the checkpoint is past step {}, so all results are those of step {}", steps, first)});
+    take_steps(context, trainer, loader, model->execution().tunes, first, steps);
     if (saves) trainer.save();
     if (test_set) {
       StatusLine line(context.rank() == 0, 0);
@@ -204,7 +210,7 @@ void train(Context& context, const TrainOptions& options) {
   if (context.rank() != 0) return;
   write_results({.files = {{options.save, to_json(report)}},
                  .printed = options.json ? to_json(report) : to_text(report),
-                 .failed = !context.job().late_failure().empty()});
+                 .ending = ending_for(!context.job().late_failure().empty(), report.samples != 0)});
 }
 
 }  // namespace

@@ -1,10 +1,11 @@
-// The part of `ringside` that needs MPI and a device. The front program execs it.
+// The part of `ringside` that needs MPI, a device or data. The front program execs it.
 
 #include <ringside/context.hpp>
 #include <ringside/error.hpp>
 
 #include "cli/commands.hpp"
 #include "platform/topology/standard_streams.hpp"
+#include "runtime/launcher/failure.hpp"
 
 namespace rs = ringside;
 
@@ -18,8 +19,18 @@ int bench(const rs::cli::Arguments& arguments) {
                            "mpirun -np 2 ringside bench allreduce -b 4K -e 64M -f 4", arguments);
 }
 
+/// It starts jobs and is none itself, so it reports its own errors without MPI.
+int scale(const rs::cli::Arguments& arguments) {
+  try {
+    return rs::cli::scale_command(arguments);
+  } catch (...) {
+    return rs::report_before_mpi(rs::failure_of(std::current_exception()), 0);
+  }
+}
+
 int perform(const std::string& name, const rs::cli::Arguments& arguments) {
   if (name == "train") return rs::cli::train_command(arguments);
+  if (name == "scale") return scale(arguments);
   if (name == "fabric-probe") return rs::cli::fabric_probe_command(arguments);
   if (name == "probe") return rs::cli::probe_command(arguments);
   if (name == "data") return rs::cli::data_command(arguments);

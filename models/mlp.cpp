@@ -50,7 +50,8 @@ void Mlp::prepare(Device& device, const SampleSpec& spec, std::size_t max_batch)
   }
   if ((spec.input.type != DataType::kUint8 && spec.input.type != DataType::kFloat32) ||
       spec.target.type != DataType::kInt64 || spec.target.elements() != 1) {
-    throw InputError(fmt::format("{} needs uint8 or float32 inputs, and one int64 label for each", name));
+    throw InputError(fmt::format(
+        "{} needs uint8 or float32 inputs, and one int64 label for each: save other inputs as float32", name));
   }
   if (spec.classes.value_or(0) > widths_.back()) {
     throw InputError(fmt::format("{} has {} classes, but the data has labels up to {}", name, widths_.back(),

@@ -103,6 +103,8 @@ std::vector<NamedPath> inputs_of(const Dataset& data) {
   std::vector<NamedPath> inputs;
   if (const BuiltinDataset* builtin = as_builtin(data)) {
     for (const std::string& path : builtin->origin.guarded) inputs.push_back({"the data in", path});
+    if (!builtin->origin.class_names.empty())
+      inputs.push_back({.role = "the data in", .path = builtin->origin.paths.front(), .holds_classes = true});
   }
   return inputs;
 }

@@ -18,15 +18,18 @@ inline std::string ending_of(std::string_view name) {
 /// Names that start with a dot, and what systems leave behind.
 inline bool is_hidden(std::string_view name) {
   return name.starts_with('.') || name == "__MACOSX" || name == "__pycache__" || name == "lost+found" ||
-         name == "Thumbs.db" || name == "_SUCCESS";
+         name == "Thumbs.db" || name == "thumbs.db" || name == "_SUCCESS";
 }
 
-/// README, LICENSE and the like, with any ending that a note may have.
+/// README, LICENSE, a tokenizer's files and the like, with any ending that those may have.
 inline bool is_note_by_name(std::string_view name) {
   using namespace std::string_view_literals;
-  constexpr std::array kNames{"readme"sv,   "license"sv,   "licence"sv,      "copying"sv, "notice"sv,     "notes"sv,
-                              "citation"sv, "changelog"sv, "requirements"sv, "md5sums"sv, "sha256sums"sv, "classes"sv};
-  if (!is_among(lower_case(name.substr(0, name.find('.'))), kNames)) return false;
+  constexpr std::array kNames{"readme"sv,       "license"sv, "licence"sv,    "copying"sv,
+                              "notice"sv,       "notes"sv,   "citation"sv,   "changelog"sv,
+                              "requirements"sv, "md5sums"sv, "sha256sums"sv, "classes"sv,
+                              "description"sv,  "nshards"sv, "vocab"sv,      "merges"sv};
+  const std::string stem = lower_case(name.substr(0, name.find('.')));
+  if (!is_among(stem, kNames)) return stem == "tokenizer";
   return is_among(ending_of(name), std::array{""sv, "txt"sv, "md"sv, "rst"sv, "cff"sv});
 }
 

@@ -134,6 +134,10 @@ void require_agreement(const BuiltinDataset& test, const BuiltinDataset& trainin
   if (own.target.type != wanted.target.type || own.target.elements() != wanted.target.elements())
     throw InputError(fmt::format("{} has targets of {}, and the training set of {}", name, describe_tensor(own.target),
                                  describe_tensor(wanted.target)));
+  if (test.origin.least_label < training.origin.least_label) {
+    throw InputError(fmt::format("the labels of {} start at {}, and those of the training set at {}", name,
+                                 test.origin.least_label, training.origin.least_label));
+  }
   // Classes that are numbered by their folders, and tokens, mean the same only if there are as many.
   const bool must_be_equal = !test.origin.class_names.empty() || own.target.elements() > 1;
   if (must_be_equal ? own.classes != wanted.classes : own.classes > wanted.classes) {
@@ -183,6 +187,9 @@ std::shared_ptr<BuiltinDataset> OpenData::open_test() {
         return set ? open_set(*set, transform, options_, &spec) : nullptr;
       });
     }
+    // Whether shards have labels shows only now.
+    if (test && options_.validation_data.empty() && test->spec().target == no_target() && spec.target != no_target())
+      test = nullptr;
     if (test) require_agreement(*test, *training_);
   } catch (const InputError& error) {
     throw InputError(
@@ -191,6 +198,23 @@ std::shared_ptr<BuiltinDataset> OpenData::open_test() {
   }
   training_->origin.leave_out(unused_test_files(inventory_, test ? test->origin.paths : std::vector<std::string>()));
   return test;
+}
+
+std::vector<std::string> paths_of_data(const std::string& path, const DatasetOptions& options) {
+  std::vector<std::string> paths;
+  const auto add = [&](const Inventory& set) {
+    for (std::string& own : guarded_paths(set)) paths.push_back(std::move(own));
+  };
+  try {
+    with_own_errors([&] {
+      const Inventory training = take_inventory(path, options);
+      add(training);
+      if (const auto test = find_test_set(training, options)) add(*test);
+    });
+  } catch (const InputError&) {
+    // The data may be synthetic, or lie only on other hosts. Whoever opens it says what is wrong.
+  }
+  return paths;
 }
 
 std::vector<std::string> describe_data(const BuiltinDataset& data, const std::string& heading) {

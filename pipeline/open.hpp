@@ -29,6 +29,10 @@ class OpenData {
   std::shared_ptr<BuiltinDataset> training_;
 };
 
+/// The files and folders that opening `path` and its test set would read, as far as those can be found. It reads no
+/// sample.
+std::vector<std::string> paths_of_data(const std::string& path, const DatasetOptions& options);
+
 /// Lines that say what was read: the format, the files, the samples and the classes, and what was left out without a
 /// warning. The first starts with `heading`.
 std::vector<std::string> describe_data(const BuiltinDataset& data, const std::string& heading);

@@ -37,6 +37,7 @@ struct Origin {
   std::string why_no_classes{};
   /// Every sample has the same label.
   bool one_class = false;
+  std::int64_t least_label = 0;
 };
 
 /// Finds the number of classes from the labels.
@@ -47,7 +48,10 @@ class ClassCounter {
     most_ = std::max(most_, label);
   }
   [[nodiscard]] bool any() const { return least_ <= most_; }
-  [[nodiscard]] bool all_alike() const { return least_ == most_; }
+  void describe(Origin& origin) const {
+    origin.one_class = least_ == most_;
+    origin.least_label = any() ? least_ : 0;
+  }
   [[nodiscard]] std::size_t classes() const { return static_cast<std::size_t>(std::max<std::int64_t>(most_, 0)) + 1; }
 
  private:

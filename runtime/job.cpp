@@ -139,6 +139,7 @@ void Job::warn(const std::vector<std::string>& warnings) {
   for (std::string text : texts) {
     const std::vector<int>& from = ranks[text];
     const bool is_news = !printed.contains(text);
+    printed_.insert(text);
     if (from.size() != all.size()) {
       const std::string others = from.size() > 1 ? fmt::format(" and {} more", from.size() - 1) : "";
       text = fmt::format("{}{}: {}", group_.describe(from.front()), others, text);

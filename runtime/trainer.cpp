@@ -13,6 +13,7 @@
 #include "runtime/agreement.hpp"
 #include "runtime/checkpoint/checkpointer.hpp"
 #include "runtime/evaluator.hpp"
+#include "runtime/launcher/environment.hpp"
 #include "runtime/passes.hpp"
 #include "runtime/replay_control.hpp"
 #include "runtime/report/metrics_log.hpp"
@@ -39,7 +40,7 @@ class Trainer::Impl {
                  options.clip_norm > 0 || job.overrides().wire.value_or(options.wire) == DataType::kFloat16),
         log_(job, passes_.layout().buckets.size(), !options.trace_file.empty(),
              [this](const StepRecord& step) { retire(step); }) {
-    check_own_outputs({});
+    check_own_outputs(described_inputs());
     if (job.group().rank() == 0 && !options.log_folder.empty()) metrics_.emplace(options.log_folder);
     json facts = settings_;
     facts.update({{"replay", model.replay() != nullptr}, {"fused", model.execution().fused}});
@@ -62,6 +63,8 @@ class Trainer::Impl {
     progress_ = saved ? saved->progress : SavedProgress{.position = start, .rate_ranks = updater_.rate_ranks()};
     loader.seek(progress_.position);
     if (!saved) return 0;
+    resumed_unhealthy_ = !saved->healthy;
+    if (metrics_) metrics_->start_at(progress_.step + 1);
     updater_.restore(progress_.rate_ranks, saved->steps_missed);
     log_.start_at(progress_.step, download(device_, &ledger()->loss, 1)[0] / saved->last_weight);
     return progress_.step;
@@ -216,6 +219,7 @@ class Trainer::Impl {
     const Ledger& ledger = *step.ledger;
     updater_.retire(ledger, step.step - 1);
     skips_in_a_row_ = ledger.gradient_scale < 0 ? skips_in_a_row_ + 1 : 0;
+    any_target_counted_ = any_target_counted_ || ledger.weight != 0;
     if (ledger.gradient_scale < 0 || ledger.attention > 0)
       incidents_.push_back({step.step, step.epoch, ledger, skips_in_a_row_});
     if (!metrics_) return;
@@ -291,10 +295,19 @@ class Trainer::Impl {
   void settle() {
     pause();
     attend(log_.queued(), false);
+    const std::string failure = why_nothing_was_learnt();
+    if (!failure.empty() || seemed_failed_) job_.fail_at_end(failure);
+    seemed_failed_ = !failure.empty();
+  }
+
+  /// Empty if a run that ended here would have gone well.
+  [[nodiscard]] std::string why_nothing_was_learnt() const {
     constexpr std::uint64_t kMostAtTheEnd = 10;
-    const bool diverged = skips_in_a_row_ != 0 && skips_in_a_row_ >= std::min(kMostAtTheEnd, log_.totals().steps);
-    if (diverged || seemed_diverged_) job_.fail_at_end(diverged ? divergence(skips_in_a_row_) : "");
-    seemed_diverged_ = diverged;
+    const std::uint64_t steps = log_.totals().steps;
+    if (steps == 0)
+      return resumed_unhealthy_ ? "the run has taken no step since a checkpoint that seems to have diverged" : "";
+    if (skips_in_a_row_ >= std::min(kMostAtTheEnd, steps)) return divergence(skips_in_a_row_);
+    return any_target_counted_ ? "" : "every target was -100, which is ignored, so nothing was learnt";
   }
 
   detail::Job& job_;
@@ -317,7 +330,9 @@ class Trainer::Impl {
   std::deque<Incident> incidents_;
   std::uint64_t skips_ = 0;
   std::uint64_t skips_in_a_row_ = 0;
-  bool seemed_diverged_ = false;
+  bool any_target_counted_ = false;
+  bool resumed_unhealthy_ = false;
+  bool seemed_failed_ = false;
   bool interrupted_ = false;
   std::optional<Evaluation> evaluation_;
 };

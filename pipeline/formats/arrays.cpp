@@ -34,6 +34,8 @@ class Arrays final : public MappedDataset {
     const bool may_be_classes = training != nullptr ? training->classes.has_value() : !options.float_targets;
     if (spec_.target.elements() == 1 && (targets.is_integer() || may_be_classes))
       count_classes(targets, training != nullptr);
+    if (spec_.target.elements() > 1 && targets.is_integer() && options.vocabulary != 0)
+      spec_.classes = options.vocabulary;
     if (spec_.classes) return;
     origin.why_no_classes = fmt::format("the targets in {} are {}, and not one class's number for each sample",
                                         printable(files.back()), describe_tensor(spec_.target));
@@ -73,10 +75,15 @@ class Arrays final : public MappedDataset {
  private:
   NpyArray open_array(const std::string& path) {
     const std::filesystem::path member = path;
-    const std::string_view file =
-        is_npz(member.parent_path())
-            ? view_of(unpacked_.emplace_back(map_npz_member(member.parent_path(), member.filename())))
-            : map(path);
+    const auto unpack = [&](const std::string& archive, const std::string& name) {
+      return view_of(unpacked_.emplace_back(map_npz_member(archive, name)));
+    };
+    std::string_view file;
+    if (is_npz_folder(member.parent_path())) {
+      file = unpack(member.parent_path(), member.filename());
+    } else {
+      file = has_npz_ending(path) ? unpack(path, kUnnamedArray) : map(path);
+    }
     return about([&] { return printable(path); }, [&] { return NpyArray(file); });
   }
 
@@ -106,7 +113,7 @@ class Arrays final : public MappedDataset {
     if (!targets.is_integer() && !known_to_be_classes && counter.classes() >= size()) return;
     spec_.target.type = DataType::kInt64;
     spec_.classes = counter.classes();
-    origin.one_class = counter.all_alike();
+    counter.describe(origin);
   }
 
   std::string name_;

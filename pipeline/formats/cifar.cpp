@@ -18,7 +18,7 @@ class Cifar final : public MappedDataset {
     for (const auto& path : paths) {
       Part part{printable(path), map(path), size_};
       if (parts_.empty()) record_bytes_ = std::max(cifar_record_bytes(part.bytes), kImageBytes + 1);
-      if (part.bytes.size() == 0 || part.bytes.size() % record_bytes_ != 0) {
+      if (part.bytes.empty() || part.bytes.size() % record_bytes_ != 0) {
         throw InputError(fmt::format("{} is truncated: it has {} bytes, and a CIFAR record has {}", part.name,
                                      part.bytes.size(), record_bytes_));
       }

@@ -125,7 +125,7 @@ class IdxDataset final : public MappedDataset {
       }
       counter_.add(label(index));
     }
-    origin.one_class = counter_.all_alike();
+    counter_.describe(origin);
     note_mapping({reinterpret_cast<const char*>(images_.item(0)), images_.items() * images_.item_bytes()});
   }
 

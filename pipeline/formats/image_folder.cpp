@@ -1,9 +1,12 @@
 #include <fmt/format.h>
 #include <xxhash.h>
 
+#include <atomic>
+
 #include "pipeline/bytes.hpp"
 #include "pipeline/file_bytes.hpp"
 #include "pipeline/formats/formats.hpp"
+#include "platform/device/random.hpp"
 
 namespace ringside {
 namespace {
@@ -23,6 +26,7 @@ class ImageFolder final : public FileSet {
       folder.first = size_;
       size_ += folder.files.names.size();
     }
+    marks_.resize(size_);
     origin.paths = {root_.empty() ? path_of(0) : root_};
     origin.files = size_;
     origin.one_class = classes.size() == 1;
@@ -46,6 +50,7 @@ class ImageFolder final : public FileSet {
     if (file.size() > kLargestFile)
       throw InputError(
           fmt::format("{}: {} bytes is too large for an image: the limit is 1 GiB", name(index), file.size()));
+    require_unchanged(index, file.version());
     file.read(0, file.size(), bytes);
     return holder_of(folders_, index).label;
   }
@@ -71,6 +76,14 @@ class ImageFolder final : public FileSet {
     std::size_t first = 0;
   };
 
+  /// Asking for every file's status at the start would be slow, so each is noted when it is first read, in 16 bits.
+  void require_unchanged(std::size_t index, const FileVersion& version) const {
+    const auto mark = static_cast<std::uint16_t>(1 + mix(version.bytes, version.modified) % UINT16_MAX);
+    std::uint16_t first = 0;
+    if (!std::atomic_ref(marks_[index]).compare_exchange_strong(first, mark) && first != mark)
+      throw InputError(name(index) + ": it has been changed or replaced since it was first read");
+  }
+
   [[nodiscard]] std::string path_of(std::size_t index) const {
     const Folder& folder = holder_of(folders_, index);
     return join_path(join_path(root_, folder.files.folder), folder.files.names[index - folder.first]);
@@ -79,6 +92,7 @@ class ImageFolder final : public FileSet {
   std::string root_;
   std::vector<Folder> folders_;
   std::size_t size_ = 0;
+  mutable std::vector<std::uint16_t> marks_;
 };
 
 }  // namespace

@@ -13,6 +13,11 @@ bool is_json_lines(std::string_view file) {
   return line.ends_with('}') && nlohmann::json::accept(line);
 }
 
+bool has_several_json_lines(std::string_view file) {
+  const std::string_view start = trim(file.substr(0, std::size_t{16} << 20U));
+  return start.find('\n') != std::string_view::npos && is_json_lines(start);
+}
+
 void for_each_text(const std::string& path, const std::string& key,
                    const std::function<void(std::size_t, std::string_view)>& take) {
   const std::string wanted = key.empty() ? "text" : key;

@@ -31,9 +31,10 @@ bool has_npz_ending(std::string_view name) {
   return name.size() > 4 && lower_case(name.substr(name.size() - 4)) == ".npz";
 }
 
-bool is_npz(const std::string& path) {
+bool is_npz_folder(const std::string& path) {
   std::error_code missing;
-  return has_npz_ending(path) && std::filesystem::is_regular_file(path, missing);
+  return has_npz_ending(path) && std::filesystem::is_regular_file(path, missing) &&
+         npz_members(path) != std::vector<std::string>{kUnnamedArray};
 }
 
 std::vector<std::string> npz_members(const std::string& path) {

@@ -10,9 +10,12 @@
 
 namespace ringside {
 
+/// What NumPy calls the first array that is saved without a name.
+constexpr const char* kUnnamedArray = "arr_0.npy";
+
 bool has_npz_ending(std::string_view name);
-/// Whether it has that ending, and is a file.
-bool is_npz(const std::string& path);
+/// Whether it is such a file, and stands for a folder of arrays. One that has only `kUnnamedArray` stands for that.
+bool is_npz_folder(const std::string& path);
 
 std::vector<std::string> npz_members(const std::string& path);
 

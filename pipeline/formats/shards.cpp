@@ -24,7 +24,7 @@ ShardIndex::ShardIndex(const Paths& paths, const DatasetOptions& options) : choo
     origin.leave_out({fmt::format("members of the field {}", excerpt(field)), count});
     unused.push_back(excerpt(field));
   }
-  origin.one_class = labels_.all_alike();
+  labels_.describe(origin);
   if (labels_.any() || content() == ShardContent::kText) return;
   origin.why_no_classes = fmt::format(
       "the samples have no labels: those would be in a cls field, or where --target says, as in --target json:label{}",

@@ -12,6 +12,8 @@ namespace ringside {
 namespace {
 
 constexpr std::size_t kBlock = 512;
+/// The end mark, and the rest of a record of 256 blocks. tar's own records have 20.
+constexpr std::size_t kMostPadding = (2 + 256) * kBlock;
 
 std::string_view up_to_nul(std::string_view text) { return text.substr(0, text.find('\0')); }
 
@@ -81,6 +83,12 @@ std::optional<TarMember> TarReader::next() {
     if (header.find_first_not_of('\0') == std::string_view::npos) {
       // Archives that were joined with cat go on after the padding.
       const std::size_t more = archive_.find_first_not_of('\0', offset_);
+      if (std::min(more, archive_.size()) - offset_ > kMostPadding) {
+        throw InputError(
+            fmt::format("it is truncated or has a hole: over {} KiB of zeros start at byte {}, as in a download that "
+                        "has not finished",
+                        kMostPadding / 1024, offset_));
+      }
       if (more == std::string_view::npos) return std::nullopt;
       member.header_offset = offset_ = more / kBlock * kBlock;
       continue;

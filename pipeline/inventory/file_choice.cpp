@@ -42,7 +42,7 @@ void keep_split(Strings& paths, Survey& survey) {
     }
   }
   const Strings& unnamed = by_split[Split::kNone];
-  if (unnamed.size() > std::max(paths.size(), kFewFiles)) {
+  if (unnamed.size() > std::max(paths.size(), survey.set.format == Kind::kText ? 0 : kFewFiles)) {
     // The word may be a part of a title, and --format must not then leave out all the rest.
     throw InputError(
         fmt::format("{} is named as a split, but {} other files are not: name those to read as --data, with a pattern",
@@ -53,29 +53,53 @@ void keep_split(Strings& paths, Survey& survey) {
                        "could be data, but has no split's word in its name, as other files do");
 }
 
-/// Refuses what looks like a copy of another file, as "train-0 (1).tar" and "train.bin.bak" do.
-void drop_copies(Strings& paths, Survey& survey) {
+/// Refuses what looks like a copy of another file, as "train-0 (1).tar", "train-0.tgz" and "train.bin.bak" do.
+void refuse_copies(const Strings& paths, const Survey& survey) {
   // Texts have titles, one of which may well start as another does.
-  const bool titled = survey.set.format == Kind::kText && !name_of_file(paths.front()).is_training();
+  const bool titled = survey.set.format == Kind::kText && name_of_file(paths.front()).split() == Split::kNone;
   const bool has_txt =
       std::any_of(paths.begin(), paths.end(), [](auto& path) { return lower_case(path).ends_with(".txt"); });
   std::set<std::string> names;
   std::set<std::string> targets;
-  for (const std::string& path : titled ? Strings() : paths) names.insert(name_of_file(path).rest());
-  std::erase_if(paths, [&](const std::string& path) {
+  std::set<std::string> copies;
+  for (const std::string& path : titled ? Strings() : paths) {
+    if (!names.insert(name_of_file(path).rest()).second) copies.insert(path);
+  }
+  for (const std::string& path : paths) {
     std::string name = titled ? "" : name_of_file(path).rest();
-    bool is_copy = has_txt && !lower_case(path).ends_with(".txt");
+    bool is_copy = copies.contains(path) || lower_case(file_name(path)).starts_with("copy of ") ||
+                   (has_txt && !lower_case(path).ends_with(".txt"));
     while (!name.empty() && !is_copy) {
       name.erase(name.rfind(' ') == std::string::npos ? 0 : name.rfind(' '));
       is_copy = names.contains(name);
     }
     std::error_code dangling;
     const std::string target = std::filesystem::canonical(path, dangling);
-    is_copy = is_copy || (!dangling && !targets.insert(target).second);
-    if (is_copy)
-      survey.unexplained(1, path, "looks like a copy of another file, or a note on one, rather than more data");
-    return is_copy;
-  });
+    if (is_copy || (!dangling && !targets.insert(target).second)) {
+      throw InputError(
+          fmt::format("{} looks like a copy of another file, or a note on one: name the set's own files as "
+                      "--data, or pass --format {} to read this one too",
+                      printable(path), name_of(survey.set.format)));
+    }
+  }
+}
+
+/// Names such as "train-00002-of-00004.tar" say how many files there should be.
+void require_whole_series(const Strings& paths, const Survey& survey) {
+  std::map<std::pair<std::string, std::size_t>, Strings> by_series;
+  for (const std::string& path : paths) {
+    const std::string name = file_name(path);
+    const std::size_t at = name.rfind("-of-");
+    if (at == std::string::npos || at == 0 || std::isdigit(static_cast<unsigned char>(name[at - 1])) == 0) continue;
+    const std::size_t total = std::strtoull(&name[at + 4], nullptr, 10);
+    by_series[{name_of_file(path).series(), total}].push_back(path);
+  }
+  for (const auto& [series, files] : by_series) {
+    if (files.size() >= series.second) continue;
+    throw InputError(
+        fmt::format("{} is one of {} files, and only {} of them can be found: to read those, pass --format {}",
+                    printable(files.front()), series.second, files.size(), name_of(survey.set.format)));
+  }
 }
 
 /// A lone row of integers may be tokens or a sample's one value. Several are tokens.
@@ -106,8 +130,12 @@ void choose_files(Strings paths, Survey& survey) {
 
   if (set.is_paired()) keep_inputs(paths, survey);
   if (!survey.named_files) keep_split(paths, survey);
-  if (!survey.named_files && !set.is_paired() && options.format.empty()) drop_copies(paths, survey);
-  if (set.is_paired()) add_targets(paths, survey);
+  if (set.is_paired()) {
+    add_targets(paths, survey);
+  } else if (options.format.empty() && !survey.named_files) {
+    refuse_copies(paths, survey);
+    require_whole_series(paths, survey);
+  }
   set.files = std::move(paths);
 }
 

@@ -9,9 +9,11 @@
 #include "pipeline/formats/formats.hpp"
 #include "pipeline/formats/json_lines.hpp"
 #include "pipeline/formats/npy.hpp"
+#include "pipeline/formats/npz.hpp"
 #include "pipeline/formats/tar.hpp"
 #include "pipeline/formats/token_files.hpp"
 #include "pipeline/image/codecs.hpp"
+#include "pipeline/inventory/set_names.hpp"
 
 namespace ringside {
 namespace {
@@ -74,23 +76,29 @@ bool is_own_output(std::string_view name) {
 
 Kind kind_in_folder(const std::string& folder, std::string_view name) {
   const std::string ending = ending_of(name);
-  if (ending == "npy") return Kind::kArrays;
+  // Megatron keeps the order of its samples in arrays beside the tokens.
+  const bool is_cache =
+      name.find("_indexmap_") != std::string_view::npos || name.find("GPTDataset") != std::string_view::npos;
+  if (is_cache) return Kind::kNote;
+  if (ending == "npy" || ending == "npz") return Kind::kArrays;
   if (is_among(ending, kNoteEndings) || is_note_by_name(name) || is_own_output(name) || name == "meta.pkl")
     return Kind::kNote;
-  if (ending == "json" && lower_case(name).find("train") == std::string::npos) return Kind::kNote;
-  if (is_among(ending, kTableEndings)) return Kind::kTable;
   if (ending == "txt") return Kind::kText;
+  if (ending != "json" && is_among(ending, kTableEndings)) return Kind::kTable;
+  Kind kind = by_name(lower_case(name));
   try {
-    const Kind kind = kind_of(join_path(folder, name));
-    return ending == "idx" && kind != Kind::kIdx ? Kind::kNote : kind;  // The index of tokens, or of a shard.
+    kind = kind_of(join_path(folder, name));
   } catch (const InputError&) {
-    return by_name(lower_case(name));
+    // Its reader will say what is wrong.
   }
+  if (ending == "json" && kind != Kind::kJsonLines && !SetName(name).is_training()) return Kind::kNote;
+  return ending == "idx" && kind != Kind::kIdx && kind != Kind::kTokens ? Kind::kNote : kind;  // A shard's index.
 }
 
 Kind kind_of(const std::string& path) {
   constexpr std::size_t kLongestHeader = 512;
   const std::string name = lower_case(path.substr(path.rfind('/') + 1));
+  if (has_npz_ending(name)) return Kind::kArrays;
   const File file(path);
   std::string start;
   file.read(0, 8 * kLongestHeader, start);
@@ -103,6 +111,7 @@ Kind kind_of(const std::string& path) {
     return has_idx_name(name) && by_name(name) == Kind::kUnknown ? Kind::kIdx : by_name(name);
   }
   if (!packed && advice_on(start) != nullptr) return Kind::kUnknown;
+  if (!packed && name.ends_with(".json") && has_several_json_lines(view_of(file.map()))) return Kind::kJsonLines;
   if (packed || by_name(name) != Kind::kUnknown) return by_name(name);
   const Buffer content = file.map();
   if (cifar_record_bytes(view_of(content)) != 0) return Kind::kCifar;
@@ -119,7 +128,9 @@ std::string why_unreadable(const std::string& path) {
   }
   const char* why = start.empty() ? "it is empty" : advice_on(start);
   if (why == nullptr && is_among(ending_of(path), kTableEndings))
-    why = "tables are not read: export it as .npy or JSON Lines, or pass --format text to train on its very bytes";
+    why =
+        "tables are not read: export it as .npy or JSON Lines, or, to train on its very bytes, name it as --data with "
+        "--format text";
   if (why == nullptr) why = "it is in no known format; if it holds bare tokens, name it .bin or pass --token-bytes";
   return fmt::format("cannot use {} as data: {}", printable(path), why);
 }

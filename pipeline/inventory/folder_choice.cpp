@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <set>
+
 #include "pipeline/bytes.hpp"
 #include "pipeline/inventory/set_names.hpp"
 #include "pipeline/inventory/survey.hpp"
@@ -15,6 +17,8 @@ struct Branch {
   /// Whether any of them lie in it directly, and how many folders further down have some.
   bool has_own = false;
   std::size_t subfolders = 0;
+  /// The names of its own folders that have some.
+  std::set<std::string> children{};
   std::string example{};
 };
 
@@ -30,7 +34,9 @@ Branches branches_of(const std::string& root, const std::vector<Files>& files) {
     branch.files += some.names.size();
     const bool is_own = some.folder.find('/') == std::string::npos;
     branch.has_own = branch.has_own || is_own;
-    branch.subfolders += is_own ? 0 : 1;
+    if (is_own) continue;
+    ++branch.subfolders;
+    branch.children.insert(first_name(some.folder.substr(some.folder.find('/') + 1)));
   }
   return branches;
 }
@@ -59,12 +65,18 @@ std::optional<std::string> split_branch(const std::string& root, const Branches&
     const SetName name(branch.first);
     return branch.first.empty() || name.split() != Split::kNone;
   });
+  std::map<std::string, std::set<bool>> roles_by_rest;
+  for (const auto& [name, branch] : branches) {
+    if (const SetName words(name); words.split() != Split::kNone) roles_by_rest[words.rest()].insert(words.is_test());
+  }
   std::map<Split, std::vector<std::string>> found;
   for (const auto& [name, branch] : branches) {
     const SetName words(name);
     if ((survey.training != nullptr ? !words.is_test() : !words.is_training()) || is_known_class(name, survey))
       continue;
-    if (survey.set.format != Kind::kImages || all_are_splits || branch.subfolders >= 2 ||
+    // As "train2017" has "val2017". A plain "train" beside "test" and other classes has two readings.
+    const bool has_twin = !words.rest().empty() && roles_by_rest[words.rest()].size() == 2;
+    if (survey.set.format != Kind::kImages || all_are_splits || has_twin || branch.subfolders >= 2 ||
         (!branch.has_own && words.rest().empty()))
       found[words.split()].push_back(name);
   }
@@ -106,19 +118,43 @@ bool is_wrapper(const Branches& branches, const Survey& survey) {
   return survey.set.format != Kind::kImages || (!branch.has_own && branch.subfolders >= least_classes);
 }
 
-/// Throws for a folder that would pass for a class, but looks like something else.
+/// Folders in which a project keeps pictures that are not data.
+bool is_for_figures(const std::string& name) {
+  return is_among(lower_case(name),
+                  std::array{"plots", "figures", "figs", "assets", "docs", "logs", "runs", "output", "outputs",
+                             "results", "samples", "previews", "thumbnails", "screenshots", "wandb"});
+}
+
+/// Why a folder that would pass for a class looks like something else, or null.
+const char* doubt_about(const std::string& name, const Branch& branch, const Branches& all) {
+  const auto is_test_set = [](const SetName& words) { return words.is_test() && words.rest().empty(); };
+  const auto any_other = [&](auto test) {
+    return std::any_of(all.begin(), all.end(), [&](auto& other) { return other.first != name && test(other.second); });
+  };
+  if (is_test_set(SetName(name)) || is_for_figures(name) || (is_container(name) && name != "unknown"))
+    return "by its name";
+  if (std::any_of(branch.children.begin(), branch.children.end(),
+                  [&](auto& child) { return is_test_set(SetName(child)); }))
+    return "since it holds a test set";
+  if (!branch.has_own && branch.subfolders >= 2 && any_other([&](const Branch& other) {
+        return other.has_own || (other.children.size() >= 2 && other.children == branch.children);
+      }))
+    return "since it seems to hold classes";
+  constexpr std::size_t kFarMore = 20;
+  if (branch.files <= kFewFiles &&
+      !any_other([&](const Branch& other) { return other.files < kFarMore * branch.files; }))
+    return "since all others have far more images";
+  return nullptr;
+}
+
 void require_classes(const std::string& root, const Branches& branches) {
-  const bool any_flat =
-      std::any_of(branches.begin(), branches.end(), [](auto& branch) { return branch.second.has_own; });
   for (const auto& [name, branch] : branches) {
-    const SetName words(name);
-    const bool holds_classes = any_flat && !branch.has_own && branch.subfolders >= 2;
-    if (!holds_classes && !(words.is_test() && words.rest().empty()) && !(is_container(name) && name != "unknown"))
-      continue;
+    const char* doubt = doubt_about(name, branch, branches);
+    if (doubt == nullptr) continue;
     throw InputError(
-        fmt::format("{} does not look like a class, though it would be one: name the folder that holds the "
+        fmt::format("{} does not look like a class, {}: move it away, name the folder that holds the "
                     "classes as --data, or pass --format images if it is a class",
-                    printable(join_path(root, name))));
+                    printable(join_path(root, name)), doubt));
   }
 }
 
@@ -145,7 +181,9 @@ std::string choose_folder(const Listing& listing, std::vector<Files>& files, Sur
     const bool split_by_files = survey.set.format != Kind::kImages && has_training_file(files.front());
     std::optional<std::string> next = in_split || split_by_files ? std::nullopt : split_branch(root, branches, survey);
     if (!next && !is_wrapper(branches, survey)) return folder;
-    if (!in_split) survey.set.folder = join_path(root, next.value_or(branches.begin()->first));
+    // A wrapper inside "val" does not change which split that is.
+    if (next || (!in_split && SetName(folder_name(survey.set.folder)).split() == Split::kNone))
+      survey.set.folder = join_path(root, next.value_or(branches.begin()->first));
     if (next) {
       leave_other_branches(root, branches, *next, survey);
       in_split = true;

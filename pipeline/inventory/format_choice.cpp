@@ -96,6 +96,9 @@ bool gives_way(const Claim& other, const Claim& data) {
   // Two folders with a plot in each must not displace a large text.
   if (data.is_labelled()) return data.kind != Kind::kImages || data.count > kFewFiles || other.bytes() <= data.bytes();
   if (other.kind == Kind::kTable) return data.kind != Kind::kText && (data.is_named() || !other.is_named());
+  // One stray archive must not displace a text, but nobody leaves a series of them lying about.
+  if (!data.may_be_aside() && data.kind != Kind::kImages && data.count >= 2 && !other.is_named())
+    return other.kind == Kind::kImages || other.bytes() <= data.bytes();
   if (data.kind == Kind::kImages) return data.count > 1 && data.count >= other.count;  // Captions, say.
   return data.is_named() && !other.is_named() && (!data.may_be_aside() || other.kind == Kind::kImages);
 }
@@ -128,12 +131,14 @@ void account_for_unknown(const Claim& unknown, const Claim& data, Survey& survey
   std::set<std::string> data_folders;
   for (const Files& some : data.files) data_folders.insert(some.folder);
   const bool stands_out = data.is_labelled() || (data.is_named() && !data.may_be_aside());
+  const bool is_outweighed =
+      data.kind == Kind::kImages && data.count <= kFewFiles && !data.is_named() && unknown.bytes() > data.bytes();
   for (const Files& some : unknown.files) {
     bool is_among_data = data_folders.contains(some.folder) && !stands_out;
     for (std::string folder = some.folder; data.kind == Kind::kImages && !folder.empty(); folder = folder_of(folder))
       is_among_data = is_among_data || data_folders.contains(folder);
     for (std::size_t index = 0; index < some.names.size(); ++index) {
-      if (is_among_data || data.may_be_aside() ||
+      if (is_among_data || data.may_be_aside() || is_outweighed ||
           SetName(join_path(some.folder, some.names[index])).split() != Split::kNone) {
         survey.unexplained(1, unknown.path(some, index), "could be data, but is in no format that can be read");
       } else {

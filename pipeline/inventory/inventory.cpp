@@ -14,25 +14,47 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// What --validation-data names is no training data, wherever it lies, unless its name says that it is.
+void set_aside_test_set(Listing& listing, const std::string& test_set) {
+  std::error_code missing;
+  const bool exists = fs::exists(test_set, missing);
+  if (!exists && !is_pattern(test_set)) return;
+  const fs::path root = fs::canonical(listing.root);
+  std::set<std::string> entries;
+  for (const std::string& path : exists ? std::vector{test_set} : expand_pattern(test_set)) {
+    // The entry itself may be a link.
+    const fs::path entry = (fs::absolute(path) / "").lexically_normal().parent_path();
+    if (SetName(entry.filename().native()).is_training()) continue;
+    entries.insert((fs::weakly_canonical(entry.parent_path()) / entry.filename()).lexically_relative(root));
+  }
+  remove_entries(listing, entries);
+}
+
 void survey_listing(Listing listing, Survey& survey) {
   survey.set.folder = listing.root;
+  if (survey.training == nullptr) set_aside_test_set(listing, survey.options.validation_data);
   std::vector<Files> files = choose_format(listing, survey);
   const std::string folder = choose_folder(listing, files, survey);
   if (survey.set.format == Kind::kImages) return choose_classes(listing, folder, std::move(files), survey);
   const std::string root = join_path(listing.root, folder);
+  if (!files.front().folder.empty()) {
+    throw InputError(
+        fmt::format("{} has data only in folders under it: name one as --data, or all with a pattern such as '{}'",
+                    printable(root), printable(join_path(root, "*/*"))));
+  }
   std::vector<std::string> paths;
   for (const Files& some : files) {
     const std::string first = join_path(join_path(root, some.folder), some.names[0]);
+    // Kaggle's MNIST has each file once more, in a folder of the file's own name.
+    if (survey.set.format == Kind::kIdx && some.folder == some.names[0] && some.names.size() == 1) {
+      survey.leave_out({"second copies of files", 1, first});
+      continue;
+    }
     if (!some.folder.empty()) {
       survey.unexplained(some.names.size(), first, "lies in another folder than the rest of the data");
       continue;
     }
     for (std::size_t index = 0; index < some.names.size(); ++index) paths.push_back(join_path(root, some.names[index]));
-  }
-  if (paths.empty()) {
-    throw InputError(
-        fmt::format("{} has data only in folders under it: name one as --data, or all with a pattern such as '{}'",
-                    printable(root), printable(join_path(root, "*/*"))));
   }
   std::sort(paths.begin(), paths.end());
   choose_files(std::move(paths), survey);

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <filesystem>
+#include <utility>
 
 #include "pipeline/file_names.hpp"
 #include "pipeline/formats/npz.hpp"
@@ -25,9 +26,9 @@ class Walker {
       throw InputError(fmt::format("{} is a link to a folder that holds it", printable(path)));
     std::map<Kind, PackedNames> found;
     std::vector<std::string> folders;
+    PackedNames others;
     bool has_own = false;
-    bool has_other = false;
-    if (is_npz(path)) {
+    if (is_npz_folder(path)) {
       for (const std::string& name : npz_members(path)) found[Kind::kArrays].add(name);
     } else {
       const std::unique_ptr<DIR, int (*)(DIR*)> stream(opendir(path.c_str()), closedir);
@@ -41,12 +42,19 @@ class Walker {
                    ((entry->d_type != DT_REG || has_npz_ending(name)) && is_folder(join_path(path, name)))) {
           folders.emplace_back(name);
         } else {
-          const Kind kind = has_image_ending(name) ? Kind::kImages : kind_in_folder(path, name);
-          found[kind].add(name);
-          (kind == Kind::kNote && is_own_output(name) ? has_own : has_other) = true;
+          (has_image_ending(name) ? found[Kind::kImages] : others).add(name);
         }
       }
       if (errno != 0) refuse(path);
+    }
+    bool has_other = !found.empty();
+    for (std::size_t index = 0; index < others.size(); ++index) {
+      const std::string_view name = others[index];
+      // Each image may have a .json file of its own, which is then not worth opening.
+      const bool is_sidecar = name.ends_with(".json") && found.contains(Kind::kImages);
+      const Kind kind = is_sidecar ? Kind::kNote : kind_in_folder(path, name);
+      found[kind].add(name);
+      (kind == Kind::kNote && is_own_output(name) ? has_own : has_other) = true;
     }
     for (auto& [kind, names] : found) {
       names.sort();
@@ -57,7 +65,7 @@ class Walker {
     for (const std::string& name : folders) (walk(join_path(folder, name)) ? has_own : has_other) = true;
     above_.pop_back();
     const bool only_own = has_own && !has_other;
-    if (!folder.empty() && !only_own && !is_npz(path)) listing_.folders[folder] = real;
+    if (!folder.empty() && !only_own && !is_npz_folder(path)) listing_.folders[folder] = real;
     return only_own;
   }
 
@@ -80,8 +88,29 @@ Listing list_tree(const std::string& root) {
   return listing;
 }
 
+void remove_entries(Listing& listing, const std::set<std::string>& entries) {
+  const auto is_removed = [&](std::filesystem::path folder) {
+    while (!folder.empty() && !entries.contains(folder)) folder = folder.parent_path();
+    return !folder.empty();
+  };
+  std::set<std::string> parents;
+  for (const std::filesystem::path entry : entries) parents.insert(entry.parent_path());
+  std::erase_if(listing.folders, [&](const auto& folder) { return is_removed(folder.first); });
+  for (auto& [kind, files] : listing.files) {
+    for (Files& some : files) {
+      if (!parents.contains(some.folder)) continue;
+      const PackedNames names = std::exchange(some.names, {});
+      for (std::size_t index = 0; index < names.size(); ++index) {
+        if (!entries.contains(join_path(some.folder, names[index]))) some.names.add(names[index]);
+      }
+    }
+    std::erase_if(files, [&](const Files& some) { return some.names.size() == 0 || is_removed(some.folder); });
+  }
+  std::erase_if(listing.files, [](const auto& kind) { return kind.second.empty(); });
+}
+
 std::vector<std::string> names_in(const std::string& folder) {
-  std::vector<std::string> names = is_npz(folder) ? npz_members(folder) : std::vector<std::string>();
+  std::vector<std::string> names = is_npz_folder(folder) ? npz_members(folder) : std::vector<std::string>();
   std::error_code unreadable;
   for (const auto& entry : std::filesystem::directory_iterator(folder.empty() ? "." : folder, unreadable))
     names.push_back(entry.path().filename());
@@ -92,7 +121,7 @@ std::vector<std::string> names_in(const std::string& folder) {
 
 bool is_folder(const std::string& path) {
   std::error_code missing;
-  return std::filesystem::is_directory(path, missing) || is_npz(path);
+  return std::filesystem::is_directory(path, missing) || is_npz_folder(path);
 }
 
 }  // namespace ringside

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,7 +11,7 @@
 
 namespace ringside {
 
-/// Every file under a folder. An .npz file counts as a folder of .npy files.
+/// Every file under a folder. An .npz file of named arrays counts as a folder of .npy files.
 struct Listing {
   std::string root{};
   /// Sorted by folder, and then by name. No `Files` is empty.
@@ -23,10 +24,13 @@ struct Listing {
 /// Follows links, and throws if they lead in a circle.
 Listing list_tree(const std::string& root);
 
+/// Takes files and whole folders out, by their paths from the root.
+void remove_entries(Listing& listing, const std::set<std::string>& entries);
+
 /// The visible entries of a folder, sorted. Empty if it cannot be read.
 std::vector<std::string> names_in(const std::string& folder);
 
-/// Whether it is a folder or an .npz file.
+/// Whether it is a folder or counts as one.
 bool is_folder(const std::string& path);
 
 }  // namespace ringside

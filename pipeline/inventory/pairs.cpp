@@ -12,14 +12,14 @@ namespace ringside {
 namespace {
 
 std::string listed(const std::vector<std::string>& paths) {
-  std::vector<std::string> names;
-  for (const std::string& path : paths) names.push_back(file_name(path));
+  std::vector<std::string> names(paths.size());
+  std::transform(paths.begin(), paths.end(), names.begin(), file_name);
   return excerpt(fmt::format("{}", fmt::join(names, ", ")), 200);
 }
 
 /// Whether an array is the one that --input or --target names, in any split.
 bool is_called(const SetName& name, const std::string& option) {
-  return !option.empty() && name.rest() == SetName(option).rest();
+  return !option.empty() && name.rest() == SetName(file_name(option)).rest();
 }
 
 /// Where an option names the array that has a role, no other has it.
@@ -38,7 +38,8 @@ std::vector<std::string> partners_of(const std::string& path, Role wanted, Kind 
   std::vector<std::string> found;
   for (const std::string& name : names_in(folder)) {
     const SetName other(name);
-    if (other.split() != own.split() || role_of(other, options) != wanted) continue;
+    if (other.split() != own.split() || role_of(other, options) != wanted || is_folder(join_path(folder, name)))
+      continue;
     if ((chosen || other.role().second == own.role().second) && kind_in_folder(folder, name) == format)
       found.push_back(join_path(folder, name));
   }
@@ -125,8 +126,13 @@ void keep_inputs(std::vector<std::string>& paths, Survey& survey) {
   }
   if (inputs.empty()) inputs = lone_arrays(paths, survey);
   for (const std::string& path : paths) {
-    if (!is_among(path, inputs) && !targets.contains(path))
+    if (is_among(path, inputs) || targets.contains(path)) continue;
+    const SetName name(file_name(path));
+    if (name.is_training() && role_of(name, survey.options) == Role::kInput) {
+      survey.unexplained(1, path, "is named as inputs to train on, but has no targets beside it");
+    } else {
       survey.leave_out({"arrays that are neither the inputs nor the targets", 1, path});
+    }
   }
   paths = std::move(inputs);
 }

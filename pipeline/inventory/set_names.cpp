@@ -9,13 +9,11 @@
 namespace ringside {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, Split>, 15> kSplitWords{{
+constexpr std::array<std::pair<std::string_view, Split>, 12> kSplitWords{{
     {"train", Split::kTraining},
     {"training", Split::kTraining},
-    {"trainset", Split::kTraining},
     {"trainval", Split::kTraining},
     {"val", Split::kVal},
-    {"valset", Split::kVal},
     {"valid", Split::kValid},
     {"validation", Split::kValidation},
     {"dev", Split::kDev},
@@ -23,29 +21,53 @@ constexpr std::array<std::pair<std::string_view, Split>, 15> kSplitWords{{
     {"evaluation", Split::kEval},
     {"test", Split::kTest},
     {"testing", Split::kTest},
-    {"testset", Split::kTest},
     {"t10k", Split::kTest},
 }};
 constexpr std::array kInputWords{"x", "input", "inputs", "image", "images", "imgs", "features", "data"};
 constexpr std::array kTargetWords{"y", "target", "targets", "label", "labels"};
-constexpr std::array kEndings{"gz", "tgz", "tar", "npy", "npz", "bin", "txt", "jsonl", "idx", "ubyte"};
+/// Words that say nothing about which set it is.
+constexpr std::array kFillers{"set", "gz", "tgz", "tar", "npy", "npz", "bin", "txt", "jsonl", "idx", "ubyte"};
 
 bool is_number(std::string_view word) { return std::isdigit(static_cast<unsigned char>(word.front())) != 0; }
 
-/// Runs of letters and runs of digits. A capital after a small letter starts a word too.
+Split split_named(std::string_view word) {
+  const auto* known =
+      std::find_if(kSplitWords.begin(), kSplitWords.end(), [&](auto& one) { return one.first == word; });
+  return known == kSplitWords.end() ? Split::kNone : known->second;
+}
+
+/// The length of the first word in a run of letters: "xtrain", "valset" and "MNISTTrain" have two words each.
+std::size_t first_word(std::string_view letters) {
+  const std::string lower = lower_case(letters);
+  if (split_named(lower) != Split::kNone) return lower.size();
+  const auto is_usual = [](std::string_view word) {
+    return word == "set" || is_among(word, kInputWords) || is_among(word, kTargetWords);
+  };
+  const std::string_view both = lower;
+  for (const auto& [word, split] : kSplitWords) {
+    if (both.starts_with(word) && is_usual(both.substr(word.size()))) return word.size();
+    if (both.ends_with(word) && is_usual(both.substr(0, both.size() - word.size()))) return both.size() - word.size();
+  }
+  const auto is_capital = [&](std::size_t at) { return lower[at] != letters[at]; };
+  for (std::size_t at = 1; at < lower.size(); ++at) {
+    const bool starts_small_letters = at + 1 < lower.size() && !is_capital(at + 1);
+    if (is_capital(at) && (!is_capital(at - 1) || starts_small_letters)) return at;
+  }
+  return lower.size();
+}
+
+/// Runs of letters and runs of digits.
 std::vector<std::string> words_of(std::string_view name) {
   const std::string lower = lower_case(name);
-  const auto is_letter = [&](std::size_t at) {
-    return (lower[at] >= 'a' && lower[at] <= 'z') || (lower[at] & 0x80) != 0;
-  };
-  const auto is_capital = [&](std::size_t at) { return lower[at] != name[at]; };
+  const auto is_letter = [](char one) { return (one >= 'a' && one <= 'z') || (one & 0x80) != 0; };
   std::vector<std::string> words;
   for (std::size_t start = 0, end = 0; start < name.size(); start = std::max(end, start + 1)) {
     end = std::min(lower.find_first_not_of("0123456789", start), name.size());
     if (lower.compare(start, 4, "t10k") == 0) {
       end = start + 4;
-    } else if (is_letter(start)) {
-      for (++end; end < name.size() && is_letter(end) && (!is_capital(end) || is_capital(end - 1));) ++end;
+    } else if (is_letter(lower[start])) {
+      while (end < name.size() && is_letter(lower[end])) ++end;
+      end = start + first_word(name.substr(start, end - start));
     }
     if (end > start) words.push_back(lower.substr(start, end - start));
   }
@@ -58,12 +80,10 @@ SetName::SetName(std::string_view name) {
   std::vector<std::string> words = words_of(name);
   if (words.size() > 2 && words[0] == "data" && words[1] == "batch") words[0] = "train";  // CIFAR's.
   for (std::size_t at = 0; at < words.size(); ++at) {
-    const auto* known =
-        std::find_if(kSplitWords.begin(), kSplitWords.end(), [&](auto& one) { return one.first == words[at]; });
-    if (known != kSplitWords.end()) {
-      split_ = split_ == Split::kNone ? known->second : std::min(split_, known->second);
+    if (const Split named = split_named(words[at]); named != Split::kNone) {
+      split_ = split_ == Split::kNone ? named : std::min(split_, named);
       before_split_ = words_.size();
-    } else if (!is_among(words[at], kEndings) && (at == 0 || words[at - 1] != "idx" || !is_number(words[at]))) {
+    } else if (!is_among(words[at], kFillers) && (at == 0 || words[at - 1] != "idx" || !is_number(words[at]))) {
       words_.push_back(words[at]);
     }
   }

@@ -67,7 +67,7 @@ void take_classes(Inventory& set, const Inventory& training) {
   set.classes = training.classes;
 }
 
-void require_apart(const Inventory& test, const Inventory& training) {
+void require_apart(const Inventory& test, const Inventory& training, bool may_be_the_same) {
   const auto places = [](const Inventory& set) {
     std::set<fs::path> all;
     for (const std::string& path : set.files) all.insert(fs::weakly_canonical(path));
@@ -75,7 +75,9 @@ void require_apart(const Inventory& test, const Inventory& training) {
     return all;
   };
   const std::set<fs::path> trained = places(training);
-  for (const fs::path& place : places(test)) {
+  const std::set<fs::path> tested = places(test);
+  if (may_be_the_same && tested == trained) return;
+  for (const fs::path& place : tested) {
     if (trained.contains(place))
       throw InputError(fmt::format("{} is a part of the training set too", printable(place.native())));
   }
@@ -86,6 +88,7 @@ void require_apart(const Inventory& test, const Inventory& training) {
 std::optional<Inventory> find_test_set(const Inventory& training, const DatasetOptions& options) {
   if (!options.validation_data.empty()) {
     Inventory test = take_inventory(options.validation_data, options, &training);
+    require_apart(test, training, true);
     take_classes(test, training);
     return test;
   }
@@ -97,13 +100,13 @@ std::optional<Inventory> find_test_set(const Inventory& training, const DatasetO
       passed_over = true;
       return false;
     }
-    require_apart(test, training);
+    require_apart(test, training, false);
     take_classes(test, training);
     return true;
   };
   if (training.format != Kind::kImages) {
     for (auto& [split, files] : test_files_beside(training)) {
-      Survey survey{.options = options, .training = &training, .named_files = true, .set = {.format = training.format}};
+      Survey survey{.options = options, .training = &training, .set = {.format = training.format}};
       choose_files(std::move(files), survey);
       if (accepts(survey.set)) return std::move(survey.set);
     }
@@ -148,7 +151,10 @@ void adopt_training_classes(Inventory& set, const DatasetOptions& options) {
   const auto beside = other_splits(set.folder);
   if (!beside.contains(Split::kTraining)) return;
   try {
-    take_classes(set, take_inventory(beside.at(Split::kTraining), options));
+    const Inventory training = take_inventory(beside.at(Split::kTraining), options);
+    // Only the training set's classes can tell a lone class from a wrapper.
+    if (set.classes.size() == 1) set = take_inventory(set.folder, options, &training);
+    take_classes(set, training);
   } catch (const NoData&) {
     return;
   } catch (const InputError& error) {

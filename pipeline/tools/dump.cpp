@@ -110,9 +110,12 @@ void check_dump_outputs(const Dataset& data, const fs::path& folder) {
                  {"the dump's", folder / "targets.npy"},
                  {"the dump's", folder / "contact-sheet.png"}},
                 inputs_of(data));
-  for (const fs::path& file : {folder / "inputs.npy", folder / "targets.npy"}) {
+  for (const fs::path& file : {folder / "inputs.npy", folder / "targets.npy", folder / "contact-sheet.png"}) {
     std::error_code missing;
-    if (fs::is_regular_file(file, missing) && !has_own_npy_header(view_of(map_file(file)))) {
+    if (!fs::is_regular_file(file, missing)) continue;
+    const bool is_own = file.extension() == ".npy" ? has_own_npy_header(view_of(map_file(file)))
+                                                   : fs::exists(folder / "inputs.npy", missing);
+    if (!is_own) {
       throw InputError(fmt::format("{} is not from an earlier dump, so it is not replaced: give --out another folder",
                                    printable(file.native())));
     }

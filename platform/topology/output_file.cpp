@@ -11,6 +11,7 @@
 #include <optional>
 #include <random>
 
+#include "platform/topology/processes.hpp"
 #include "platform/topology/standard_streams.hpp"
 #include "platform/topology/text.hpp"
 
@@ -89,18 +90,23 @@ bool is_report(const fs::path& file) {
 
 void require_not_a_standard_stream(const NamedPath& output, const fs::path& place) {
   std::error_code error;
-  for (const char* stream : {"/proc/self/fd/1", "/proc/self/fd/2"}) {
-    if (output.entries.empty() && fs::equivalent(place, stream, error))
-      throw InputError(fmt::format("{} is where this run prints: choose another file", mention(output)));
+  // A rank prints through mpirun.
+  for (const int process : {getpid(), mpi_daemon_above().value_or(getpid())}) {
+    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
+      if (output.entries.empty() && fs::equivalent(place, fmt::format("/proc/{}/fd/{}", process, stream), error))
+        throw InputError(fmt::format("{} is where this run prints: choose another file", mention(output)));
+    }
   }
 }
 
-fs::path failed_name(const fs::path& path) {
+fs::path name_for(Ending ending, const fs::path& path) {
   std::error_code error;
-  if (destination_of(path).is_stream || !fs::exists(path, error)) return path;
-  fs::path beside = path.parent_path() / fmt::format("{}.failed{}", path.stem().native(), path.extension().native());
-  print_message(fmt::format("the run has failed, so {} stays as it was, and its result is in {}",
-                            printable(path.native()), printable(beside.native())));
+  if (ending == Ending::kDone || destination_of(path).is_stream || !fs::exists(path, error)) return path;
+  const bool failed = ending == Ending::kFailed;
+  fs::path beside = path.parent_path() / fmt::format("{}.{}{}", path.stem().native(), failed ? "failed" : "no-steps",
+                                                     path.extension().native());
+  print_message(fmt::format("the run has {}, so {} stays as it was, and its result is in {}",
+                            failed ? "failed" : "taken no step", printable(path.native()), printable(beside.native())));
   return beside;
 }
 
@@ -124,7 +130,8 @@ void check_outputs(const std::vector<NamedPath>& outputs, const std::vector<Name
     for (const auto& [output, place] : places) {
       if (writes_over(*output, place, source))
         throw InputError(fmt::format("{} would overwrite {}: choose another place", mention(*output), mention(input)));
-      if (output->entries.empty() && !is_report(place) && !entry_towards(place, source).empty()) {
+      const bool is_harmless = is_report(place) && (!input.holds_classes || place.parent_path() == source);
+      if (output->entries.empty() && !is_harmless && !entry_towards(place, source).empty()) {
         throw InputError(
             fmt::format("{} would become a part of {}: choose a place outside it", mention(*output), mention(input)));
       }
@@ -194,7 +201,7 @@ void write_results(const Results& results) {
     for (const auto& [path, text] : results.files) {
       if (path.empty() || destination_of(path).is_stream != streams) continue;
       try {
-        write_file(results.failed ? failed_name(path) : path, text);
+        write_file(name_for(results.ending, path), text);
       } catch (const Error& error) {
         failures.emplace_back(error.what());
       }

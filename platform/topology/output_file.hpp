@@ -19,6 +19,8 @@ struct NamedPath {
   std::filesystem::path path;
   /// Set for an output that is a folder: how the names of the run's own entries there start.
   std::vector<std::string> entries{};
+  /// Set for an input in which every folder counts as a class.
+  bool holds_classes = false;
 };
 
 /// Throws an `InputError` if an output cannot be written, or if it would replace an input or another output. Of files,
@@ -52,6 +54,15 @@ class OutputFile {
 
 void write_file(const std::filesystem::path& path, std::string_view bytes);
 
+/// Only a run that is `kDone` replaces a file. Where `report.json` exists, the others write `report.failed.json` or
+/// `report.no-steps.json`.
+enum class Ending { kDone, kFailed, kNoSteps };
+
+inline Ending ending_for(bool failed, bool took_steps) {
+  if (failed) return Ending::kFailed;
+  return took_steps ? Ending::kDone : Ending::kNoSteps;
+}
+
 /// What a finished run has to show.
 struct Results {
   struct File {
@@ -63,8 +74,7 @@ struct Results {
   std::vector<File> files{};
   /// For standard output.
   std::string printed{};
-  /// A failed run replaces nothing: where `report.json` exists, it writes `report.failed.json`.
-  bool failed = false;
+  Ending ending = Ending::kDone;
 };
 
 /// Writes as many of the results as it can, and then throws if any could not be written.

@@ -93,6 +93,12 @@ Checkpointer::~Checkpointer() {
   const bool unreported = failure_.empty();
   reap(true);
   if (unreported && !failure_.empty()) print_message("warning: " + failure_);
+  try {
+    if (store_ && failure_.empty() && std::uncaught_exceptions() == 0 && job_.late_failure().empty())
+      store_->end_well();
+  } catch (const std::exception& error) {
+    print_message(fmt::format("warning: old checkpoints were not removed: {}", error.what()));
+  }
   forget_signal();
   job_.activity().defers_signals = false;
 }
@@ -121,7 +127,8 @@ json Checkpointer::load(std::vector<std::string>& warnings) {
   if (settings_["scale_rate"] != "none" && state.at("rate_ranks") != settings_["ranks"])
     note += fmt::format("; the learning rate stays scaled for {}", counted(state.at("rate_ranks"), "rank"));
   if (state.at("healthy") == false)
-    warnings.push_back(name + " was saved while gradients were not finite: to go back to an earlier one, move it away");
+    warnings.push_back(name +
+                       " was saved while training seemed to diverge: to go back to an earlier one, move it away");
   for (std::size_t file = 0; file < files_.size(); ++file) {
     for (std::size_t index = 0; const NamedTensor& tensor : saved[file])
       upload(job_.device(), files_.at(file).tensors[index++].data,
@@ -132,7 +139,8 @@ json Checkpointer::load(std::vector<std::string>& warnings) {
   for (std::size_t index = 0; index < parameters_; ++index)
     missed.push_back(state.at("steps_missed").value(files_[0].tensors[index].name, std::uint64_t{0}));
   return {state.at("step"),       state.at("loader_position"), state.at("last_batch"),
-          state.at("rate_ranks"), state.at("last_weight"),     missed};
+          state.at("rate_ranks"), state.at("last_weight"),     missed,
+          state.at("healthy")};
 }
 
 void Checkpointer::require_same_data(const std::string& name, const json& state) const {
@@ -155,7 +163,7 @@ std::optional<Restored> Checkpointer::restore() {
   if (found.is_null()) return std::nullopt;
   for (const File& file : files_) job_.share(file.tensors);
   saved_step_ = found[0];
-  return Restored{{found[0], found[1], found[2], found[3]}, found[4], found[5]};
+  return Restored{{found[0], found[1], found[2], found[3]}, found[4], found[5], found[6]};
 }
 
 json Checkpointer::read_snapshot() const {
@@ -167,9 +175,11 @@ json Checkpointer::read_snapshot() const {
     floats += files_[0].tensors[index].spec.elements();
     if (missed[index] != 0) facts["steps_missed"][files_[0].tensors[index].name] = missed[index];
   }
+  constexpr float kDivergedWeight = 1e6F;
   const float* weights = files_[0].snapshot.data<float>();
-  facts["healthy"] = ledger.gradient_scale >= 0 &&
-                     std::all_of(weights, weights + floats, [](float value) { return std::isfinite(value); });
+  facts["healthy"] = ledger.gradient_scale >= 0 && std::all_of(weights, weights + floats, [](float value) {
+                       return std::abs(value) < kDivergedWeight;
+                     });
   return facts;
 }
 

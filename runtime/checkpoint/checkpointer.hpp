@@ -41,6 +41,8 @@ struct Restored {
   /// What the last step's sum of losses is divided by.
   double last_weight = 0;
   std::vector<std::uint64_t> steps_missed{};
+  /// False if training seemed to be diverging when it was saved.
+  bool healthy = true;
 };
 
 /// Saves and restores a trainer. Rank 0 copies the state aside in stream order, and writes it on another thread.

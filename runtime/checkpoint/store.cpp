@@ -7,6 +7,7 @@
 
 #include <cerrno>
 #include <cstring>
+#include <utility>
 
 #include <ringside/error.hpp>
 
@@ -59,21 +60,39 @@ json load_state(const fs::path& folder) {
   throw InputError(fmt::format("{} does not match its checksum", kStateFile));
 }
 
-/// Null unless the folder is wholly a checkpoint of Ringside's, with nothing that a user has added.
-json state_if_own(const fs::path& folder) {
+json state_if_sound(const fs::path& folder) {
   try {
-    json state = load_state(folder);
-    for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-      const std::string name = entry.path().filename();
-      if (name != kStateFile && !state.at("files").contains(name)) return {};
-    }
-    return fs::is_symlink(folder) ? json() : state;
-  } catch (const std::exception&) {
+    return load_state(folder);
+  } catch (const InputError&) {
     return {};
   }
 }
 
-bool is_known(const json& version) { return version == 1 || version == CheckpointStore::kVersion; }
+/// Null unless the folder is wholly a checkpoint of Ringside's, with nothing that a user has added.
+json state_if_own(const fs::path& folder) {
+  json state = state_if_sound(folder);
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+    const std::string name = entry.path().filename();
+    if (!state.is_object() || (name != kStateFile && !state["files"].contains(name))) return {};
+  }
+  return error || fs::is_symlink(folder, error) ? json() : state;
+}
+
+/// A file that cannot be opened may well be sound.
+void require_readable(const fs::path& folder) {
+  std::vector<fs::path> paths{folder};
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) paths.push_back(entry.path());
+  for (const fs::path& path : paths) {
+    if (Descriptor(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)).valid() || errno == ENOENT) continue;
+    throw InputError(fmt::format("cannot resume from {}: {}", path.string(), std::strerror(errno)));
+  }
+}
+
+bool is_known(const json& version) {
+  return version.is_number_integer() && version >= 1 && version <= CheckpointStore::kVersion;
+}
 
 CheckpointStore::Loaded load(const fs::path& folder) {
   CheckpointStore::Loaded loaded{.folder = folder, .state = load_state(folder)};
@@ -96,6 +115,12 @@ CheckpointStore::Loaded load(const fs::path& folder) {
 
 CheckpointStore::CheckpointStore(fs::path folder, int keep) : folder_(std::move(folder)), keep_(keep) {
   std::error_code error;
+  if (!state_if_sound(folder_).is_null()) {
+    throw InputError(
+        fmt::format("{} is one checkpoint, and not a folder of them: name the folder above it, and move away any "
+                    "later checkpoints there that you do not want to resume from",
+                    folder_.string()));
+  }
   const bool created = fs::create_directories(folder_, error);
   lock_ = Descriptor(error ? -1 : open((folder_ / ".lock").c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666));
   if (!lock_.valid() || access(folder_.c_str(), W_OK) != 0) {
@@ -162,7 +187,7 @@ void CheckpointStore::prune() const {
     const fs::path doomed = folder_ / fmt::format("{}0", kUnfinishedPrefix);
     std::error_code ignored;
     // By another name, so that a kill cannot leave half of it looking like a checkpoint.
-    if ((healthy ? newer_healthy : newer) >= std::max(keep_, state.at("keep").get<int>()) &&
+    if ((healthy ? newer_healthy : newer) >= keep_ && state.at("keep") <= keep_ && folder != resumed_from_ &&
         std::rename(folder.c_str(), doomed.c_str()) == 0)
       fs::remove_all(doomed, ignored);
     ++newer;
@@ -170,7 +195,7 @@ void CheckpointStore::prune() const {
   }
 }
 
-std::optional<CheckpointStore::Loaded> CheckpointStore::newest(std::vector<std::string>& warnings) const {
+std::optional<CheckpointStore::Loaded> CheckpointStore::newest(std::vector<std::string>& warnings) {
   const std::vector<fs::path> all = checkpoints();
   std::vector<std::string> faults;
   std::optional<Loaded> loaded;
@@ -178,6 +203,7 @@ std::optional<CheckpointStore::Loaded> CheckpointStore::newest(std::vector<std::
     try {
       loaded = load(all[faults.size()]);
     } catch (const InputError& error) {
+      require_readable(all[faults.size()]);
       faults.push_back(fmt::format("{} is damaged: {}", all[faults.size()].string(), error.what()));
     }
   }
@@ -196,7 +222,12 @@ std::optional<CheckpointStore::Loaded> CheckpointStore::newest(std::vector<std::
     warnings.push_back(
         fmt::format("{}; it is now {}, and an earlier one is used", faults[index], aside.filename().string()));
   }
+  if (loaded) resumed_from_ = loaded->folder;
   return loaded;
+}
+
+void CheckpointStore::end_well() {
+  if (!std::exchange(resumed_from_, {}).empty()) prune();
 }
 
 }  // namespace ringside

@@ -40,7 +40,9 @@ class CheckpointStore {
   void write(std::uint64_t step, nlohmann::json state, const Files& files) const;
   /// The newest whose checksums hold, with the state of today's version. Newer ones are renamed, with a warning. Throws
   /// if there are some but none is sound, or if the newest sound one is of a later version.
-  [[nodiscard]] std::optional<Loaded> newest(std::vector<std::string>& warnings) const;
+  [[nodiscard]] std::optional<Loaded> newest(std::vector<std::string>& warnings);
+  /// Until this is called, the checkpoint that `newest` gave is kept, since the run may yet go wrong.
+  void end_well();
 
  private:
   /// Newest first.
@@ -50,6 +52,7 @@ class CheckpointStore {
   std::filesystem::path folder_;
   int keep_;
   Descriptor lock_;
+  std::filesystem::path resumed_from_;
 };
 
 }  // namespace ringside

@@ -276,6 +276,14 @@ Environment read_environment() {
   return read_environment(variables, variables_at_launch(variables));
 }
 
+std::vector<NamedPath> described_inputs() {
+  const Variables variables = current_variables();
+  std::vector<NamedPath> inputs;
+  for (const char* name : {"RINGSIDE_MACHINE", "RINGSIDE_FABRIC"})
+    inputs.push_back({name, setting(variables, name, "")});
+  return inputs;
+}
+
 std::optional<std::string> launcher_of_several_ranks() {
   Variables variables = current_variables();
   if (!variables.contains(kTorchrunsMark))

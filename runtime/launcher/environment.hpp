@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "platform/topology/cpu_set.hpp"
+#include "platform/topology/output_file.hpp"
 
 namespace ringside {
 
@@ -103,6 +104,9 @@ struct Environment {
 Environment read_environment(Variables variables, const std::optional<Variables>& at_launch = std::nullopt);
 /// Of this process.
 Environment read_environment();
+
+/// The machine file and the fabric file that this process's variables name, for `check_outputs`.
+std::vector<NamedPath> described_inputs();
 
 /// The launcher that has started this process as one of several ranks, if one has. RANK and its like, which may only be
 /// left over in a shell, do not count.

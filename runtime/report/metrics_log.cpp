@@ -69,9 +69,12 @@ MetricsLog::MetricsLog(const std::filesystem::path& folder)
 void MetricsLog::start_at(std::uint64_t step) {
   constexpr std::string_view kStatusStart = "\x08\x01";
   if (std::exchange(started_, true)) return;
-  start_event(step);
-  put_text(text_, 7, kStatusStart);
-  end_event();
+  // TensorBoard's Python loader ignores the first that it meets, and an earlier run may have written none.
+  for (int copy = 0; copy < 2; ++copy) {
+    start_event(step);
+    put_text(text_, 7, kStatusStart);
+    end_event();
+  }
 }
 
 void MetricsLog::start_event(std::uint64_t step) {

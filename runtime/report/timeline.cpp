@@ -130,7 +130,8 @@ json Timeline::gather(detail::Job& job, const std::filesystem::path& trace_file)
   }
   std::vector<std::string> warnings;
   try {
-    if (writes) write_file(trace_file, trace + "\n]}\n");
+    const Ending ending = ending_for(!job.late_failure().empty(), count_ != 0);
+    if (writes) write_results({.files = {{trace_file, trace + "\n]}\n"}}, .ending = ending});
   } catch (const Error& error) {
     warnings.emplace_back(error.what());  // The report is worth more than the trace.
   }

@@ -141,7 +141,8 @@ def archives():
     y = np.array([0, 1, 2, 0, 1, 2])
     named = {"x_train": x, "y_train": y.astype("f8"), "x_test": x[:2], "y_test": y[:2].astype("f8"), "mean": x.mean(0)}
     cases = {"plain": (np.savez, [], named), "compressed": (np.savez_compressed, [], named)}
-    for name, (save, arrays, by_name) in {**cases, "unnamed": (np.savez, [x, y], {})}.items():
+    cases |= {"unnamed": (np.savez, [x, y], {}), "only x": (np.savez, [x], {}), "only y": (np.savez, [y], {})}
+    for name, (save, arrays, by_name) in cases.items():
         file = io.BytesIO()
         save(file, *arrays, **by_name)
         yield name, file.getvalue().hex()
@@ -160,4 +161,5 @@ def folder():
 
 
 parts = {"images": images(), "orientations": list(orientations()), "transforms": transforms(), "crops": list(crops())}
+parts["deep tiffs"] = [saved(Image.new(mode, (2, 2), 94), "TIFF").hex() for mode in "IF"]
 print(json.dumps({**parts, "arrays": list(arrays()), "archives": dict(archives()), "folder": folder()}))

@@ -53,6 +53,21 @@ TEST(ChangedFiles, AreNamedAndNeverSkippedInAnyFormat) {
   }
 }
 
+TEST(ChangedFiles, AnImageMustStayAsItWasFirstRead) {
+  const Scratch folder;
+  folder.write("a/1.png", flat_image(1));
+  const auto data = open_dataset(folder.path());
+  EXPECT_EQ(read_sample(*data, 0), read_sample(*data, 0));
+  // One change in 65,535 has the same mark, so try two.
+  const auto rewrite = [&] {
+    for (const char* end : {"\n", "\n\n"}) {
+      folder.write("a/1.png", flat_image(2) + end);
+      read_sample(*data, 0);
+    }
+  };
+  EXPECT_THAT(error_of<InputError>(rewrite), HasSubstr("1.png: it has been changed or replaced"));
+}
+
 TEST(ChangedFiles, AReadThatHangsCanBeNamedFromAnotherThread) {
   Gate gate;
   std::thread reader([&] {

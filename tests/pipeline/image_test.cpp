@@ -68,10 +68,21 @@ TEST(Codecs, GivePillowsPixels) {
   }
 }
 
+TEST(Codecs, RefuseATiffWhoseRangeIsUnknown) {
+  for (const auto& file : oracle()["deep tiffs"])
+    EXPECT_THAT(error_of<InputError>([&] { decoded(from_hex(file)); }), HasSubstr("over 16 bits"));
+}
+
 TEST(Codecs, NeverMakeUpPixelsForAFileThatIsCutShort) {
   for (const auto& [name, image] : oracle()["images"].items()) {
     const std::string file = from_hex(image["file"]);
-    for (std::size_t bytes = 0; bytes < file.size(); ++bytes) {
+    // As text, a file may end with its last number, as Pillow allows. A cut inside that number cannot be seen.
+    const std::size_t last_number = file.find_last_of(" \n", file.find_last_not_of(" \n")) + 1;
+    const bool is_text = name.ends_with("as text");
+    if (is_text) {
+      EXPECT_EQ(decoded(file.substr(0, file.find_last_not_of(" \n") + 1)), decoded(file));
+    }
+    for (std::size_t bytes = 0; bytes < (is_text ? last_number + 1 : file.size()); ++bytes) {
       std::string pixels = decoded(file);
       error_of<InputError>([&] { pixels = decoded(file.substr(0, bytes)); });
       ASSERT_EQ(pixels, decoded(file)) << name << " at " << bytes;
@@ -340,6 +351,10 @@ TEST(Arrays, AreReadFromNumPysArchives) {
               AllOf(HasSubstr("arr_0.npy, arr_1.npy"), HasSubstr("--input and --target")));
   EXPECT_THAT(all_labels(*open_dataset(archive("unnamed"), {.input = "arr_0", .target = "arr_1"})),
               ElementsAre(0, 1, 2, 0, 1, 2));
+  const Scratch apart;
+  apart.write("train-imgs.npz", from_hex(oracle()["archives"]["only x"]));
+  apart.write("train-labels.npz", from_hex(oracle()["archives"]["only y"]));
+  EXPECT_THAT(all_labels(*open_dataset(apart.path())), ElementsAre(0, 1, 2, 0, 1, 2));
   std::string damaged = from_hex(oracle()["archives"]["plain"]);
   damaged[damaged.find("\x14\x15\x16")] = 0;
   EXPECT_THAT(refusal_of(folder.write("set.npz", damaged)), HasSubstr("x_train.npy in "));

@@ -81,6 +81,9 @@ TEST(Inventory, EveryFormatKnowsEverySplitsNameInAnyCase) {
                                       {"TRAIN", "Validation"},
                                       {"seg_train", "seg_test"},
                                       {"trainSet", "devSet"},
+                                      {"tRaIn", "tEsT"},
+                                      {"MNISTTrain", "MNISTTest"},
+                                      {"traindata", "testdata"},
                                       {"train2017", "valid2017"},
                                       {"training", "t10k"}}) {
       const Scratch folder;
@@ -123,7 +126,7 @@ TEST(Inventory, AStrayFileChangesNothingOrIsRefusedWithTheFlagToPass) {
         continue;
       const Scratch folder;
       put_all(folder, set);
-      const std::string stray = folder.write(place + any(stems) + ending, content);
+      const std::string stray = folder.write(fmt::format("{}{}{}", place, any(stems), ending), content);
       try {
         EXPECT_EQ(meaning_of(folder.path()), expected) << set[0].first << " with " << stray;
         ++unchanged;
@@ -194,10 +197,26 @@ TEST(Inventory, RefusesWhatHasTwoReadingsUntilAFlagSettlesIt) {
             "images",
             3},
            {{{"images/1.png", image}, {"masks/1.png", image}}, "images does not look like a class", "images", 2},
-           {{{"pets/a/1.png", image}, {"pets/b/1.png", image}, {"plots/1.png", image}},
+           {{{"pets/a/1.png", image}, {"pets/b/1.png", image}, {"wild/1.png", image}},
             "pets does not look like",
             "images",
             3},
+           {{{"a/1.png", image}, {"b/1.png", image}, {"plots/1.png", image}}, "plots does not look like", "images", 3},
+           {{{"a/train/1.png", image}, {"a/test/1.png", image}, {"b/train/1.png", image}},
+            "holds a test set",
+            "images",
+            3},
+           {{{"raw/a/1.png", image}, {"raw/b/1.png", image}, {"new/a/1.png", image}, {"new/b/1.png", image}},
+            "seems to hold classes",
+            "images",
+            4},
+           {{{"a/1.png", image}, {"b/1.png", image}, {"data.h5", std::string(999, '\1')}},
+            "data.h5 could be data",
+            "images",
+            2},
+           {{{"train-0.tar", shard}, {"train-0.tgz", gzip(shard)}}, "looks like a copy", "shards", 4},
+           {{{"train-0.tar", shard}, {"Copy of train-0.tar", shard}}, "looks like a copy", "shards", 4},
+           {{{"train-0-of-3.tar", shard}, {"train-2-of-3.tar", shard}}, "is one of 3 files, and only 2", "shards", 4},
            {{{"1.png", image}, {"2.png", image}, {"plots/1.png", image}}, "is in no class's folder", "images", 1},
            {{{"train.txt", "some text"}, {"corpus.txt", "more text"}}, "corpus.txt could be data", "text", 1},
            {{{"train-0.tar", shard}, {"extra.tar", shard}}, "extra.tar could be data", "shards", 2},
@@ -216,6 +235,90 @@ TEST(Inventory, RefusesWhatHasTwoReadingsUntilAFlagSettlesIt) {
     EXPECT_THAT(refusal_of(folder.path()), AllOf(HasSubstr(refusal), HasSubstr("--format")));
     EXPECT_EQ(open_dataset(folder.path(), {.format = format})->size(), samples) << refusal;
   }
+}
+
+TEST(Inventory, TakesNoLonePictureForAClassAmongLargeOnes) {
+  const Scratch folder;
+  for (int image = 0; image < 40; ++image) folder.write(fmt::format("{}/{}.png", image % 2, image), flat_image(1));
+  folder.write("misc/1.png", flat_image(1));
+  EXPECT_THAT(refusal_of(folder.path()), HasSubstr("misc does not look like a class, since all others have far more"));
+  folder.write("misc/2.png", flat_image(1));
+  EXPECT_EQ(open_dataset(folder.path())->spec().classes, 3);
+}
+
+TEST(Inventory, ReadsWhatHasOneReading) {
+  const std::string image = flat_image(1);
+  const std::string shard = labelled_shard(0, 2);
+  const std::string lines = "{\"text\": \"one\"}\n{\"text\": \"two\"}\n";
+  const std::string x = npy_of(DataType::kUint8, {2, 1}, Bytes{1, 2});
+  const std::string y = npy_of(DataType::kUint8, {2}, Bytes{0, 1});
+  const std::string idx = idx_file({2, 1}, "ab");
+  struct Case {
+    Members files;
+    std::size_t samples;
+    std::size_t test_samples;
+  };
+  for (const auto& [files, samples, test_samples] : std::vector<Case>{
+           {{{"0.tar", shard}, {"1.tar", shard}, {"plots/loss.png", image}, {"sizes.txt", "2 2"}}, 4, 0},
+           {{{"train-0.tar", shard}, {"test-0.tar", tar_of({{"a.png", image}})}}, 2, 0},
+           {{{"train2017/1.png", image}, {"val2017/1.png", image}, {"unlabeled2017/1.png", image}}, 1, 0},
+           {{{"bus/1.png", image}, {"train/1.png", image}, {"test_tube/1.png", image}}, 3, 0},
+           {{{"xtrain.npy", x}, {"ytrain.npy", y}, {"XTest.npy", x}, {"YTest.npy", y}}, 2, 2},
+           {{{"part-0.jsonl", lines}, {"part-1.json", lines}, {"info.json", "{\n}\n"}}, 4, 0},
+           {{{"corpus.txt", "some text"}, {"vocab.txt", "a\nb\n"}, {"tokenizer.bin", some_tokens(1)}}, 1, 0},
+           {{{"train-images.idx3-ubyte", idx},
+             {"train-images-idx3-ubyte/train-images-idx3-ubyte", idx},
+             {"train-labels.idx1-ubyte", idx_file({2}, "\1\2")}},
+            2,
+            0}}) {
+    const Scratch folder;
+    put_all(folder, files);
+    const Meaning meaning = meaning_of(folder.path());
+    EXPECT_EQ(meaning[0].size(), samples) << files[0].first;
+    EXPECT_EQ(meaning[1].size(), test_samples) << files[0].first;
+  }
+}
+
+TEST(Inventory, KnowsASplitFromInsideItsWrapper) {
+  const Scratch folder;
+  put_all(folder, layouts("train", "val")[1]);
+  EXPECT_EQ(meaning_of(folder.path() / "train"), meaning_of(folder.path()));
+  EXPECT_THAT(all_labels(*open_dataset(folder.path() / "val")), ElementsAre(1));
+}
+
+TEST(Inventory, NeverTrainsOnTheTestSet) {
+  const Scratch folder;
+  put_all(folder, {{"s/0.tar", labelled_shard(0, 2)}, {"s/1.tar", labelled_shard(2, 3)}});
+  const std::string held = folder.path() / "s/1.tar";
+  const Meaning meaning = meaning_of(folder.path() / "s", {.validation_data = held});
+  EXPECT_EQ(meaning[0].size(), 2);
+  EXPECT_EQ(meaning[1].size(), 3);
+  EXPECT_THAT(error_of<InputError>([&] { meaning_of(folder.path() / "s/*.tar", {.validation_data = held}); }),
+              HasSubstr("is a part of the training set too"));
+
+  const Scratch images;
+  put_all(images, layouts("train", "holdout")[0]);
+  EXPECT_EQ(meaning_of(images.path(), {.validation_data = images.path() / "holdout/"})[1].size(), 1);
+
+  const Scratch shards;
+  put_all(shards, layouts("train", "val")[2]);
+  shards.write("a-val-000 (1).tar", labelled_shard(0, 2));
+  EXPECT_THAT(error_of<InputError>([&] { meaning_of(shards.path()); }), HasSubstr("looks like a copy"));
+}
+
+TEST(Inventory, RefusesASetThatIsVisiblyIncompleteOrShifted) {
+  const Scratch folder;
+  const std::string x = npy_of(DataType::kUint8, {2, 1}, Bytes{1, 2});
+  put_all(folder, {{"a/x_train.npy", x},
+                   {"a/y_train.npy", npy_of(DataType::kUint8, {2}, Bytes{1, 2})},
+                   {"a/x_test.npy", x},
+                   {"a/y_test.npy", npy_of(DataType::kUint8, {2}, Bytes{0, 1})}});
+  EXPECT_THAT(error_of<InputError>([&] { meaning_of(folder.path() / "a"); }),
+              HasSubstr("start at 0, and those of the training set at 1"));
+  folder.write("a/x_train_1.npy", x);
+  EXPECT_THAT(refusal_of(folder.path() / "a"), HasSubstr("x_train_1.npy is named as inputs to train on"));
+  EXPECT_THAT(problems_of(folder.write("train.tar", labelled_shard(0, 4) + std::string(200'000, '\0'))),
+              ElementsAre(HasSubstr("a download that has not finished")));
 }
 
 TEST(Inventory, FindsLabelledDataAtTheTopOfAProject) {

@@ -75,8 +75,40 @@ TEST_F(Outcomes, ADumpReplacesOnlyAnEarlierDump) {
   EXPECT_FALSE(has("data/seen"));
   folder.write("theirs/targets.npy", "\x93NUMPY\1");
   EXPECT_THAT(dump("theirs").err, HasSubstr("is not from an earlier dump"));
+  folder.write("art/contact-sheet.png", "theirs");
+  EXPECT_THAT(dump("art").err, HasSubstr("is not from an earlier dump"));
   EXPECT_EQ(dump("seen").status, 0);
   EXPECT_EQ(dump("seen").status, 0);
+}
+
+TEST_F(Outcomes, NeverReplaceAnInputThatNoOptionNames) {
+  write_pictures(folder, "train", 20);
+  write_pictures(folder, "test", 20);
+  folder.write("topo.conf", "SwitchName=s Nodes=n1");
+  folder.write("program", "exit 0");
+  for (const char* name : {"images/a/1.pgm", "images/b/1.pgm"}) folder.write(name, "P5 1 1 255 x");
+  for (const auto& [script, refusal] : std::map<std::string, std::string>{
+           {R"("$1" scale --data train --save test-labels-idx1-ubyte)", "would overwrite the data"},
+           {R"("$1" scale --save program -- ./program)", "would overwrite the program"},
+           {R"(RINGSIDE_FABRIC=topo.conf "$1" scale --csv topo.conf)", "would overwrite RINGSIDE_FABRIC"},
+           {R"(RINGSIDE_FABRIC=topo.conf "$@" --save topo.conf)", "would overwrite RINGSIDE_FABRIC"},
+           {R"("$@" --data images --save images/new/report.json)", "would become a part of the data"},
+           {R"("$1" run -n 1 -- "$@" --save all.log >>all.log)", "is where this run prints"}})
+    EXPECT_THAT(in_shell(script).messages("error"), ElementsAre(HasSubstr(refusal))) << script;
+}
+
+TEST_F(Outcomes, ARunWithNothingLeftToDoReplacesNoResultAndHidesNoDivergence) {
+  const Words outputs{"--checkpoint", "saved", "--save", "report.json", "--trace", "trace.json"};
+  ASSERT_EQ(in_shell(R"("$@")", outputs).status, 0);
+  const std::string results = text_of("report.json") + text_of("trace.json");
+  EXPECT_THAT(in_shell(R"("$@" --steps 10)", outputs).messages("warning"), ElementsAre(HasSubstr("past step 10")));
+  EXPECT_TRUE(has("report.no-steps.json"));
+  const Result diverged =
+      in_shell(R"("$1" run -n 1 --restarts 1 -- "$@" --steps 60 --learning-rate 1e30 --non-finite skip)", outputs);
+  EXPECT_EQ(diverged.status, 1);
+  EXPECT_THAT(diverged.messages("error"),
+              ElementsAre(HasSubstr("nothing was learnt"), HasSubstr("seems to have diverged")));
+  EXPECT_EQ(text_of("report.json") + text_of("trace.json"), results);
 }
 
 TEST_F(Outcomes, ARunThatSkipsAllItsStepsFailsAndLeavesTheGoodReport) {

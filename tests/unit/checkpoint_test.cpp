@@ -123,7 +123,7 @@ TEST(Checkpoint, KeepsAScaledRateOnOtherRanks) {
 
 TEST(Checkpoint, SavesAtEveryStepThatWasAskedForAndKeepsWhatAnEarlierRunKept) {
   const Scratch scratch;
-  train({.folder = scratch.path(), .steps = 12, .every_steps = 1, .keep = 50});
+  train({.folder = scratch.path(), .steps = 12, .every_steps = 1, .keep = 12});
   EXPECT_EQ(entries_of(scratch.path()).size(), 1 + 12);
   train({.folder = scratch.path(), .steps = 20, .every_steps = 1, .keep = 2});
   EXPECT_EQ(entries_of(scratch.path()).size(), 1 + 12 + 2);
@@ -143,6 +143,38 @@ TEST(Checkpoint, OfADivergedRunNeverDisplacesAGoodOne) {
   session.optimizer = Sgd{1e30F};
   EXPECT_THAT(error_of([&] { train(session); }), HasSubstr("the last 100 steps had gradients that were not finite"));
   EXPECT_THAT(entries_of(scratch.path()), ElementsAre(".lock", "step-000000002", "step-000000102"));
+}
+
+TEST(Checkpoint, ThatARunResumedFromStaysUntilThatRunHasEndedWell) {
+  const Scratch scratch;
+  std::vector<std::string> warnings;
+  CheckpointStore store(scratch.path(), 1);
+  store.write(1, {}, {{"a", {"x"}}});
+  ASSERT_TRUE(store.newest(warnings).has_value());
+  for (const std::uint64_t step : {2, 3}) store.write(step, {}, {{"a", {"x"}}});
+  EXPECT_THAT(entries_of(scratch.path()), ElementsAre(".lock", "step-000000001", "step-000000003"));
+  store.end_well();
+  EXPECT_THAT(entries_of(scratch.path()), ElementsAre(".lock", "step-000000003"));
+
+  const Scratch trained;
+  for (const std::uint64_t steps : {2, 4}) train({.folder = trained.path(), .steps = steps, .keep = 1});
+  EXPECT_THAT(entries_of(trained.path()), ElementsAre(".lock", "step-000000004"));
+  train({.folder = trained.path(), .steps = 5, .optimizer = AdamW{.learning_rate = 1e9F}, .keep = 1});
+  EXPECT_THAT(entries_of(trained.path()), ElementsAre(".lock", "step-000000004", "step-000000005"));
+}
+
+TEST(CheckpointStore, RefusesOneCheckpointAsItsFolderAndOneThatCannotBeOpened) {
+  const Scratch scratch;
+  CheckpointStore store(scratch.path(), 2);
+  for (const std::uint64_t step : {1, 2}) store.write(step, {}, {{"a", {"x"}}});
+  const fs::path last = scratch.path() / "step-000000002";
+  EXPECT_THAT(error_of<InputError>([&] { return CheckpointStore(last, 1); }), HasSubstr("is one checkpoint"));
+  // Root may read any file, but cannot follow a link to itself.
+  fs::remove(last / "a");
+  fs::create_symlink("a", last / "a");
+  std::vector<std::string> warnings;
+  EXPECT_THAT(error_of<InputError>([&] { return store.newest(warnings); }), HasSubstr("cannot resume from"));
+  EXPECT_TRUE(fs::exists(last));
 }
 
 TEST(CheckpointStore, RemovesOnlyWhatItWrote) {

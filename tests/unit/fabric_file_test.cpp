@@ -201,12 +201,22 @@ TEST(FabricFile, MarksNodesOnWhichKubernetesWouldStartNothing) {
             "DiskPressure"},
            {"spec: {taints: [{key: node.kubernetes.io/unreachable, effect: NoExecute}]}",
             "tainted node.kubernetes.io/unreachable"},
+           {"status: {capacity: {nvidia.com/gpu: 8}, allocatable: {nvidia.com/gpu: 0}}", "no GPU is allocatable"},
+           {"status: {capacity: {nvidia.com/gpu: 8}, allocatable: {nvidia.com/gpu: 8}}", ""},
            {"spec: {taints: [{key: nvidia.com/gpu, effect: NoSchedule}]}", ""}}) {
     EXPECT_EQ(reason_in(node + rest), reason) << rest;
   }
   EXPECT_EQ(reason_in("kind: ConfigMap\ndata: {topology.conf: 'SwitchName=l Nodes=n[0-1]'}\n---\n" + node +
                       "spec: {unschedulable: true}"),
             "cordoned");
+}
+
+TEST(FabricFile, TakesACommentsMarkAsTypedOrRefusesIt) {
+  const std::string conf = "SwitchName=l Nodes=n[0-1] ";
+  for (const char* mark : {"\n# ringside: unavailable n1 no fan", "#Ringside:  Unavailable n1 no fan"})
+    EXPECT_EQ(reason_in(conf + mark), "no fan");
+  EXPECT_THAT(error_of<InputError>([&] { fabric_of(conf + "# ringside: unavailable n01"); }),
+              HasSubstr("n01 is marked as unavailable, but no host has that very name"));
 }
 
 TEST(FabricFile, MarksInstancesThatAreNotRunningAndLeavesOutEmptyHosts) {

@@ -70,7 +70,7 @@ TEST(Outputs, OneThatFailsLosesNoOtherAndAFailedRunReplacesNone) {
                 write_results({.files = {{"/dev/full", "x"}, {"/proc/a", "x"}, {path, "good"}}});
               }),
               AllOf(HasSubstr("/dev/full: No space left"), HasSubstr("/proc/a")));
-  write_results({.files = {{path, "bad"}}, .failed = true});
+  write_results({.files = {{path, "bad"}}, .ending = Ending::kFailed});
   EXPECT_EQ(read_file(path), "good");
   EXPECT_EQ(read_file(scratch.path() / "a.failed.json"), "bad");
 }

@@ -71,7 +71,7 @@ class DataParallel {
     replica_.take(batch);
     weight_ = static_cast<double>(batch.size * context_.world_size()) / static_cast<double>(batch.global_size);
     detail::catch_up(context_.device());
-    const auto pair = detail::tensors_of(batch, device());
+    auto pair = detail::tensors_of(batch, device());
     // To autograd that is a change in place, so a backward pass that would read another batch throws.
     ringside::detail::when_released(batch, [pair] {
       for (const at::Tensor& tensor : {pair.first, pair.second}) {

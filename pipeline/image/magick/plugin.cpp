@@ -51,8 +51,12 @@ class MagickReader {
 
   Frame first_frame() {
     // The header alone first, so that nothing is set aside for an absurd size.
-    if (const Frame header{PingBlob(request_.get(), file_.data(), file_.size(), &fault_), DestroyImageList})
+    if (const Frame header{PingBlob(request_.get(), file_.data(), file_.size(), &fault_), DestroyImageList}) {
       checked_size(header->columns, header->rows);
+      if (header->depth > 16 && std::string_view(coder_) == "TIFF")
+        throw InputError(
+            "it has over 16 bits a channel, so its range is unknown: save it with 8 or 16 bits, or as .npy");
+    }
     check(true);
     Frame frame(BlobToImage(request_.get(), file_.data(), file_.size(), &fault_), DestroyImageList);
     check(frame && frame->exception.severity < ErrorException);
@@ -109,7 +113,10 @@ void stretch_16_bit_bmp(std::string_view file, const Picture& picture) {
 
 Picture decode_first_frame(std::string_view file, ImageFormat format, Canvas& canvas) {
   const std::optional<std::string> turned = format == ImageFormat::kBmp ? bmp_from_the_bottom(file) : std::nullopt;
-  MagickReader reader(turned ? *turned : file, format);
+  // GraphicsMagick takes a last number for a part of one, unless a space follows it.
+  const bool is_plain = format == ImageFormat::kNetpbm && file[1] <= '3';
+  const std::optional<std::string> mended = is_plain ? std::string(file) + '\n' : turned;
+  MagickReader reader(mended ? *mended : file, format);
   const MagickReader::Frame frame = reader.first_frame();
   const Size size = checked_size(frame->columns, frame->rows);
   // In TIFF the tag says how the rows are stored, so Pillow always follows it.

@@ -71,6 +71,7 @@ class FabricBuilder {
   /// A host list's hosts, and just the names in any such list.
   std::vector<int> hosts(std::string_view list, int line);
   std::vector<std::string> expand(std::string_view list, int line);
+  [[nodiscard]] bool has_host(const std::string& name) const { return hosts_.contains(name); }
   /// Does nothing if there is no such host or no reason.
   void mark_unavailable(const std::string& name, const std::string& reason);
   void set_block_sizes(const std::vector<std::string>& sizes, int line);

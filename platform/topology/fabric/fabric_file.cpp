@@ -38,8 +38,9 @@ Syntax syntax_of(std::string_view text) {
 /// Nodes' images and hundreds of other labels would take most of the memory.
 bool is_wanted(std::string_view key, const std::vector<std::string>& tier_labels) {
   if (std::find(tier_labels.begin(), tier_labels.end(), key) != tier_labels.end()) return true;
-  for (const std::string_view bulky : {"managedFields", "images", "nodeInfo", "allocatable", "runtimeHandlers",
-                                       "message", "lastHeartbeatTime", "lastTransitionTime"}) {
+  if (key == "nvidia.com/gpu") return true;
+  for (const std::string_view bulky : {"managedFields", "images", "nodeInfo", "runtimeHandlers", "message",
+                                       "lastHeartbeatTime", "lastTransitionTime"}) {
     if (key == bulky) return false;
   }
   for (const std::string_view word : {"topo", "clique", "rdma", "instance-type"}) {

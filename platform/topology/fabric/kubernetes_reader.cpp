@@ -102,6 +102,8 @@ std::string why_unschedulable(const Node& node) {
                                       [&](std::string_view start) { return key.starts_with(start); });
     if (is_state && taint["effect"].text != "PreferNoSchedule") return "tainted " + key;
   }
+  const auto gpus = [&](const char* count) { return parse_integer(node["status"][count]["nvidia.com/gpu"].text); };
+  if (gpus("capacity") > 0 && gpus("allocatable") == 0) return "no GPU is allocatable";
   return "";
 }
 

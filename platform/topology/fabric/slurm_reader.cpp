@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
@@ -62,11 +62,17 @@ Fields fields_of(std::string_view text, const FabricBuilder& builder, int line) 
 void read_unavailable_comments(const Source& source, FabricBuilder& builder) {
   for (int number = 0; const std::string_view line : source.lines()) {
     ++number;
-    if (!trim(line).starts_with(kUnavailableComment)) continue;
-    const std::string_view rest = trim(trim(line).substr(kUnavailableComment.size()));
-    const std::string_view list = rest.substr(0, rest.find(' '));
-    const std::string reason(list == rest ? "unavailable" : trim(rest.substr(list.size())));
-    for (const std::string& name : builder.expand(list, number)) builder.mark_unavailable(name, reason);
+    const std::size_t hash = line.find('#');
+    const std::vector<std::string_view> said = words(hash == std::string_view::npos ? "" : line.substr(hash + 1));
+    if (said.size() < 3 || lower_case(fmt::format("# {} {} ", said[0], said[1])) != kUnavailableComment) continue;
+    const std::string reason =
+        said.size() == 3 ? "unavailable" : fmt::format("{}", fmt::join(said.begin() + 3, said.end(), " "));
+    for (const std::string& name : builder.expand(said[2], number)) {
+      if (!builder.has_host(name))
+        builder.refuse(number,
+                       fmt::format("{} is marked as unavailable, but no host has that very name", excerpt(name)));
+      builder.mark_unavailable(name, reason);
+    }
   }
 }
 
