@@ -111,6 +111,13 @@ Data open_data(const Context& context, const TrainOptions& options) {
   }
   for (const std::string& line : lines) print_message(line);
   inputs.insert(inputs.end(), {{"--fabric", options.fabric}, {"--validation-data", options.reading.validation_data}});
+  // A test set that is not scored is the user's data all the same.
+  std::error_code missing;
+  if (!evaluates &&
+      (std::filesystem::exists(options.save, missing) || std::filesystem::exists(options.trace, missing))) {
+    for (const std::string& path : paths_of_data(options.data, options.reading.dataset()))
+      inputs.push_back({"the data in", path});
+  }
   for (NamedPath& input : described_inputs()) inputs.push_back(std::move(input));
   check_outputs({{"--save", options.save},
                  {"--trace", options.trace},

@@ -89,6 +89,7 @@ TEST_F(Outcomes, NeverReplaceAnInputThatNoOptionNames) {
   for (const char* name : {"images/a/1.pgm", "images/b/1.pgm"}) folder.write(name, "P5 1 1 255 x");
   for (const auto& [script, refusal] : std::map<std::string, std::string>{
            {R"("$1" scale --data train --save test-labels-idx1-ubyte)", "would overwrite the data"},
+           {R"("$@" --data train --evaluate no --save test-labels-idx1-ubyte)", "would overwrite the data"},
            {R"("$1" scale --save program -- ./program)", "would overwrite the program"},
            {R"(RINGSIDE_FABRIC=topo.conf "$1" scale --csv topo.conf)", "would overwrite RINGSIDE_FABRIC"},
            {R"(RINGSIDE_FABRIC=topo.conf "$@" --save topo.conf)", "would overwrite RINGSIDE_FABRIC"},
