@@ -69,7 +69,9 @@ TEST(RunSignals, CtrlZStopsTheRanksToo) {
   kill(job.pid(), SIGTSTP);
   EXPECT_TRUE(eventually([&] {
     const std::vector<int> all = job.processes();
-    return std::all_of(all.begin(), all.end(), is_stopped);
+    // The shell may stop before it has collected the status of mv.
+    return is_stopped(job.pid()) && is_stopped(rank) &&
+           std::all_of(all.begin(), all.end(), [](int pid) { return is_stopped(pid) || !is_running(pid); });
   }));
   kill(job.pid(), SIGCONT);
   EXPECT_TRUE(eventually([&] { return !is_stopped(rank); }));
