@@ -11,6 +11,7 @@
 #include <optional>
 #include <set>
 #include <thread>
+#include <utility>
 
 #include "platform/topology/processes.hpp"
 #include "platform/topology/text.hpp"
@@ -33,20 +34,23 @@ bool is_pending(int signal) {
 
 /// The ranks that an mpirun has started on this host.
 struct LocalRanks {
-  explicit LocalRanks(pid_t mpirun) {
+  /// A process shows no variables while it execs, so one that has been seen to be a rank stays one.
+  void update(pid_t mpirun) {
+    const std::vector<int> known = std::exchange(pids, {});
     for (const auto& [parent, child] : children_by_parent()) {
       if (parent != mpirun) continue;
       auto variables = process_variables(child);
-      const std::string& local_size = variables["OMPI_COMM_WORLD_LOCAL_SIZE"];
-      if (local_size.empty()) continue;
-      pids.push_back(child);
-      all_started = parse_integer(local_size) == std::ssize(pids);
-      are_the_job = local_size == variables["OMPI_COMM_WORLD_SIZE"];
+      const std::optional<int> local_size = parse_integer(variables["OMPI_COMM_WORLD_LOCAL_SIZE"]);
+      if (local_size || std::count(known.begin(), known.end(), child) != 0) pids.push_back(child);
+      if (!local_size) continue;
+      expected = local_size;
+      are_the_job = local_size == parse_integer(variables["OMPI_COMM_WORLD_SIZE"]);
     }
   }
+  [[nodiscard]] bool all_started() const { return expected == std::ssize(pids); }
 
   std::vector<int> pids;
-  bool all_started = false;
+  std::optional<int> expected;
   bool are_the_job = false;
 };
 
@@ -70,11 +74,11 @@ class Launch {
   void advance() {
     if (ended_at_ && Time::now() - *ended_at_ > kTimeToEnd) kill(mpirun_, SIGKILL);
     if (held_.empty()) return;
-    const LocalRanks ranks(mpirun_);
-    if (ranks.all_started && !ranks_seen_at_) ranks_seen_at_ = Time::now();
+    ranks_.update(mpirun_);
+    if (ranks_.all_started() && !ranks_seen_at_) ranks_seen_at_ = Time::now();
     std::erase_if(held_, [&](int signal) {
-      if (is_too_early_for(signal, ranks)) return false;
-      hand_on(signal, ranks);
+      if (is_too_early_for(signal)) return false;
+      hand_on(signal);
       return true;
     });
   }
@@ -94,32 +98,32 @@ class Launch {
   /// mpirun can hang if it is signalled while it is launching.
   static constexpr auto kTimeToEnd = 10s;
 
-  [[nodiscard]] bool is_too_early_for(int signal, const LocalRanks& ranks) const {
+  [[nodiscard]] bool is_too_early_for(int signal) const {
     const Time::time_point now = Time::now();
     if (ends_a_job(signal)) return !ranks_seen_at_ && now - started_at_ < kTimeToStart;
     if (now - started_at_ > kLongestHold) return false;
     if (!ranks_seen_at_) return true;
     // SIGUSR1 and SIGUSR2 are not meant to kill, as they would a program that has not yet set its handler.
     const auto handles = [signal](int pid) { return has_handler(pid, signal); };
-    return now - *ranks_seen_at_ < kTimeToStart && !std::all_of(ranks.pids.begin(), ranks.pids.end(), handles);
+    return now - *ranks_seen_at_ < kTimeToStart && !std::all_of(ranks_.pids.begin(), ranks_.pids.end(), handles);
   }
 
   /// mpirun stops the ranks but not itself, and would then block on input that is meant for the shell.
-  void suspend() const {
+  void suspend() {
     kill(mpirun_, SIGTSTP);
-    const std::vector<int> ranks = LocalRanks(mpirun_).pids;
+    ranks_.update(mpirun_);
     const Time::time_point deadline = Time::now() + 2s;
     do {
       std::this_thread::sleep_for(200ms);  // Also for its word to reach other hosts.
-    } while (!std::all_of(ranks.begin(), ranks.end(), is_stopped) && Time::now() < deadline);
+    } while (!std::all_of(ranks_.pids.begin(), ranks_.pids.end(), is_stopped) && Time::now() < deadline);
     if (is_pending(SIGCONT)) return;
     kill(mpirun_, SIGSTOP);
     raise(SIGSTOP);
   }
 
-  void hand_on(int signal, const LocalRanks& ranks) {
-    if (ranks.are_the_job) {
-      for (const int rank : ranks.pids) kill(rank, signal);
+  void hand_on(int signal) {
+    if (ranks_.are_the_job && !ranks_.pids.empty()) {
+      for (const int rank : ranks_.pids) kill(rank, signal);
     } else if (ends_a_job(signal)) {
       end_job(signal);
     } else {
@@ -135,6 +139,7 @@ class Launch {
   }
 
   pid_t mpirun_;
+  LocalRanks ranks_;
   Time::time_point started_at_ = Time::now();
   std::optional<Time::time_point> ranks_seen_at_;
   std::map<int, Time::time_point> first_seen_;
