@@ -113,10 +113,7 @@ struct ClusterOptions {
     warnings.insert(warnings.end(), loaded.warnings.begin(), loaded.warnings.end());
     if (!loaded.domains.groups.empty())
       warnings.emplace_back("NVLink between hosts is not modelled: all traffic between them takes the network");
-    Arguments names = hosts.empty() ? Arguments() : hosts_in(hosts);
-    if (hosts.empty()) {
-      for (const int host : loaded.available_hosts()) names.push_back(loaded.hosts[host]);
-    }
+    const Arguments names = hosts.empty() ? loaded.names_of(loaded.available_hosts()) : hosts_in(hosts);
     std::vector<int> ring;
     std::vector<bool> is_taken(loaded.hosts.size());
     for (std::size_t place = 0; const int host : loaded.find(names)) {

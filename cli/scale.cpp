@@ -98,7 +98,8 @@ std::vector<NamedPath> inputs_of(const ScaleOptions& options, const TrainOptions
   for (const std::string& word : program) {
     if (std::filesystem::is_regular_file(word, missing)) inputs.push_back({"the program's", word});
   }
-  if (!program.empty() || !options.from.empty()) return inputs;
+  const bool writes_files = !options.save.empty() || !options.csv.empty() || !options.html.empty();
+  if (!writes_files || !program.empty() || !options.from.empty()) return inputs;
   for (const std::string& path : paths_of_data(train.data, train.reading.dataset()))
     inputs.push_back({"the data in", path});
   return inputs;

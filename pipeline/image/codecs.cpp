@@ -4,6 +4,7 @@
 #include <webp/decode.h>
 
 #include "pipeline/bytes.hpp"
+#include "pipeline/file_names.hpp"
 #include "pipeline/image/magick/plugin.hpp"
 #include "platform/topology/shared_library.hpp"
 
@@ -66,8 +67,7 @@ ImageFormat image_format(std::string_view file) {
 bool has_image_ending(std::string_view name) {
   constexpr std::array kEndings{"jpg"sv, "jpeg"sv, "png"sv,  "webp"sv, "jfif"sv, "jpe"sv, "bmp"sv,
                                 "gif"sv, "tif"sv,  "tiff"sv, "ppm"sv,  "pgm"sv,  "pbm"sv, "pnm"sv};
-  const std::size_t dot = name.rfind('.');
-  return dot != std::string_view::npos && is_among(lower_case(name.substr(dot + 1)), kEndings);
+  return is_among(ending_of(name), kEndings);
 }
 
 Picture decode_image(std::string_view file, JpegDecoder& jpeg, Canvas& canvas) {

@@ -23,7 +23,7 @@ void set_aside_test_set(Listing& listing, const std::string& test_set) {
   std::set<std::string> entries;
   for (const std::string& path : exists ? std::vector{test_set} : expand_pattern(test_set)) {
     // The entry itself may be a link.
-    const fs::path entry = (fs::absolute(path) / "").lexically_normal().parent_path();
+    const fs::path entry = normal_absolute(path);
     if (SetName(entry.filename().native()).is_training()) continue;
     entries.insert((fs::weakly_canonical(entry.parent_path()) / entry.filename()).lexically_relative(root));
   }
@@ -129,9 +129,9 @@ void Survey::unexplained(std::size_t count, const std::string& example, const st
       printable(example), why, count > 1 ? fmt::format(" ({} files in all)", count) : "", name_of(set.format)));
 }
 
-std::string folder_name(const std::string& folder) {
-  return (fs::absolute(folder.empty() ? "." : folder) / "").lexically_normal().parent_path().filename();
-}
+fs::path normal_absolute(const std::string& path) { return (fs::absolute(path) / "").lexically_normal().parent_path(); }
+
+std::string folder_name(const std::string& folder) { return normal_absolute(folder.empty() ? "." : folder).filename(); }
 
 Inventory take_inventory(const std::string& path, const DatasetOptions& options, const Inventory* training) {
   Survey survey{options, training};

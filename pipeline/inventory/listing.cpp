@@ -28,7 +28,8 @@ class Walker {
     std::vector<std::string> folders;
     PackedNames others;
     bool has_own = false;
-    if (is_npz_folder(path)) {
+    const bool is_archive = is_npz_folder(path);
+    if (is_archive) {
       for (const std::string& name : npz_members(path)) found[Kind::kArrays].add(name);
     } else {
       const std::unique_ptr<DIR, int (*)(DIR*)> stream(opendir(path.c_str()), closedir);
@@ -65,7 +66,7 @@ class Walker {
     for (const std::string& name : folders) (walk(join_path(folder, name)) ? has_own : has_other) = true;
     above_.pop_back();
     const bool only_own = has_own && !has_other;
-    if (!folder.empty() && !only_own && !is_npz_folder(path)) listing_.folders[folder] = real;
+    if (!folder.empty() && !only_own && !is_archive) listing_.folders[folder] = real;
     return only_own;
   }
 

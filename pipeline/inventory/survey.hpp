@@ -55,6 +55,8 @@ std::optional<std::string> targets_of(const std::string& path, Kind format, cons
 
 inline std::string file_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
 inline std::string folder_of(const std::string& path) { return std::filesystem::path(path).parent_path(); }
+/// Absolute, with no "." or "..", and no slash at its end. Links are not followed.
+std::filesystem::path normal_absolute(const std::string& path);
 /// The last name in a folder's path, even if that is "." or ends in a slash.
 std::string folder_name(const std::string& folder);
 

@@ -35,8 +35,7 @@ std::map<Split, std::string> other_splits(const std::string& folder) {
 std::map<Split, std::vector<std::string>> test_files_beside(const Inventory& training) {
   const auto key_of = [&](const SetName& name) { return training.is_paired() ? name.rest() : name.series(); };
   const std::string folder = folder_of(training.files.front());
-  const auto kind_here = [&](const std::string& name) { return kind_in_folder(folder, name); };
-  const Kind kind = kind_here(file_name(training.files.front()));
+  const Kind kind = kind_in_folder(folder, file_name(training.files.front()));
   std::set<std::string> keys;
   std::set<std::string> used;
   for (const std::string& path : training.files) {
@@ -50,7 +49,7 @@ std::map<Split, std::vector<std::string>> test_files_beside(const Inventory& tra
     if (!words.is_test() || !keys.contains(key_of(words)) || used.contains(name) || is_folder(join_path(folder, name)))
       continue;
     // One that cannot be read is taken too, so that its reader complains.
-    if (kind_here(name) == kind || kind_here(name) == Kind::kUnknown)
+    if (const Kind own = kind_in_folder(folder, name); own == kind || own == Kind::kUnknown)
       found[words.split()].push_back(join_path(folder, name));
   }
   return found;
@@ -130,16 +129,13 @@ std::optional<Inventory> find_test_set(const Inventory& training, const DatasetO
 }
 
 LeftOut unused_test_files(const Inventory& training, const std::vector<std::string>& used) {
-  const auto normal = [](const std::string& path) {
-    return (fs::absolute(path) / "").lexically_normal().parent_path();
-  };
   std::set<fs::path> used_places;
   for (const std::string& path : used) {
-    for (fs::path place = normal(path); used_places.insert(place).second;) place = place.parent_path();
+    for (fs::path place = normal_absolute(path); used_places.insert(place).second;) place = place.parent_path();
   }
   LeftOut unused{"files of a test set that is not used"};
   for (const auto& [path, files] : training.named_as_test) {
-    if (used_places.contains(normal(path))) continue;
+    if (used_places.contains(normal_absolute(path))) continue;
     if (unused.count == 0) unused.example = path;
     unused.count += files;
   }
