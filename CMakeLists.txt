@@ -4,28 +4,42 @@ project(ringside VERSION 0.1.0 LANGUAGES C CXX)
 option(RINGSIDE_CUDA "Build the CUDA and NCCL back ends if their toolkits are found" ON)
 option(RINGSIDE_TORCH "Build ringside::torch and its models if LibTorch is found" ON)
 option(RINGSIDE_TESTS "Build the tests, the examples and the benchmarks" ${PROJECT_IS_TOP_LEVEL})
-option(RINGSIDE_JOIN "Compile each folder's files as one: quicker from scratch, slower after an edit" ON)
+option(RINGSIDE_UNITY_BUILD "Compile each folder's files as one: quicker from scratch, slower after an edit" ON)
 option(RINGSIDE_WERROR "Treat warnings as errors" OFF)
 set(RINGSIDE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
 
-add_subdirectory(platform/topology)
-add_subdirectory(platform/device)
-add_subdirectory(pipeline)
-add_subdirectory(collectives)
-add_subdirectory(runtime)
-add_subdirectory(models)
-add_subdirectory(cli)
+# Each folder uses only those before it. docs/architecture.md says what they hold.
+set(runtime_folders platform/base platform/storage platform/topology platform/device pipeline collectives
+  runtime/launcher runtime/session runtime/report runtime/train models)
+foreach(folder IN LISTS runtime_folders ITEMS tools/doctor tools/predict tools/scale tools/bench tools/data cli)
+  add_subdirectory(${folder})
+endforeach()
 
-add_library(ringside INTERFACE)
-target_link_libraries(ringside INTERFACE ringside_models)
-# PyTorch's wheels export their own std::filesystem, whose remove_all crashes, and checkpoints are pruned with that. So
-# a program must find the system's first. CMake puts link options ahead of all libraries.
-set(system_library_first -Wl,--push-state,--no-as-needed,-lstdc++,--pop-state)
-target_link_options(ringside INTERFACE ${system_library_first})
+# What users link: all of the runtime in one shared library, which exports only the API.
+add_library(ringside SHARED)
 add_library(ringside::ringside ALIAS ringside)
+foreach(folder IN LISTS runtime_folders)
+  cmake_path(GET folder FILENAME name)
+  target_sources(ringside PRIVATE $<TARGET_OBJECTS:ringside_${name}>)
+endforeach()
+target_link_libraries(ringside PRIVATE ringside_models)
+ringside_exports(ringside ${PROJECT_SOURCE_DIR}/cmake/api.map)
+# Until version 1, each minor version may change the layout of the API's structs.
+set_target_properties(ringside PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+target_compile_features(ringside PUBLIC cxx_std_20)
+target_include_directories(ringside PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_link_options(ringside INTERFACE ${system_library_first})
+
+# Nothing links a plug-in, but it must be built with whatever may load it.
+get_property(plugins GLOBAL PROPERTY ringside_plugins)
+if(plugins)
+  add_dependencies(ringside ${plugins})
+  add_dependencies(ringside_worker ${plugins})
+endif()
 
 if(PROJECT_IS_TOP_LEVEL)
   include(cmake/Install.cmake)

@@ -35,7 +35,7 @@ def cluster_of(row: dict[str, Any]) -> list[Word]:
 
 
 def published(_rounds: int, _folder: Path) -> None:
-    figures = json.loads((ROOT / "tests/predictor/published.json").read_text())
+    figures = json.loads((ROOT / "tests/tools/predict/published.json").read_text())
     rows = []
     for row in figures["all_reduce"]:
         errors = []

@@ -9,11 +9,11 @@
 #include "cli/status_line.hpp"
 #include "cli/train_options.hpp"
 #include "collectives/collective.hpp"
-#include "platform/topology/json.hpp"
-#include "runtime/bench/all_reduce_bench.hpp"
-#include "runtime/device_choice.hpp"
-#include "runtime/job.hpp"
-#include "runtime/ring_choice.hpp"
+#include "platform/base/json.hpp"
+#include "runtime/session/device_choice.hpp"
+#include "runtime/session/rank.hpp"
+#include "runtime/session/ring_choice.hpp"
+#include "tools/bench/all_reduce_bench.hpp"
 
 namespace ringside::cli {
 namespace {
@@ -21,7 +21,7 @@ namespace {
 using nlohmann::json;
 
 struct SweepOptions {
-  AllReduceCase test;
+  bench::AllReduceCase test;
   std::vector<std::size_t> sizes;
   std::string rings = "planned";
   std::string memory = "allocated";
@@ -34,7 +34,8 @@ struct SweepOptions {
 template <class Enum>
 Arguments names_up_to(Enum last) {
   Arguments names;
-  for (int value = 0; value <= static_cast<int>(last); ++value) names.emplace_back(name_of(static_cast<Enum>(value)));
+  for (int value = 0; value <= static_cast<int>(last); ++value)
+    names.emplace_back(collectives::name_of(static_cast<Enum>(value)));
   return names;
 }
 
@@ -55,21 +56,22 @@ json measure(Context& context, const SweepOptions& options, Communicator* commun
   StatusLine line(context.rank() == 0);
   for (const std::size_t size : options.sizes) {
     line.show("timing {} bytes: size {} of {}", size, rows.size() + 1, options.sizes.size());
-    AllReduceCase test = options.test;
+    bench::AllReduceCase test = options.test;
     test.count = size / size_of(test.type);
     const std::size_t bytes = test.count * size_of(test.type);
     const auto reduce = [&] {
       if (communicator == nullptr) {
         if (!in_place) std::memcpy(output.data(), separate.data(), bytes);
-        return context.job().group().library_all_reduce(output.data<float>(), test.count);
+        return detail::Rank::of(context).control.library_all_reduce(output.data<float>(), test.count);
       }
       if (!in_place) device.compute().copy(output.data(), separate.data(), bytes);
       if (options.agreed)
-        return all_reduce_agreed(*communicator, output.data(), test.count, test.type, test.reduction, device.compute());
+        return collectives::all_reduce_agreed(*communicator, output.data(), test.count, test.type, test.reduction,
+                                              device.compute());
       communicator->all_reduce(output.data(), test.count, test.type, test.reduction, device.compute());
     };
-    const auto [seconds, wrong] = time_all_reduce(device, context.job().group(), test,
-                                                  (in_place ? output : separate).data(), output.data(), reduce);
+    const auto [seconds, wrong] = bench::time_all_reduce(device, detail::Rank::of(context).control, test,
+                                                         (in_place ? output : separate).data(), output.data(), reduce);
     const double algbw = static_cast<double>(bytes) / seconds / 1e9;
     rows.push_back({{"bytes", bytes},
                     {"count", test.count},
@@ -95,14 +97,14 @@ json compare(Context& context, const SweepOptions& options) {
   for (const std::string mode : {"planned", "rank-order", "explicit", "forced"}) {
     if (mode == "forced" && on_cpu) continue;  // There it is the same as planned.
     try {
-      const Connection other = context.job().connect_again(parse_ring_mode(mode));
-      context.job().warn(other.warnings);
+      const collectives::Connection other = detail::Rank::of(context).ring.connect_another(base::parse_ring_mode(mode));
+      detail::Rank::of(context).warnings.share(other.warnings);
       add(mode, measure(context, options, other.communicator.get(), true));
       sides.back()["built_rings"] = other.built_rings;
       if (mode == "planned" && on_cpu)
         add("planned, ordinary memory", measure(context, options, other.communicator.get(), false));
     } catch (const InputError& refusal) {
-      context.job().warn({refusal.what()});
+      detail::Rank::of(context).warnings.share({refusal.what()});
     }
   }
   if (suits_mpi(context, options)) add("MPI_Allreduce", measure(context, options, nullptr, false));
@@ -157,16 +159,16 @@ void report(Context& context, const SweepOptions& options) {
       {"version", 1},
       {"ranks", context.world_size()},
       {"rings", options.rings},
-      {"transport", by_mpi ? "MPI_Allreduce" : context.job().transport()},
+      {"transport", by_mpi ? "MPI_Allreduce" : detail::Rank::of(context).ring.connect().transport},
       {"agreed", options.agreed},
-      {"ring", context.job().ring()},
-      {"built_rings", context.job().built_rings()},
-      {"type", name_of(options.test.type)},
-      {"op", name_of(options.test.reduction)},
+      {"ring", detail::Rank::of(context).ring.order()},
+      {"built_rings", detail::Rank::of(context).ring.connect().built_rings},
+      {"type", collectives::name_of(options.test.type)},
+      {"op", collectives::name_of(options.test.reduction)},
       {"sizes", measure(context, options, communicator, allocated)},
       {"out_of_place", options.as_json ? json() : measure(context, options, communicator, allocated, false)},
       {"comparison", options.compare ? compare(context, options) : json::array()}};
-  if (context.rank() == 0) fmt::print("{}", options.as_json ? json_text(result) : sweep_text(result));
+  if (context.rank() == 0) fmt::print("{}", options.as_json ? base::json_text(result) : sweep_text(result));
   std::fflush(stdout);
   if (count_wrong(result) != 0) throw Error(fmt::format("{} elements were wrong", count_wrong(result)));
 }
@@ -220,18 +222,18 @@ int bench_allreduce_command(const Arguments& arguments) {
     throw InputError(fmt::format("the smallest size (-b {}) is above the largest (-e {})", least, most));
   options.test = {named<DataType>(types, type), named<Reduction>(reductions, reduction), 0, warm_ups.value_or(1),
                   iterations};
-  constexpr std::size_t kMostSizes = 10'000;
+  constexpr std::size_t kMaxSizes = 10'000;
   const std::size_t times = std::min(factor.value_or(1), most / least + 1);
-  for (std::size_t size = least; size <= most && options.sizes.size() <= kMostSizes;
+  for (std::size_t size = least; size <= most && options.sizes.size() <= kMaxSizes;
        size = factor > 1U ? size * times : size + step) {
     options.sizes.push_back(size);
     if (factor > 1U && size > most / times) break;
   }
-  if (options.sizes.size() > kMostSizes)
-    throw InputError(fmt::format("that is more than {} sizes: give a factor, or a larger step", kMostSizes));
+  if (options.sizes.size() > kMaxSizes)
+    throw InputError(fmt::format("that is more than {} sizes: give a factor, or a larger step", kMaxSizes));
   return run(0, nullptr, [&](Context& context) { report(context, options); },
-             {.device = parse_device_choice(device),
-              .rings = parse_ring_mode(options.rings),
+             {.device = session::parse_device_choice(device),
+              .rings = base::parse_ring_mode(options.rings),
               .check_rings = check_rings,
               .fabric = fabric});
 }

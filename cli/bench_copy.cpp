@@ -3,12 +3,12 @@
 #include <ringside/context.hpp>
 
 #include "cli/commands.hpp"
+#include "platform/base/json.hpp"
+#include "platform/base/table.hpp"
 #include "platform/device/backend.hpp"
-#include "platform/topology/json.hpp"
-#include "platform/topology/table.hpp"
-#include "runtime/bench/copy_bench.hpp"
-#include "runtime/device_choice.hpp"
-#include "runtime/job.hpp"
+#include "runtime/session/device_choice.hpp"
+#include "runtime/session/rank.hpp"
+#include "tools/bench/copy_bench.hpp"
 
 namespace ringside::cli {
 namespace {
@@ -16,19 +16,19 @@ namespace {
 using nlohmann::json;
 
 /// One row for each NUMA node that has memory.
-json measure_copies(Context& context, const CopyBenchOptions& options, std::vector<std::string>& warnings) {
-  detail::Job& job = context.job();
+json measure_copies(Context& context, const bench::CopyBenchOptions& options, std::vector<std::string>& warnings) {
+  detail::Rank& rank = detail::Rank::of(context);
   json rows = json::array();
-  for (const NumaNode& node : job.machine().nodes) {
+  for (const topology::NumaNode& node : rank.site.machine.nodes) {
     if (!node.usable_memory) continue;
-    const CopyRates rates = measure_copies(context.device(), node.id, options);
+    const bench::CopyRates rates = bench::measure_copies(context.device(), node.id, options);
     warnings.insert(warnings.end(), rates.memory.warnings.begin(), rates.memory.warnings.end());
     rows.push_back({{"rank", context.rank()},
                     {"device", context.device().is_cuda() ? "cuda" : "cpu"},
-                    {"device_name", context.device().backend()->name()},
-                    {"gpu", job.gpu_address()},
+                    {"device_name", device::backend_of(context.device())->name()},
+                    {"gpu", rank.site.gpu_address()},
                     {"numa_node", node.id},
-                    {"local", node.id == job.placement().numa_node},
+                    {"local", node.id == rank.site.placement.numa_node},
                     {"local_page_fraction", rates.memory.local_page_fraction},
                     {"pageable_bytes_per_second", rates.pageable},
                     {"pinned_bytes_per_second", rates.pinned},
@@ -39,7 +39,7 @@ json measure_copies(Context& context, const CopyBenchOptions& options, std::vect
 }
 
 std::string table_of(const json& rows) {
-  Table table({"rank", "device", "node", "pageable GB/s", "pinned GB/s", "staged GB/s", "hidden"});
+  base::Table table({"rank", "device", "node", "pageable GB/s", "pinned GB/s", "staged GB/s", "hidden"});
   for (const json& row : rows) {
     const auto rate = [&](const char* name) { return fmt::format("{:.2f}", row.at(name).get<double>() / 1e9); };
     table.add({row.at("rank").dump(), row.at(row.at("device") == "cuda" ? "gpu" : "device"),
@@ -53,7 +53,7 @@ std::string table_of(const json& rows) {
 }  // namespace
 
 int bench_copy_command(const Arguments& arguments) {
-  CopyBenchOptions options;
+  bench::CopyBenchOptions options;
   std::optional<int> copies;
   std::string device = "auto";
   bool as_json = false;
@@ -73,15 +73,15 @@ int bench_copy_command(const Arguments& arguments) {
     std::vector<std::string> warnings;
     for (int turn = 0; turn < context.world_size(); ++turn) {
       const json own = turn == context.rank() ? measure_copies(context, options, warnings) : json();
-      const json theirs = context.job().group().exchange("measuring copies", own)[turn];
+      const json theirs = detail::Rank::of(context).control.exchange("measuring copies", own)[turn];
       rows.insert(rows.end(), theirs.begin(), theirs.end());
     }
-    context.job().warn(warnings);
+    detail::Rank::of(context).warnings.share(warnings);
     if (context.rank() != 0) return;
-    fmt::print("{}",
-               as_json ? json_text({{"version", 1}, {"bytes", options.bytes}, {"copies", rows}}) : table_of(rows));
+    fmt::print(
+        "{}", as_json ? base::json_text({{"version", 1}, {"bytes", options.bytes}, {"copies", rows}}) : table_of(rows));
   };
-  return run(0, nullptr, measure, {.device = parse_device_choice(device)});
+  return run(0, nullptr, measure, {.device = session::parse_device_choice(device)});
 }
 
 }  // namespace ringside::cli

@@ -6,12 +6,12 @@
 #include "cli/commands.hpp"
 #include "cli/data_options.hpp"
 #include "cli/status_line.hpp"
-#include "pipeline/tools/loader_bench.hpp"
-#include "platform/topology/json.hpp"
-#include "platform/topology/table.hpp"
-#include "platform/topology/text.hpp"
-#include "runtime/device_choice.hpp"
-#include "runtime/job.hpp"
+#include "platform/base/json.hpp"
+#include "platform/base/table.hpp"
+#include "platform/base/text.hpp"
+#include "runtime/session/device_choice.hpp"
+#include "runtime/session/rank.hpp"
+#include "tools/bench/loader_bench.hpp"
 
 namespace ringside::cli {
 namespace {
@@ -19,20 +19,20 @@ namespace {
 using nlohmann::json;
 
 json measure_rank(Context& context, const std::string& path, const DatasetOptions& opening,
-                  const LoaderOptions& loading, LoaderBenchOptions options) {
-  const std::uint64_t bytes_before = private_bytes();
+                  const LoaderOptions& loading, bench::LoaderBenchOptions options) {
+  const std::uint64_t bytes_before = bench::private_bytes();
   const auto start = std::chrono::steady_clock::now();
   const auto data = open_dataset(path, opening);
   const double open_seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  const std::uint64_t index_bytes = std::max(private_bytes(), bytes_before) - bytes_before;
-  const LoaderMeasure measure = [&] {
+  const std::uint64_t index_bytes = std::max(bench::private_bytes(), bytes_before) - bytes_before;
+  const bench::LoaderMeasure measure = [&] {
     StatusLine line(context.rank() == 0);
     options.progress = [&](std::uint64_t samples) { line.show("{} samples loaded", samples); };
-    return measure_loader(context.device(), data, loading, options);
+    return bench::measure_loader(context.device(), data, loading, options);
   }();
-  context.job().warn(measure.warnings);
+  detail::Rank::of(context).warnings.share(measure.warnings);
   json epochs = json::array();
-  for (const EpochMeasure& epoch : measure.epochs) {
+  for (const bench::EpochMeasure& epoch : measure.epochs) {
     epochs.push_back({{"samples_per_second", epoch.samples_per_second}, {"private_bytes", epoch.private_bytes}});
   }
   const LoaderStatistics& spent = measure.statistics;
@@ -61,14 +61,14 @@ json measure_rank(Context& context, const std::string& path, const DatasetOption
 }
 
 std::string text_of(const json& result) {
-  Table table({"rank", "workers", "samples/s", "read s", "decode s", "transform s", "copy s", "wait s", "first batch s",
-               "pool MB"});
+  base::Table table({"rank", "workers", "samples/s", "read s", "decode s", "transform s", "copy s", "wait s",
+                     "first batch s", "pool MB"});
   std::string shares;
   for (const json& rank : result.at("ranks")) {
     const auto number = [&](const char* name, int digits, double unit = 1) {
       return fmt::format("{:.{}f}", rank.at(name).get<double>() / unit, digits);
     };
-    table.add({number("rank", 0), number("workers", 0), significant(rank.at("samples_per_second")),
+    table.add({number("rank", 0), number("workers", 0), base::significant(rank.at("samples_per_second")),
                number("read_seconds", 2), number("decode_seconds", 2), number("transform_seconds", 2),
                number("copy_seconds", 2), number("wait_seconds", 2), number("first_batch_seconds", 3),
                number("pool_bytes", 1, 1e6)});
@@ -76,9 +76,9 @@ std::string text_of(const json& result) {
     shares += fmt::format("Rank {} waited for input for {}% of its steps' time.\n", number("rank", 0),
                           number("input_share", 2, 0.01));
   }
-  return fmt::format("{} samples/s ({} samples in {:.1f} s)\n\n{}{}", significant(result.at("samples_per_second")),
-                     result.at("samples").get<std::uint64_t>(), result.at("seconds").get<double>(), table.to_string(),
-                     shares);
+  return fmt::format("{} samples/s ({} samples in {:.1f} s)\n\n{}{}",
+                     base::significant(result.at("samples_per_second")), result.at("samples").get<std::uint64_t>(),
+                     result.at("seconds").get<double>(), table.to_string(), shares);
 }
 
 }  // namespace
@@ -86,7 +86,7 @@ std::string text_of(const json& result) {
 int bench_loader_command(const Arguments& arguments) {
   constexpr double kDefaultSeconds = 30;
   DataOptions data;
-  LoaderBenchOptions options;
+  bench::LoaderBenchOptions options;
   std::string path;
   std::optional<std::size_t> batch;
   std::optional<std::uint64_t> seed;
@@ -115,8 +115,8 @@ int bench_loader_command(const Arguments& arguments) {
                           .global_batch = std::min<std::size_t>(batch.value_or(64), UINT32_MAX) * context.world_size(),
                           .seed = seed.value_or(0)};
     data.apply(loading);
-    const json ranks = context.job().group().exchange("measuring the loader",
-                                                      measure_rank(context, path, data.dataset(), loading, options));
+    const json ranks = detail::Rank::of(context).control.exchange(
+        "measuring the loader", measure_rank(context, path, data.dataset(), loading, options));
     if (context.rank() != 0) return;
     std::uint64_t samples = 0;
     double seconds = 0;
@@ -129,9 +129,9 @@ int bench_loader_command(const Arguments& arguments) {
                       {"seconds", seconds},
                       {"samples_per_second", static_cast<double>(samples) / seconds},
                       {"ranks", ranks}};
-    fmt::print("{}", as_json ? json_text(result) : text_of(result));
+    fmt::print("{}", as_json ? base::json_text(result) : text_of(result));
   };
-  return run(0, nullptr, measure, {.device = parse_device_choice(device)});
+  return run(0, nullptr, measure, {.device = session::parse_device_choice(device)});
 }
 
 }  // namespace ringside::cli

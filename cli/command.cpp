@@ -13,7 +13,7 @@
 
 #include <ringside/error.hpp>
 
-#include "platform/topology/standard_streams.hpp"
+#include "platform/base/standard_streams.hpp"
 
 namespace ringside::cli {
 namespace {
@@ -47,7 +47,7 @@ std::size_t edits_between(const std::string& a, const std::string& b) {
 }  // namespace
 
 std::string suggestion(const std::string& word, const Arguments& known) {
-  const std::string typed = lower_case(word.substr(0, std::min<std::size_t>(word.find('='), 64)));
+  const std::string typed = base::lower_case(word.substr(0, std::min<std::size_t>(word.find('='), 64)));
   const std::string stem = typed.substr(std::min(typed.find_first_not_of('-'), typed.size()));
   // A slip of the finger, or else a part of a longer name.
   std::pair<std::size_t, std::string> best{stem.size() / 4 + 3, ""};
@@ -68,13 +68,13 @@ std::pair<Arguments, Arguments> split_at_command(const Arguments& arguments) {
 }
 
 void print_warnings(const std::vector<std::string>& warnings, const std::string& from) {
-  for (const std::string& warning : warnings) print_message(fmt::format("warning: {}{}", from, warning));
+  for (const std::string& warning : warnings) base::print_message(fmt::format("warning: {}{}", from, warning));
 }
 
 int after_output(int status) {
   const bool flushed = std::fflush(stdout) == 0;
   if (flushed && std::ferror(stdout) == 0) return status;
-  print_message(
+  base::print_message(
       fmt::format("error: cannot write standard output{}{}", flushed ? "" : ": ", flushed ? "" : std::strerror(errno)));
   return std::max(status, 1);
 }
@@ -117,7 +117,7 @@ Command::~Command() = default;
 void Command::option(const std::string& name, const std::string& placeholder, const std::string& help, Reader reader) {
   const auto take = [this, name, reader = std::move(reader)](const std::string& value) {
     const std::string expected = reader(value);
-    const std::string_view long_name = split(name, ',').back();
+    const std::string_view long_name = base::split(name, ',').back();
     if (!expected.empty()) throw InputError(fmt::format("{} takes {}, not '{}'", long_name, expected, value));
     given_.push_back(fmt::format("{}={}", long_name, value));
   };
@@ -153,7 +153,7 @@ void Command::bytes(const std::string& name, std::size_t& target, const std::str
   option(name, "SIZE", with_default(help, std::to_string(target)), [&target](const std::string& given) {
     const std::size_t unit = given.empty() ? std::string::npos : std::string_view("kKmMgG").find(given.back());
     const std::size_t shift = unit == std::string::npos ? 0 : 10 * (unit / 2 + 1);
-    const auto number = parse_integer<std::size_t>(given.substr(0, given.size() - (shift == 0 ? 0 : 1)));
+    const auto number = base::parse_integer<std::size_t>(given.substr(0, given.size() - (shift == 0 ? 0 : 1)));
     target = number.value_or(0) << shift;
     return target != 0 && target >> shift == number && target <= std::size_t{1} << 40U
                ? ""

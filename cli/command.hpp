@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "platform/topology/text.hpp"
+#include "platform/base/text.hpp"
 
 namespace CLI {
 class App;
@@ -78,7 +78,7 @@ class Command {
   template <class Integer>
   void integer(const std::string& name, Integer least, std::optional<Integer>& target, const std::string& help) {
     option(name, "N", help, [least, &target](const std::string& given) {
-      target = parse_integer<Integer>(given);
+      target = base::parse_integer<Integer>(given);
       return target && *target >= least ? "" : fmt::format("a whole number, {} or more", least);
     });
   }

@@ -7,10 +7,10 @@
 #include "cli/status_line.hpp"
 #include "pipeline/file_set.hpp"
 #include "pipeline/open.hpp"
-#include "pipeline/tools/check.hpp"
-#include "pipeline/tools/dump.hpp"
-#include "platform/topology/json.hpp"
-#include "platform/topology/output_file.hpp"
+#include "platform/base/json.hpp"
+#include "platform/base/output_file.hpp"
+#include "tools/data/check.hpp"
+#include "tools/data/dump.hpp"
 
 namespace ringside::cli {
 namespace {
@@ -34,15 +34,18 @@ std::optional<std::string> parse_with_path(Command& command, const Arguments& ar
 }
 
 /// Also prints the data's warnings.
-json describe(const BuiltinDataset& data) {
+json describe(const pipeline::BuiltinDataset& data) {
   print_warnings(data.warnings());
-  const SampleSpec spec = delivered_spec(data);
-  const auto tensor = [](const TensorSpec& one) { return json{{"type", numpy_name(one.type)}, {"shape", one.shape}}; };
+  const SampleSpec spec = pipeline::delivered_spec(data);
+  const auto tensor = [](const TensorSpec& one) {
+    return json{{"type", pipeline::numpy_name(one.type)}, {"shape", one.shape}};
+  };
   json fields{tensor(spec.input), tensor(spec.target)};
   fields[0]["name"] = "input";
   fields[1]["name"] = "target";
   json left_out = json::array();
-  for (const LeftOut& some : data.origin.left_out) left_out.push_back({{"what", some.what}, {"count", some.count}});
+  for (const pipeline::LeftOut& some : data.origin.left_out)
+    left_out.push_back({{"what", some.what}, {"count", some.count}});
   return {{"version", 1},
           {"format", data.origin.format},
           {"data_files", data.origin.files},
@@ -59,9 +62,9 @@ json describe(const BuiltinDataset& data) {
 }
 
 std::string summary_of(const Dataset& data, std::size_t samples) {
-  const SampleSpec spec = delivered_spec(data);
-  return fmt::format("{} of {}{}", counted(samples, "sample"), describe_tensor(spec.input),
-                     spec.classes ? " in " + counted(*spec.classes, "class") : "");
+  const SampleSpec spec = pipeline::delivered_spec(data);
+  return fmt::format("{} of {}{}", base::counted(samples, "sample"), pipeline::describe_tensor(spec.input),
+                     spec.classes ? " in " + base::counted(*spec.classes, "class") : "");
 }
 
 int check(const Arguments& arguments) {
@@ -74,9 +77,9 @@ int check(const Arguments& arguments) {
   const auto path = parse_with_path(command, arguments);
   if (!path) return 0;
 
-  OpenData opened(*path, options.dataset());
+  pipeline::OpenData opened(*path, options.dataset());
   const auto data = opened.training();
-  std::shared_ptr<BuiltinDataset> test;
+  std::shared_ptr<pipeline::BuiltinDataset> test;
   std::string test_problem;
   try {
     // A folder that holds both sets stands for its training set, but a run would meet the other's faults too.
@@ -85,8 +88,8 @@ int check(const Arguments& arguments) {
     test_problem = error.what();
   }
   if (!as_json) {
-    fmt::print("{}\n", fmt::join(describe_data(*data, "Data"), "\n"));
-    if (test) fmt::print("{}\n", fmt::join(describe_data(*test, "Test set"), "\n"));
+    fmt::print("{}\n", fmt::join(pipeline::describe_data(*data, "Data"), "\n"));
+    if (test) fmt::print("{}\n", fmt::join(pipeline::describe_data(*test, "Test set"), "\n"));
     if (!test && test_problem.empty()) fmt::print("Test set: none with labels is under this path\n");
     std::fflush(stdout);
   }
@@ -95,10 +98,10 @@ int check(const Arguments& arguments) {
   std::string text;
   const auto check_set = [&](const Dataset& set, const char* name) {
     StatusLine line(true);
-    const std::vector<BadSample> bad =
-        check_dataset(set, {!options.transform.empty(), options.workers.value_or(0),
-                            [&](std::size_t done) { line.show_share(done, set.size()); }});
-    for (const BadSample& sample : bad) {
+    const std::vector<data::BadSample> bad =
+        data::check_dataset(set, {!options.transform.empty(), options.workers.value_or(0),
+                                  [&](std::size_t done) { line.show_share(done, set.size()); }});
+    for (const data::BadSample& sample : bad) {
       result["bad"].push_back({{"index", sample.index}, {"file", sample.name}, {"problem", sample.problem}});
       text += sample.problem + '\n';
     }
@@ -113,10 +116,10 @@ int check(const Arguments& arguments) {
     result["bad"].push_back({{"index", nullptr}, {"file", *path}, {"problem", test_problem}});
     text += test_problem + '\n';
   }
-  if (options.transform.empty() && dynamic_cast<const FileDataset*>(data.get()) != nullptr &&
+  if (options.transform.empty() && dynamic_cast<const pipeline::FileDataset*>(data.get()) != nullptr &&
       data->spec().input.shape.size() == 3)
     text += "That is the first image's size. With --transform, all must come to one.\n";
-  fmt::print("{}", as_json ? json_text(result) : text);
+  fmt::print("{}", as_json ? base::json_text(result) : text);
   return result["bad"].empty() ? 0 : 1;
 }
 
@@ -142,21 +145,21 @@ int dump(const Arguments& arguments) {
   if (!path) return 0;
   if (out.empty()) throw InputError("data dump needs --out, the folder to write to");
 
-  const auto data = OpenData(*path, options.dataset()).training();
+  const auto data = pipeline::OpenData(*path, options.dataset()).training();
   json result = describe(*data);
   LoaderOptions loading{.seed = seed.value_or(0)};
   options.apply(loading);
-  const Dump written = [&] {
+  const data::Dump written = [&] {
     const std::size_t samples = std::min(count.value_or(SIZE_MAX), data->size());
     StatusLine line(true);
-    return dump_dataset(data, loading, samples, out, [&](std::size_t done) { line.show_share(done, samples); });
+    return data::dump_dataset(data, loading, samples, out, [&](std::size_t done) { line.show_share(done, samples); });
   }();
   print_warnings(written.skipped);
   for (const std::string& line : written.skipped) result["bad"].push_back({{"problem", line}});
   const std::vector<std::string> files(written.files.begin(), written.files.end());
   result["samples"] = written.samples;
   result["files"] = files;
-  fmt::print("{}", as_json ? json_text(result)
+  fmt::print("{}", as_json ? base::json_text(result)
                            : fmt::format("{}: wrote {}\n", summary_of(*data, written.samples), fmt::join(files, ", ")));
   return 0;
 }

@@ -6,24 +6,24 @@
 
 #include "cli/commands.hpp"
 #include "cli/fabric_options.hpp"
-#include "cli/seat_options.hpp"
+#include "cli/placement_options.hpp"
+#include "platform/base/json.hpp"
 #include "platform/topology/fabric/fabric_file.hpp"
 #include "platform/topology/fabric/host_choice.hpp"
 #include "platform/topology/fabric/hostlist.hpp"
-#include "platform/topology/json.hpp"
 
 namespace ringside::cli {
 namespace {
 
 /// Returns the fabric, unless help was asked for.
-std::optional<Fabric> parse_and_load(Command& command, const Arguments& arguments) {
+std::optional<topology::Fabric> parse_and_load(Command& command, const Arguments& arguments) {
   FabricOptions options;
   command.positional(
       "FILE", options.file,
       "Slurm's topology, ibnetdiscover, Kubernetes nodes, a Topograph model, a cloud's reply, or the probe's file");
   options.add_to(command);
   if (!command.parse(arguments)) return std::nullopt;
-  Fabric fabric = options.load();
+  topology::Fabric fabric = options.load();
   print_warnings(fabric.warnings);
   return fabric;
 }
@@ -37,7 +37,8 @@ int show(const Arguments& arguments) {
   command.flag("--svg", svg, "Print a picture");
   const auto fabric = parse_and_load(command, arguments);
   if (as_json && svg) throw InputError("give only one of --json and --svg");
-  if (fabric) fmt::print("{}", (as_json ? fabric_json : svg ? fabric_svg : fabric_text)(*fabric));
+  if (fabric)
+    fmt::print("{}", (as_json ? topology::fabric_json : svg ? topology::fabric_svg : topology::fabric_text)(*fabric));
   return 0;
 }
 
@@ -46,18 +47,19 @@ int convert(const Arguments& arguments) {
   std::optional<int> slots;
   Command command("fabric export", "Writes a fabric in a scheduler's format, or as a host file in ring order.",
                   "ringside fabric export ibnetdiscover.txt --to slurm-tree > topology.conf");
-  command.choice("--to", export_formats(), format, "The format");
+  command.choice("--to", topology::export_formats(), format, "The format");
   command.integer("--slots", 1, slots, "Ranks on each host, for a host file");
   const auto fabric = parse_and_load(command, arguments);
   if (!fabric) return 0;
-  if (format.empty()) throw InputError(fmt::format("give --to, with {}", fmt::join(export_formats(), " or ")));
-  if (format == "hostfile") print_warnings(describe_unavailable(*fabric));
-  fmt::print("{}", export_fabric(*fabric, format, slots.value_or(0)));
+  if (format.empty())
+    throw InputError(fmt::format("give --to, with {}", fmt::join(topology::export_formats(), " or ")));
+  if (format == "hostfile") print_warnings(topology::describe_unavailable(*fabric));
+  fmt::print("{}", topology::export_fabric(*fabric, format, slots.value_or(0)));
   return 0;
 }
 
 /// A host that the fabric lacks cannot be picked, unless the fabric has it under another spelling.
-std::vector<int> busy_hosts(const Fabric& fabric, const std::vector<std::string>& names) {
+std::vector<int> busy_hosts(const topology::Fabric& fabric, const std::vector<std::string>& names) {
   std::vector<int> hosts;
   std::vector<std::string> unknown;
   for (std::size_t index = 0; const int host : fabric.find(names)) {
@@ -70,23 +72,24 @@ std::vector<int> busy_hosts(const Fabric& fabric, const std::vector<std::string>
   const auto unnamed = std::find_if(fabric.hosts.begin(), fabric.hosts.end(), is_instance_id);
   for (std::size_t index = 0; const int similar : fabric.find_similar(unknown)) {
     const std::string& name = unknown[index++];
-    if (!is_plain_name(name))
-      throw InputError(fmt::format("--busy has '{}', which is not a host's name", excerpt(name)));
+    if (!base::is_plain_name(name))
+      throw InputError(fmt::format("--busy has '{}', which is not a host's name", base::excerpt(name)));
     if (unnamed != fabric.hosts.end() && !is_instance_id(name)) {
       throw InputError(fmt::format("--busy has {}, and the fabric has instance ids such as {}: give --names",
-                                   excerpt(name), excerpt(*unnamed)));
+                                   base::excerpt(name), base::excerpt(*unnamed)));
     }
     if (similar >= 0) {
       throw InputError(fmt::format("--busy has {}, and the fabric has {}: write each host as the fabric does",
-                                   excerpt(name), excerpt(fabric.hosts[similar])));
+                                   base::excerpt(name), base::excerpt(fabric.hosts[similar])));
     }
   }
-  if (!unknown.empty()) print_warnings({fmt::format("--busy has {}, which the fabric lacks", brief_hostlist(unknown))});
+  if (!unknown.empty())
+    print_warnings({fmt::format("--busy has {}, which the fabric lacks", topology::brief_hostlist(unknown))});
   return hosts;
 }
 
 int place(const Arguments& arguments) {
-  HostRequest request;
+  topology::HostRequest request;
   std::optional<int> count;
   std::optional<int> slots;
   std::vector<std::string> busy;
@@ -97,9 +100,9 @@ int place(const Arguments& arguments) {
                   "It prints a host file in ring order, and its reasons on standard error.",
                   "srun --mpi=pmix --nodelist \"$(ringside fabric place topology.conf --count 8 --nodelist)\" ./train");
   command.integer("-n,--count", 1, count, "How many hosts");
-  const auto level = [&](const char* name, std::optional<FabricLevel>& target, const char* help) {
+  const auto level = [&](const char* name, std::optional<topology::FabricLevel>& target, const char* help) {
     command.option(name, "LEVEL", help, [&target](const std::string& given) {
-      return (target = FabricLevel::parse(given)) ? "" : "nvlink, leaf, spine, core or tier-N";
+      return (target = topology::FabricLevel::parse(given)) ? "" : "nvlink, leaf, spine, core or tier-N";
     });
   };
   level("--require", request.required,
@@ -117,20 +120,21 @@ int place(const Arguments& arguments) {
   request.count = *count;
   request.busy = busy_hosts(*fabric, busy);
 
-  const HostChoice choice = choose_hosts(*fabric, request);
+  const topology::HostChoice choice = topology::choose_hosts(*fabric, request);
   const std::vector<std::string> hosts = fabric->names_of(choice.hosts);
   print_warnings(choice.warnings);
   if (as_json) {
-    fmt::print("{}", json_text({{"version", 1},
+    fmt::print("{}",
+               base::json_text({{"version", 1},
                                 {"hosts", hosts},
                                 {"within", choice.within.empty() ? nlohmann::json() : nlohmann::json(choice.within)},
                                 {"reasons", choice.reasons},
                                 {"warnings", choice.warnings}}));
     return 0;
   }
-  require_plain_names(hosts);
+  topology::require_plain_names(hosts);
   for (const std::string& reason : choice.reasons) fmt::print(stderr, "ringside: {}\n", reason);
-  fmt::print("{}", nodelist ? compress_hostlist(hosts) + '\n' : hostfile(hosts, slots.value_or(0)));
+  fmt::print("{}", nodelist ? topology::compress_hostlist(hosts) + '\n' : topology::hostfile(hosts, slots.value_or(0)));
   return 0;
 }
 
@@ -143,28 +147,28 @@ void FabricOptions::add_to(Command& command) {
                "Lines that each give a host's name in the fabric, such as an instance id, and its host name");
 }
 
-Fabric FabricOptions::load() const {
-  const std::vector<std::string_view> keys = words(labels, ", ");
-  Fabric fabric = load_fabric(file, {keys.begin(), keys.end()});
-  if (!names.empty()) rename_hosts(fabric, Source::load(names));
+topology::Fabric FabricOptions::load() const {
+  const std::vector<std::string_view> keys = base::words(labels, ", ");
+  topology::Fabric fabric = topology::load_fabric(file, {keys.begin(), keys.end()});
+  if (!names.empty()) topology::rename_hosts(fabric, base::Source::load(names));
   return fabric;
 }
 
 std::vector<std::string> hosts_in(const std::string& list) {
   std::string joined = list;
   if (list.starts_with('@')) {
-    const Source file = Source::load(list.substr(1));
+    const base::Source file = base::Source::load(list.substr(1));
     joined.clear();
     for (const std::string_view line : file.lines()) {
-      for (const std::string_view word : words(line.substr(0, line.find('#')))) {
+      for (const std::string_view word : base::words(line.substr(0, line.find('#')))) {
         if (word.find('=') == std::string_view::npos) (joined += word) += ' ';
       }
     }
   }
-  std::vector<std::string> hosts = expand_hostlist(joined);
+  std::vector<std::string> hosts = topology::expand_hostlist(joined);
   for (std::string& host : hosts) {
     const std::size_t colon = host.find(':');
-    if (colon != std::string::npos && parse_integer(std::string_view(host).substr(colon + 1))) host.erase(colon);
+    if (colon != std::string::npos && base::parse_integer(std::string_view(host).substr(colon + 1))) host.erase(colon);
   }
   return hosts;
 }

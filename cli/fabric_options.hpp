@@ -14,7 +14,7 @@ constexpr const char* kFabricHelp =
 /// How a fabric file is read.
 struct FabricOptions {
   void add_to(Command& command);
-  [[nodiscard]] Fabric load() const;
+  [[nodiscard]] topology::Fabric load() const;
 
   std::string file;
   std::string labels;

@@ -7,11 +7,11 @@
 
 #include "cli/commands.hpp"
 #include "cli/status_line.hpp"
+#include "platform/base/output_file.hpp"
 #include "platform/topology/fabric/fabric_file.hpp"
 #include "platform/topology/fabric/inference.hpp"
-#include "platform/topology/output_file.hpp"
-#include "runtime/bench/link_probe.hpp"
-#include "runtime/job.hpp"
+#include "runtime/session/rank.hpp"
+#include "tools/bench/link_probe.hpp"
 
 namespace ringside::cli {
 
@@ -29,22 +29,22 @@ int fabric_probe_command(const Arguments& arguments) {
   if (seconds < 0.01) throw InputError("--seconds takes 0.01 or more");
   return run(0, nullptr,
              [&](Context& context) {
-               if (context.rank() == 0) check_outputs({{"--out", out}});
-               const LinkRates rates = [&] {
+               if (context.rank() == 0) base::check_outputs({{"--out", out}});
+               const bench::LinkRates rates = [&] {
                  StatusLine line(context.rank() == 0);
-                 return probe_links(context.job().group(), Seconds(seconds),
-                                    [&](int done, int rounds) { line.show_share(done, rounds); });
+                 return bench::probe_links(detail::Rank::of(context).control, base::Seconds(seconds),
+                                           [&](int done, int rounds) { line.show_share(done, rounds); });
                }();
                if (context.rank() != 0) return;
-               const Fabric fabric = infer_fabric(rates.hosts, rates.bandwidth);
+               const topology::Fabric fabric = topology::infer_fabric(rates.hosts, rates.bandwidth);
                std::vector<double> pairs;
                for (std::size_t host = 0; const auto& row : rates.bandwidth)
                  pairs.insert(pairs.end(), row.begin(), row.begin() + static_cast<std::ptrdiff_t>(host++));
                const auto [slowest, fastest] = std::minmax_element(pairs.begin(), pairs.end());
-               print_progress(fmt::format("Pairs of hosts reached {:.0f} to {:.0f} Mbit/s\n{}", *slowest * 8e-6,
-                                          *fastest * 8e-6, fabric_text(fabric)));
-               write_results({.files = {{out, fabric_json(fabric)}},
-                              .printed = as_json || out.empty() ? fabric_json(fabric) : ""});
+               base::print_progress(fmt::format("Pairs of hosts reached {:.0f} to {:.0f} Mbit/s\n{}", *slowest * 8e-6,
+                                                *fastest * 8e-6, topology::fabric_text(fabric)));
+               base::write_results({.files = {{out, topology::fabric_json(fabric)}},
+                                    .printed = as_json || out.empty() ? topology::fabric_json(fabric) : ""});
              },
              {.device = DeviceChoice::kCpu, .rings = RingMode::kRankOrder});
 }

@@ -5,7 +5,7 @@
 #include <ringside/error.hpp>
 
 #include "cli/commands.hpp"
-#include "platform/topology/shared_library.hpp"
+#include "platform/base/plugin.hpp"
 #include "runtime/launcher/environment.hpp"
 #include "runtime/launcher/failure.hpp"
 #include "runtime/launcher/process.hpp"
@@ -36,7 +36,7 @@ int run(const Arguments& arguments) {
 
 int own_rank() {
   try {
-    return read_environment().rank;
+    return launcher::read_environment().rank;
   } catch (const Error&) {
     return 0;
   }
@@ -46,10 +46,10 @@ int own_rank() {
 
 std::function<int(const Arguments&)> in_worker(const std::string& command) {
   return [command](const Arguments& arguments) -> int {
-    Arguments words{installation() / "libexec" / "ringside-worker", command};
+    Arguments words{base::installation() / "libexec" / "ringside-worker", command};
     words.insert(words.end(), arguments.begin(), arguments.end());
     if (command == "train") block_signal(SIGUSR1, true);  // Until the worker can take it: it may ask for a checkpoint.
-    replace_process(words);
+    launcher::replace_process(words);
   };
 }
 
@@ -59,6 +59,7 @@ int main(int argc, char** argv) {
   try {
     return ringside::cli::after_output(ringside::cli::run({argv + 1, argv + argc}));
   } catch (...) {
-    return ringside::report_before_mpi(ringside::failure_of(std::current_exception()), ringside::cli::own_rank());
+    return ringside::launcher::report_before_mpi(ringside::launcher::failure_of(std::current_exception()),
+                                                 ringside::cli::own_rank());
   }
 }

@@ -6,21 +6,21 @@
 
 #include "cli/commands.hpp"
 #include "cli/fabric_options.hpp"
-#include "cli/seat_options.hpp"
+#include "cli/placement_options.hpp"
 #include "collectives/planner/ring_order.hpp"
 #include "collectives/planner/ring_plan.hpp"
+#include "platform/base/json.hpp"
+#include "platform/base/table.hpp"
 #include "platform/topology/fabric/host_choice.hpp"
 #include "platform/topology/fabric/tiers.hpp"
-#include "platform/topology/json.hpp"
-#include "platform/topology/table.hpp"
 
 namespace ringside::cli {
 namespace {
 
 using nlohmann::json;
 
-json rank_json(const Machine& machine, const Placement& placement) {
-  const Gpu gpu = placement.gpu ? machine.gpus[*placement.gpu] : Gpu{};
+json rank_json(const topology::Machine& machine, const topology::Placement& placement) {
+  const topology::Gpu gpu = placement.gpu ? machine.gpus[*placement.gpu] : topology::Gpu{};
   const std::string nic = placement.nic ? machine.nics[*placement.nic].name : "";
   return {{"gpu", placement.gpu},
           {"gpu_pci", gpu.at.pci ? json(gpu.at.pci->to_string()) : json()},
@@ -33,37 +33,41 @@ json rank_json(const Machine& machine, const Placement& placement) {
 }
 
 /// Over the GPUs' links if each rank has a GPU of its own. Otherwise one ring, with no figures.
-RingPlan rings_for(const Machine& machine, const std::vector<Seat>& seats, bool across_hosts) {
+collectives::RingPlan rings_for(const topology::Machine& machine, const std::vector<launcher::RankPlacement>& seats,
+                                bool across_hosts) {
   std::vector<int> gpus;
-  std::vector<RankLocation> locations;
-  for (const Seat& seat : seats) {
+  std::vector<collectives::RankLocation> locations;
+  for (const launcher::RankPlacement& seat : seats) {
     const auto& gpu = seat.placement.gpu;
     if (gpu && std::count(gpus.begin(), gpus.end(), *gpu) == 0) gpus.push_back(*gpu);
-    locations.push_back({.at = gpu ? machine.gpus[*gpu].at : Attachment{.numa_node = seat.placement.numa_node}});
+    locations.push_back(
+        {.at = gpu ? machine.gpus[*gpu].at : topology::Attachment{.numa_node = seat.placement.numa_node}});
   }
-  if (gpus.size() != seats.size()) return {.rings = {{.order = ring_order(locations)}}};
-  RingPlan plan = plan_rings(machine, gpus, across_hosts);
+  if (gpus.size() != seats.size()) return {.rings = {{.order = collectives::ring_order(locations)}}};
+  collectives::RingPlan plan = collectives::plan_rings(machine, gpus, across_hosts);
   // The baseline chooses nothing: it takes the first GPUs, in their order.
   std::vector<int> first = seats.front().visible;
-  if (!read_environment().visible_gpus) std::sort(first.begin(), first.end());
+  if (!launcher::read_environment().visible_gpus) std::sort(first.begin(), first.end());
   first.resize(gpus.size());
-  if (first != gpus) plan.rank_order_bandwidth = plan_rings(machine, first, across_hosts).rank_order_bandwidth;
+  if (first != gpus)
+    plan.rank_order_bandwidth = collectives::plan_rings(machine, first, across_hosts).rank_order_bandwidth;
   return plan;
 }
 
-std::string summary_of(const RingPlan& plan) {
+std::string summary_of(const collectives::RingPlan& plan) {
   if (plan.bandwidth == 0) return "";
   return fmt::format(
       "Modelled bus bandwidth: {:.1f} GB/s over {}, against {:.1f} for one ring in rank order\nBottleneck: "
       "{}\n",
-      plan.bandwidth, counted(plan.rings.size(), "ring"), plan.rank_order_bandwidth, printable(plan.bottleneck));
+      plan.bandwidth, base::counted(plan.rings.size(), "ring"), plan.rank_order_bandwidth,
+      base::printable(plan.bottleneck));
 }
 
-std::string text_of(const json& ranks, const RingPlan& plan, bool explain) {
+std::string text_of(const json& ranks, const collectives::RingPlan& plan, bool explain) {
   const auto shown = [](const json& value) {
     return value.is_null() ? "-" : value.is_string() ? value.get<std::string>() : value.dump();
   };
-  Table table({"rank", "GPU", "address", "node", "cpus", "NIC"});
+  base::Table table({"rank", "GPU", "address", "node", "cpus", "NIC"});
   std::string reasons;
   for (std::size_t index = 0; const json& rank : ranks) {
     table.add({std::to_string(index), shown(rank.at("gpu")), shown(rank.at("gpu_pci")), shown(rank.at("numa_node")),
@@ -73,20 +77,20 @@ std::string text_of(const json& ranks, const RingPlan& plan, bool explain) {
     reasons += fmt::format("Rank {}: {}.\n", index++, fmt::join(rank.at("reasons").get<Arguments>(), "; "));
   }
   std::string text = table.to_string() + '\n';
-  for (const RingPlan::Ring& ring : plan.rings) {
+  for (const collectives::RingPlan::Ring& ring : plan.rings) {
     text += fmt::format("Ring  {}{}{}\n", ring.nic_in ? fmt::format("NIC{} > ", *ring.nic_in) : "",
                         fmt::join(ring.order, " > "), ring.nic_out ? fmt::format(" > NIC{}", *ring.nic_out) : "");
   }
   return text + summary_of(plan) + (explain ? '\n' + reasons : "");
 }
 
-json rings_json(const RingPlan& plan) {
+json rings_json(const collectives::RingPlan& plan) {
   const auto figure = [](double bandwidth) { return bandwidth > 0 ? json(bandwidth) : json(); };
   json fields{{"busbw", figure(plan.bandwidth)},
               {"single_ring_busbw", figure(plan.single_ring_bandwidth)},
               {"rank_order_busbw", figure(plan.rank_order_bandwidth)},
               {"bottleneck", plan.bottleneck.empty() ? json() : json(plan.bottleneck)}};
-  for (const RingPlan::Ring& ring : plan.rings) {
+  for (const collectives::RingPlan::Ring& ring : plan.rings) {
     fields["rings"].push_back(ring.order);
     fields["ring_nics"].push_back({{"in", ring.nic_in}, {"out", ring.nic_out}});
   }
@@ -94,16 +98,17 @@ json rings_json(const RingPlan& plan) {
 }
 
 int plan_hosts(const FabricOptions& options, const std::string& list, bool as_json) {
-  const Fabric fabric = options.load();
+  const topology::Fabric fabric = options.load();
   const std::vector<std::string> given = list.empty() ? fabric.names_of(fabric.available_hosts()) : hosts_in(list);
   if (given.empty())
     throw InputError(list.empty() ? "every host of the fabric is unavailable: give --hosts" : "--hosts names no host");
-  HostOrder order = order_named_hosts(fabric, given);
-  if (list.empty()) std::ranges::copy(describe_unavailable(fabric), std::back_inserter(order.warnings));
-  Table table({"the ring leaves", "planned", "as listed"});
+  topology::HostOrder order = topology::order_named_hosts(fabric, given);
+  if (list.empty()) std::ranges::copy(topology::describe_unavailable(fabric), std::back_inserter(order.warnings));
+  base::Table table({"the ring leaves", "planned", "as listed"});
   json crossings = json::array();
-  for (const Crossings& tier : count_crossings(fabric, {fabric.find(order.names), fabric.find(given)})) {
-    const std::string noun = FabricLevel{tier.is_domain, tier.level}.noun();
+  for (const topology::Crossings& tier :
+       topology::count_crossings(fabric, {fabric.find(order.names), fabric.find(given)})) {
+    const std::string noun = topology::FabricLevel{tier.is_domain, tier.level}.noun();
     table.add({noun, std::to_string(tier.counts[0]), std::to_string(tier.counts[1])});
     crossings.push_back({{"level", noun}, {"planned", tier.counts[0]}, {"listed", tier.counts[1]}});
   }
@@ -111,9 +116,9 @@ int plan_hosts(const FabricOptions& options, const std::string& list, bool as_js
   fmt::print(
       "{}",
       as_json
-          ? json_text(
+          ? base::json_text(
                 {{"version", 1}, {"host_order", order.names}, {"crossings", crossings}, {"warnings", order.warnings}})
-          : fmt::format("Hosts  {}\n\n{}", printable(fmt::format("{}", fmt::join(order.names, " > "))),
+          : fmt::format("Hosts  {}\n\n{}", base::printable(fmt::format("{}", fmt::join(order.names, " > "))),
                         table.to_string()));
   return 0;
 }
@@ -148,25 +153,26 @@ int plan_command(const Arguments& arguments) {
     throw InputError(
         "--fabric plans the order of hosts, and --machine, --ranks and --svg plan one host: run them apart");
   if (!fabric.file.empty()) return plan_hosts(fabric, hosts, as_json);
-  if (ranks > kMostPlannedRanks)
-    throw InputError(fmt::format("a plan is for one host, with at most {} ranks", kMostPlannedRanks));
+  if (ranks > launcher::kMaxPlannedRanks)
+    throw InputError(fmt::format("a plan is for one host, with at most {} ranks", launcher::kMaxPlannedRanks));
 
-  const Environment environment = read_environment();
-  const Host host = load_host(options.machine, environment);
+  const launcher::Environment environment = launcher::read_environment();
+  const launcher::Host host = launcher::load_host(options.machine, environment);
   if (host.machine.allowed_cpus.empty()) {
     throw InputError(
         fmt::format("{} does not say which CPUs the machine has, so no rank can be placed: use hwloc's XML, or a file "
                     "with CPU affinities",
                     options.machine));
   }
-  const int visible = static_cast<int>(plan_seats(host, environment, 1, options.seat_options()).front().visible.size());
+  const int visible =
+      static_cast<int>(launcher::plan_placements(host, environment, 1, options.seat_options()).front().visible.size());
   json rows = json::array();
   Arguments labels;
   Arguments warnings;
-  const std::vector<Seat> seats =
-      plan_seats(host, environment, ranks.value_or(std::max(1, visible)), options.seat_options(), across_hosts);
-  for (const Seat& seat : seats) {
-    const Placement& placement = seat.placement;
+  const std::vector<launcher::RankPlacement> seats = launcher::plan_placements(
+      host, environment, ranks.value_or(std::max(1, visible)), options.seat_options(), across_hosts);
+  for (const launcher::RankPlacement& seat : seats) {
+    const topology::Placement& placement = seat.placement;
     rows.push_back(rank_json(host.machine, placement));
     labels.push_back(
         fmt::format("rank {}{}", labels.size(), placement.gpu ? fmt::format(", GPU{}", *placement.gpu) : ""));
@@ -177,15 +183,15 @@ int plan_command(const Arguments& arguments) {
   if (visible > 0 && ranks > visible)
     warnings.push_back(fmt::format("there are more ranks than the {} visible GPUs, so some share one", visible));
   print_warnings(warnings);
-  const RingPlan rings = rings_for(host.machine, seats, across_hosts);
+  const collectives::RingPlan rings = rings_for(host.machine, seats, across_hosts);
   json plan = rings_json(rings);
   plan.update({{"version", 1}, {"visible_gpus", visible}, {"ranks", rows}, {"warnings", warnings}});
   const bool may_lack_links =
       !options.machine.empty() && seats.size() > 1 && rings.bandwidth > 0 && host.machine.gpu_links.empty();
   const char* caveat =
       may_lack_links ? "The description lists no NVLink. Many leave it out; 'ringside topo --json' records any.\n" : "";
-  fmt::print("{}", as_json ? json_text(plan)
-                   : svg   ? rings_svg(rings, labels, summary_of(rings))
+  fmt::print("{}", as_json ? base::json_text(plan)
+                   : svg   ? collectives::rings_svg(rings, labels, summary_of(rings))
                            : text_of(rows, rings, explain) + caveat);
   return 0;
 }

@@ -2,8 +2,8 @@
 
 #include "cli/commands.hpp"
 #include "cli/predict_options.hpp"
-#include "collectives/predictor/all_reduce_model.hpp"
-#include "platform/topology/json.hpp"
+#include "platform/base/json.hpp"
+#include "tools/predict/all_reduce_model.hpp"
 
 namespace ringside::cli {
 namespace {
@@ -21,27 +21,29 @@ struct Answer {
   void line(std::string_view label, const std::string& rest) { text += fmt::format("{:<12}{}\n", label, rest); }
 };
 
-void add_cluster(const std::string& name, const Cluster& cluster, Answer& answer) {
+void add_cluster(const std::string& name, const predict::Cluster& cluster, Answer& answer) {
   const bool networked = cluster.hosts > 1;
   answer.fields.update({{"system", name},
                         {"gpus", cluster.gpus},
                         {"hosts", cluster.hosts},
                         {"network_bits_per_second", networked ? json(cluster.rate() * 8) : json()},
                         {"latency_seconds", networked ? json(cluster.latency()) : json()}});
-  answer.line("Cluster",
-              fmt::format("{} on {} x {}{}", counted(cluster.gpus, cluster.host.generation == 0 ? "rank" : "GPU"),
-                          cluster.hosts, printable(name),
-                          networked ? fmt::format(", with {} for each host and {} for each hop",
-                                                  rate_text(cluster.rate()), seconds_text(cluster.latency()))
-                                    : ""));
+  answer.line(
+      "Cluster",
+      fmt::format("{} on {} x {}{}", base::counted(cluster.gpus, cluster.host.generation == 0 ? "rank" : "GPU"),
+                  cluster.hosts, base::printable(name),
+                  networked ? fmt::format(", with {} for each host and {} for each hop",
+                                          base::rate_text(cluster.rate()), base::seconds_text(cluster.latency()))
+                            : ""));
 }
 
-void add_all_reduce(const Cluster& cluster, const AllReduceModel& model, double bytes, Answer& answer) {
-  const AlgorithmModel* best = model.fastest(bytes);
+void add_all_reduce(const predict::Cluster& cluster, const predict::AllReduceModel& model, double bytes,
+                    Answer& answer) {
+  const predict::AlgorithmModel* best = model.fastest(bytes);
   const double seconds = model.seconds(bytes);
   const double bus_rate = best != nullptr ? bytes / seconds * 2 * (cluster.gpus - 1) / cluster.gpus : 0;
   json all = json::array();
-  for (const AlgorithmModel& one : model.algorithms()) {
+  for (const predict::AlgorithmModel& one : model.algorithms()) {
     if (one.takes(bytes))
       all.push_back({{"name", one.name}, {"seconds", one.seconds(bytes)}, {"bottleneck", one.bottleneck}});
   }
@@ -52,14 +54,15 @@ void add_all_reduce(const Cluster& cluster, const AllReduceModel& model, double 
                         {"bottleneck", best != nullptr ? json(best->bottleneck) : json()},
                         {"algorithms", all}});
   if (best == nullptr) return answer.line("All-reduce", "none, with one rank");
-  answer.line("All-reduce", fmt::format("{} for {} in one piece, by {}: {}/s of bus bandwidth", seconds_text(seconds),
-                                        bytes_text(bytes), best->name, bytes_text(bus_rate)));
-  answer.line("Bottleneck", printable(best->bottleneck));
+  answer.line("All-reduce",
+              fmt::format("{} for {} in one piece, by {}: {}/s of bus bandwidth", base::seconds_text(seconds),
+                          base::bytes_text(bytes), best->name, base::bytes_text(bus_rate)));
+  answer.line("Bottleneck", base::printable(best->bottleneck));
 }
 
-void add_step(const Cluster& cluster, const Workload& workload, std::optional<double> batch, const StepOptions& options,
-              Answer& answer) {
-  const StepPrediction step = predict_step(cluster, workload, options);
+void add_step(const predict::Cluster& cluster, const predict::Workload& workload, std::optional<double> batch,
+              const predict::StepOptions& options, Answer& answer) {
+  const predict::StepPrediction step = predict::predict_step(cluster, workload, options);
   const double speedup = step.efficiency * cluster.gpus;
   const double hidden = step.communication > 0 ? std::max(0.0, 1 - step.exposed / step.communication) : 0;
   const double speed = batch.value_or(0) / workload.seconds() * speedup;
@@ -75,22 +78,24 @@ void add_step(const Cluster& cluster, const Workload& workload, std::optional<do
                         {"hidden_share", step.communication > 0 ? json(hidden) : json()},
                         {"buckets", workload.bucket_bytes.size()}});
   answer.line("Step", fmt::format("{}: work {}, exposed all-reduce {}, contention {}, slowest rank {}",
-                                  seconds_text(step.seconds), seconds_text(step.work), seconds_text(step.exposed),
-                                  seconds_text(step.contention), seconds_text(step.straggler)));
+                                  base::seconds_text(step.seconds), base::seconds_text(step.work),
+                                  base::seconds_text(step.exposed), base::seconds_text(step.contention),
+                                  base::seconds_text(step.straggler)));
   if (step.communication > 0) {
-    answer.line("Buckets", fmt::format("{}, which take {}, {:.0f}% of it hidden behind backward",
-                                       workload.bucket_bytes.size(), seconds_text(step.communication), hidden * 100));
+    answer.line("Buckets",
+                fmt::format("{}, which take {}, {:.0f}% of it hidden behind backward", workload.bucket_bytes.size(),
+                            base::seconds_text(step.communication), hidden * 100));
   }
   answer.line("Efficiency", fmt::format("{:.1f}%, or {:.1f} times one {}{}", step.efficiency * 100, speedup,
                                         cluster.host.generation == 0 ? "rank" : "GPU",
                                         batch ? fmt::format(": {:.1f} samples/s", speed) : ""));
 }
 
-void add_target(double target, const Cluster& cluster, const Workload& workload, std::optional<double> batch,
-                const StepOptions& options, Answer& answer) {
-  const bool is_met = predict_step(cluster, workload, options).efficiency >= target;
-  const auto rate = rate_to_reach(target, cluster, workload, options);
-  const auto factor = batch_to_reach(target, cluster, workload, options);
+void add_target(double target, const predict::Cluster& cluster, const predict::Workload& workload,
+                std::optional<double> batch, const predict::StepOptions& options, Answer& answer) {
+  const bool is_met = predict::predict_step(cluster, workload, options).efficiency >= target;
+  const auto rate = predict::rate_to_reach(target, cluster, workload, options);
+  const auto factor = predict::batch_to_reach(target, cluster, workload, options);
   const auto samples = std::llround(std::ceil(factor.value_or(0) * batch.value_or(0) - 1e-9));
   answer.fields["target"] = {{"efficiency", target},
                              {"met", is_met},
@@ -98,7 +103,7 @@ void add_target(double target, const Cluster& cluster, const Workload& workload,
                              {"batch_factor", factor},
                              {"batch", samples > 0 ? json(samples) : json()}};
   answer.line("Target", fmt::format("{:.4g}% is {}", target * 100, is_met ? "met" : "not met"));
-  answer.line("  Network", rate                 ? fmt::format("{} for each host reaches it", rate_text(*rate))
+  answer.line("  Network", rate                 ? fmt::format("{} for each host reaches it", base::rate_text(*rate))
                            : cluster.hosts == 1 ? "does not matter on one host"
                                                 : "no rate reaches it with this batch");
   answer.line("  Batch", factor ? fmt::format("{:g} times this batch{} reaches it", *factor,
@@ -111,7 +116,7 @@ void add_target(double target, const Cluster& cluster, const Workload& workload,
 int predict_command(const Arguments& arguments) {
   ClusterOptions cluster_options;
   JobOptions job_options;
-  StepOptions step_options;
+  predict::StepOptions step_options;
   std::string scaling = "weak";
   std::optional<double> target;
   bool no_overlap = false;
@@ -130,7 +135,7 @@ int predict_command(const Arguments& arguments) {
   step_options.overlap = !no_overlap;
 
   Arguments warnings;
-  const Cluster cluster = cluster_options.load(warnings);
+  const predict::Cluster cluster = cluster_options.load(warnings);
   const Job job = job_options.load(cluster.host.generation != 0, warnings);
   if (!job.workload && (target || no_overlap || step_options.strong))
     throw InputError("--target, --scaling and --no-overlap need --step-seconds, or --report");
@@ -139,7 +144,7 @@ int predict_command(const Arguments& arguments) {
 
   Answer answer;
   add_cluster(cluster_options.system + cluster_options.machine, cluster, answer);
-  add_all_reduce(cluster, AllReduceModel(cluster, step_options.algorithm), job.gradient_bytes, answer);
+  add_all_reduce(cluster, predict::AllReduceModel(cluster, step_options.algorithm), job.gradient_bytes, answer);
   if (job.workload) {
     add_step(cluster, *job.workload, job.batch, step_options, answer);
     if (target) add_target(*target, cluster, *job.workload, job.batch, step_options, answer);
@@ -148,7 +153,7 @@ int predict_command(const Arguments& arguments) {
   }
   answer.fields["warnings"] = warnings;
   print_warnings(warnings);
-  fmt::print("{}", as_json ? json_text(answer.fields) : answer.text);
+  fmt::print("{}", as_json ? base::json_text(answer.fields) : answer.text);
   return 0;
 }
 

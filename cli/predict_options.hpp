@@ -9,13 +9,13 @@
 #include <ringside/error.hpp>
 
 #include "cli/fabric_options.hpp"
-#include "cli/seat_options.hpp"
-#include "collectives/predictor/measured_run.hpp"
-#include "collectives/predictor/quantities.hpp"
-#include "collectives/predictor/systems.hpp"
+#include "cli/placement_options.hpp"
+#include "platform/base/units.hpp"
 #include "platform/topology/fabric/host_choice.hpp"
 #include "platform/topology/fabric/tiers.hpp"
-#include "platform/topology/formats/machine_file.hpp"
+#include "platform/topology/machine/formats/machine_file.hpp"
+#include "tools/predict/measured_run.hpp"
+#include "tools/predict/systems.hpp"
 
 namespace ringside::cli {
 
@@ -35,17 +35,20 @@ struct Quantity {
   }
 };
 
-constexpr Quantity kSize{"SIZE", parse_bytes, 1, 1e15, "a size of 1 byte or more, such as 4096, 2.6e9, 32M or 2.6GB"};
-constexpr Quantity kRate{"RATE", parse_rate, 125, 1.25e14, "a rate of 1kbit or more, such as 400Gbit, 4e11 or 50GB/s"};
-constexpr Quantity kStep{"TIME", parse_seconds, 1e-9, 1e9, "a time above 0, such as 0.25 or 250ms"};
-constexpr Quantity kDelay{"TIME", parse_seconds, 0, 1e9, "a time, such as 0.25, 250ms or 5us"};
-constexpr Quantity kShare{"X", parse_share, 1e-6, 1, "a share above 0 and at most 1, such as 0.81 or 81%"};
-constexpr Quantity kSpread{"X", parse_share, 0, 1, "a share from 0 to 1, such as 0.03 or 3%"};
-constexpr Quantity kRatio{"X", parse_number, 1, 1e6, "a number, 1 or more"};
+constexpr Quantity kSize{"SIZE", base::parse_bytes, 1, 1e15,
+                         "a size of 1 byte or more, such as 4096, 2.6e9, 32M or 2.6GB"};
+constexpr Quantity kRate{"RATE", base::parse_rate, 125, 1.25e14,
+                         "a rate of 1kbit or more, such as 400Gbit, 4e11 or 50GB/s"};
+constexpr Quantity kStep{"TIME", base::parse_seconds, 1e-9, 1e9, "a time above 0, such as 0.25 or 250ms"};
+constexpr Quantity kDelay{"TIME", base::parse_seconds, 0, 1e9, "a time, such as 0.25, 250ms or 5us"};
+constexpr Quantity kShare{"X", base::parse_share, 1e-6, 1, "a share above 0 and at most 1, such as 0.81 or 81%"};
+constexpr Quantity kSpread{"X", base::parse_share, 0, 1, "a share from 0 to 1, such as 0.03 or 3%"};
+constexpr Quantity kRatio{"X", base::parse_number, 1, 1e6, "a number, 1 or more"};
 
 struct ClusterOptions {
   void add_to(Command& command) {
-    command.choice("--system", system_names(), system, "A well-known host; cpu runs one rank on each, over TCP");
+    command.choice("--system", predict::system_names(), system,
+                   "A well-known host; cpu runs one rank on each, over TCP");
     command.text("--machine", "FILE", machine, fmt::format("Or a description of each host: {}", kMachineHelp));
     command.integer("--gpus", 1, gpus, "How many GPUs, or ranks, in all");
     command.integer("--gpus-per-host", 1, gpus_per_host, "The most that are used on a host (default: all)");
@@ -64,9 +67,10 @@ struct ClusterOptions {
                   "The rate of a switch's hosts over that of its uplinks (default: 1)");
   }
 
-  [[nodiscard]] Cluster load(Arguments& warnings) const {
+  [[nodiscard]] predict::Cluster load(Arguments& warnings) const {
     if (system.empty() == machine.empty())
-      throw InputError(fmt::format("give either --machine or --system, with {}", fmt::join(system_names(), " or ")));
+      throw InputError(
+          fmt::format("give either --machine or --system, with {}", fmt::join(predict::system_names(), " or ")));
     if (!gpus) throw InputError("give --gpus");
     if (hosts_per_leaf && !fabric.file.empty()) throw InputError("give only one of --fabric and --hosts-per-leaf");
     if (fabric.file.empty() && (!hosts.empty() || rings != "planned"))
@@ -74,17 +78,18 @@ struct ClusterOptions {
     if (fabric.file.empty() && !hosts_per_leaf && (network.leaf_uplink || oversubscription))
       throw InputError("--uplink and --oversubscription need --fabric or --hosts-per-leaf");
 
-    const Machine host = system.empty() ? read_machine(Source::load(machine)) : system_named(system);
+    const topology::Machine host =
+        system.empty() ? topology::read_machine(base::Source::load(machine)) : predict::system_named(system);
     if (system.empty() && host.gpus.empty())
-      warnings.push_back(fmt::format("{} has no GPU, so each host runs one rank on its CPU", printable(machine)));
+      warnings.push_back(fmt::format("{} has no GPU, so each host runs one rank on its CPU", base::printable(machine)));
     if (system.empty() && host.gpus.size() > 1 && host.gpu_links.empty()) {
       warnings.push_back(fmt::format("{} lists no NVLink, so its GPUs use PCIe; 'ringside topo --json' records any",
-                                     printable(machine)));
+                                     base::printable(machine)));
     }
-    Cluster cluster = plan_cluster(host, *gpus, gpus_per_host);
+    predict::Cluster cluster = predict::plan_cluster(host, *gpus, gpus_per_host);
     cluster.network = network;
     cluster.network.oversubscription = oversubscription.value_or(network.oversubscription);
-    if (hosts_per_leaf) cluster.network.uplinks = uplinks_of_leaves(cluster.hosts, *hosts_per_leaf);
+    if (hosts_per_leaf) cluster.network.uplinks = predict::uplinks_of_leaves(cluster.hosts, *hosts_per_leaf);
     if (!fabric.file.empty()) cluster.network.uplinks = uplinks_in_fabric(cluster.hosts, warnings);
     if (!cluster.network.uplinks.empty() && !network.leaf_uplink && !oversubscription)
       warnings.emplace_back("the switches are taken to be non-blocking: give --uplink or --oversubscription if not");
@@ -100,7 +105,7 @@ struct ClusterOptions {
   std::string machine;
   std::optional<int> gpus;
   std::optional<int> gpus_per_host;
-  Network network;
+  predict::Network network;
   std::optional<double> oversubscription;
   FabricOptions fabric;
   std::string hosts;
@@ -108,8 +113,8 @@ struct ClusterOptions {
   std::optional<int> hosts_per_leaf;
 
  private:
-  [[nodiscard]] std::vector<Uplink> uplinks_in_fabric(int count, Arguments& warnings) const {
-    const Fabric loaded = fabric.load();
+  [[nodiscard]] std::vector<predict::Uplink> uplinks_in_fabric(int count, Arguments& warnings) const {
+    const topology::Fabric loaded = fabric.load();
     warnings.insert(warnings.end(), loaded.warnings.begin(), loaded.warnings.end());
     if (!loaded.domains.groups.empty())
       warnings.emplace_back("NVLink between hosts is not modelled: all traffic between them takes the network");
@@ -117,7 +122,7 @@ struct ClusterOptions {
     std::vector<int> ring;
     std::vector<bool> is_taken(loaded.hosts.size());
     for (std::size_t place = 0; const int host : loaded.find(names)) {
-      if (host < 0) throw InputError(fmt::format("the fabric has no host '{}'", excerpt(names[place])));
+      if (host < 0) throw InputError(fmt::format("the fabric has no host '{}'", base::excerpt(names[place])));
       if (!is_taken[host]) ring.push_back(host);
       is_taken[host] = true;
       ++place;
@@ -128,8 +133,9 @@ struct ClusterOptions {
     }
     ring.resize(count);
     if (rings == "planned")
-      ring = hosts.empty() ? choose_hosts(loaded, {.count = count}).hosts : order_hosts(loaded, ring);
-    return uplinks_of(loaded.network(), loaded.hosts.size(), ring);
+      ring =
+          hosts.empty() ? topology::choose_hosts(loaded, {.count = count}).hosts : topology::order_hosts(loaded, ring);
+    return predict::uplinks_of(loaded.network(), loaded.hosts.size(), ring);
   }
 };
 
@@ -137,7 +143,7 @@ struct ClusterOptions {
 struct Job {
   double gradient_bytes = 0;
   /// Empty without a step time.
-  std::optional<Workload> workload{};
+  std::optional<predict::Workload> workload{};
   /// The samples in that step, if known.
   std::optional<double> batch{};
 };
@@ -166,16 +172,17 @@ struct JobOptions {
         throw InputError("the options that describe a step need --step-seconds, or --report");
       return {.gradient_bytes = gradient_bytes.value_or(0)};
     }
-    const MeasuredRun run = report.empty() ? described() : read_measured_run(Source::load(report));
+    const predict::MeasuredRun run =
+        report.empty() ? described() : predict::read_measured_run(base::Source::load(report));
     warnings.insert(warnings.end(), run.warnings.begin(), run.warnings.end());
     if (run.on_cpu && for_gpus)
       warnings.emplace_back(
           "the step was measured on a CPU, and a GPU's would be far shorter, so it would scale worse");
     const double bytes = gradient_bytes.value_or(run.gradient_bytes);
     const int batches = accumulate.value_or(1);
-    Workload workload = run.workload;
+    predict::Workload workload = run.workload;
     if (gradient_bytes || bucket_bytes)
-      workload.bucket_bytes = split_into_buckets(bytes, bucket_bytes.value_or(kDefaultBucketBytes));
+      workload.bucket_bytes = predict::split_into_buckets(bytes, bucket_bytes.value_or(kDefaultBucketBytes));
     workload.batch_seconds *= batches;  // Only the last backward hides anything.
     if (jitter) workload.jitter = jitter;
     return {bytes, workload, run.batch > 0 ? std::optional(run.batch * batches) : std::nullopt};
@@ -191,12 +198,12 @@ struct JobOptions {
   std::optional<double> jitter;
 
  private:
-  [[nodiscard]] MeasuredRun described() const {
+  [[nodiscard]] predict::MeasuredRun described() const {
     const double fixed = optimizer_seconds.value_or(0);
     const double rest = step_seconds.value_or(0) - fixed;
     if (rest <= 0) throw InputError("--optimizer-seconds is a part of --step-seconds, so it must be less");
     return {.workload = {.batch_seconds = rest,
-                         .backward_seconds = rest * Workload::kBackwardShare,
+                         .backward_seconds = rest * predict::Workload::kBackwardShare,
                          .fixed_seconds = fixed},
             .batch = static_cast<double>(batch.value_or(0))};
   }

@@ -3,19 +3,19 @@
 #include <ringside/error.hpp>
 
 #include "cli/commands.hpp"
-#include "cli/seat_options.hpp"
-#include "platform/topology/formats/machine_file.hpp"
-#include "platform/topology/output_file.hpp"
-#include "platform/topology/overlay.hpp"
-#include "platform/topology/table.hpp"
-#include "platform/topology/visible_gpus.hpp"
-#include "runtime/bench/copy_bench.hpp"
+#include "cli/placement_options.hpp"
+#include "platform/base/output_file.hpp"
+#include "platform/base/table.hpp"
+#include "platform/topology/machine/formats/machine_file.hpp"
+#include "platform/topology/machine/overlay.hpp"
+#include "platform/topology/placement/visible_gpus.hpp"
+#include "tools/bench/copy_bench.hpp"
 
 namespace ringside::cli {
 
 int probe_command(const Arguments& arguments) {
-  Environment environment = read_environment();
-  CopyBenchOptions options{.copies = 8};
+  launcher::Environment environment = launcher::read_environment();
+  bench::CopyBenchOptions options{.copies = 8};
   std::string file = environment.saved_machine_file;
   Command command("probe",
                   "Measures copies from each NUMA node to each GPU, and saves where that shows the GPUs to be.\n"
@@ -27,36 +27,36 @@ int probe_command(const Arguments& arguments) {
   if (environment.local_size > 1) throw InputError("probe needs the host to itself: run it once on each host");
 
   environment.machine_file = environment.saved_machine_file = "";
-  const Host host = discover_host(environment, true);
-  Machine machine = host.machine;
+  const launcher::Host host = launcher::discover_host(environment, true);
+  topology::Machine machine = host.machine;
   // The saved description would lack that GPU once it is back.
-  if (!host.nvml.lost.empty()) throw Error(describe_lost(host.nvml) + ": reboot before probing");
-  const std::vector<int> gpus = visible_gpus(host, environment).gpus;
-  if (host.nvml.driver != NvmlAnswer::Driver::kWorking || gpus.empty()) {
+  if (!host.nvml.lost.empty()) throw Error(topology::describe_lost(host.nvml) + ": reboot before probing");
+  const std::vector<int> gpus = launcher::visible_gpus(host, environment).gpus;
+  if (host.nvml.driver != topology::NvmlAnswer::Driver::kWorking || gpus.empty()) {
     throw Error("there is nothing to probe: no NVIDIA GPU with a working driver is visible");
   }
-  check_outputs({{"--out", file}});
+  base::check_outputs({{"--out", file}});
   std::vector<int> nodes;
   std::vector<std::string> headings{"GPU"};
-  for (const NumaNode& node : machine.nodes) {
+  for (const topology::NumaNode& node : machine.nodes) {
     if (!node.usable_memory || node.cpus.empty()) continue;
     nodes.push_back(node.id);
     headings.push_back(fmt::format("GB/s from node {}", node.id));
   }
   headings.emplace_back("beside CPUs");
-  Table table(headings);
+  base::Table table(headings);
   for (const int index : gpus) {
-    Gpu& gpu = machine.gpus[index];
+    topology::Gpu& gpu = machine.gpus[index];
     std::vector<std::string> row{machine.gpu_label(index)};
     fmt::print(stderr, "Probing GPU {}\n", row.front());
-    for (const auto& [node, rate] : pinned_rates(Device::cuda(row.front()), nodes, options)) {
+    for (const auto& [node, rate] : bench::pinned_rates(Device::cuda(row.front()), nodes, options)) {
       row.push_back(fmt::format("{:.2f}", gpu.measured_bandwidth[node] = rate / 1e9));
     }
-    locate_by_bandwidth(machine, gpu);
+    topology::locate_by_bandwidth(machine, gpu);
     row.push_back(gpu.at.cpus.empty() ? "unknown: no node is clearly faster" : gpu.at.cpus.to_string());
     table.add(row);
   }
-  write_results({.files = {{file, machine_json(machine)}}, .printed = table.to_string()});
+  base::write_results({.files = {{file, topology::machine_json(machine)}}, .printed = table.to_string()});
   fmt::print("Saved to {}\n", file);
   return 0;
 }

@@ -4,9 +4,9 @@
 #include <ringside/error.hpp>
 
 #include "cli/commands.hpp"
+#include "cli/placement_options.hpp"
 #include "cli/run_arguments.hpp"
-#include "cli/seat_options.hpp"
-#include "platform/topology/formats/machine_file.hpp"
+#include "platform/topology/machine/formats/machine_file.hpp"
 #include "runtime/launcher/environment.hpp"
 #include "runtime/launcher/run_job.hpp"
 
@@ -37,7 +37,7 @@ int run_command(const Arguments& arguments) {
   if (!ranks || program.empty())
     throw InputError("run needs a rank count and a command, as in 'ringside run -n 2 -- python train.py'");
 
-  if (const auto launcher = launcher_of_several_ranks())
+  if (const auto launcher = launcher::launcher_of_several_ranks())
     throw InputError(fmt::format("run starts its own ranks: under {}, use 'ringside exec'", *launcher));
   Arguments for_exec;
   std::copy_if(command.given().begin(), command.given().end(), std::back_inserter(for_exec),
@@ -48,13 +48,13 @@ int run_command(const Arguments& arguments) {
                });
   if (options.explain) for_exec.emplace_back("--explain");
   if (!options.machine.empty()) {
-    read_machine(Source::load(options.machine));  // One refusal here, rather than one from each rank.
+    topology::read_machine(base::Source::load(options.machine));  // One refusal here, rather than one from each rank.
     for_exec.push_back("--machine=" + std::filesystem::absolute(options.machine).string());
   }
-  for (const std::string_view word : words(unchecked)) for_mpirun.emplace_back(word);
+  for (const std::string_view word : base::words(unchecked)) for_mpirun.emplace_back(word);
   if (!fabric.empty())
     for_mpirun.insert(for_mpirun.end(), {"-x", "RINGSIDE_FABRIC=" + std::filesystem::absolute(fabric).string()});
-  return run_job(*ranks, for_mpirun, for_exec, program, restarts.value_or(0));
+  return launcher::run_job(*ranks, for_mpirun, for_exec, program, restarts.value_or(0));
 }
 
 }  // namespace ringside::cli

@@ -32,7 +32,7 @@ constexpr std::array kRunOptions{
 
 const OptionFamily* family_of(std::string_view name) {
   for (const OptionFamily& family : kRunOptions) {
-    const std::vector<std::string_view> names = words(family.names);
+    const std::vector<std::string_view> names = base::words(family.names);
     if (std::count(names.begin(), names.end(), name) != 0) return &family;
   }
   return nullptr;
@@ -46,7 +46,7 @@ const OptionFamily* family_of(std::string_view name) {
   }
   Arguments known;
   for (const OptionFamily& family : kRunOptions) {
-    for (const std::string_view other : words(family.names)) {
+    for (const std::string_view other : base::words(family.names)) {
       if (other.size() > 2) known.push_back(fmt::format("--{}", other));
     }
   }
@@ -64,7 +64,7 @@ RunArguments divide_run_arguments(const Arguments& given) {
     const std::string& word = *next++;
     if (!word.starts_with('-'))
       throw InputError(fmt::format("unexpected argument '{}' (a command goes after '--')", word));
-    if (word.starts_with("-n") && parse_integer(word.substr(2))) {
+    if (word.starts_with("-n") && base::parse_integer(word.substr(2))) {
       divided.own.push_back(word);
       continue;
     }
@@ -78,7 +78,7 @@ RunArguments divide_run_arguments(const Arguments& given) {
     while (values.size() < family->values && next != given.end() && (name == "mpirun" || !next->starts_with("--")))
       values.push_back(*next++);
     if (values.size() != family->values)
-      throw InputError(fmt::format("{} takes {}", option, counted(family->values, "value")));
+      throw InputError(fmt::format("{} takes {}", option, base::counted(family->values, "value")));
     Arguments& taken = family->for_mpirun ? divided.for_mpirun : divided.own;
     taken.push_back(name == "n" || name == "np" ? "--ranks" : option);
     taken.insert(taken.end(), values.begin(), values.end());

@@ -5,16 +5,16 @@
 #include <ringside/error.hpp>
 
 #include "cli/commands.hpp"
-#include "cli/seat_options.hpp"
+#include "cli/placement_options.hpp"
 #include "cli/train_options.hpp"
 #include "pipeline/open.hpp"
-#include "platform/topology/json.hpp"
-#include "platform/topology/output_file.hpp"
-#include "platform/topology/processes.hpp"
+#include "platform/base/json.hpp"
+#include "platform/base/output_file.hpp"
+#include "platform/base/processes.hpp"
 #include "runtime/launcher/environment.hpp"
 #include "runtime/launcher/process.hpp"
-#include "runtime/scaling/result.hpp"
-#include "runtime/scaling/study.hpp"
+#include "tools/scale/result.hpp"
+#include "tools/scale/study.hpp"
 
 namespace ringside::cli {
 namespace {
@@ -23,11 +23,11 @@ struct ScaleOptions {
   void add_to(Command& command) {
     command.option("--ranks", "LIST", "Rank counts, such as 1,2,4 (default: 1,2)", [this](const std::string& given) {
       study.rank_counts.clear();
-      for (const std::string_view item : split(given, ','))
-        study.rank_counts.push_back(parse_integer(trim(item)).value_or(0));
+      for (const std::string_view item : base::split(given, ','))
+        study.rank_counts.push_back(base::parse_integer(base::trim(item)).value_or(0));
       const bool sound = std::all_of(study.rank_counts.begin(), study.rank_counts.end(),
-                                     [](int ranks) { return ranks >= 1 && ranks <= ScalingStudy::kMostRanks; });
-      return sound ? "" : fmt::format("rank counts from 1 to {}, such as 1,2,4", ScalingStudy::kMostRanks);
+                                     [](int ranks) { return ranks >= 1 && ranks <= scale::ScalingStudy::kMaxRanks; });
+      return sound ? "" : fmt::format("rank counts from 1 to {}, such as 1,2,4", scale::ScalingStudy::kMaxRanks);
     });
     command.text("-H,--hosts", "LIST", hosts,
                  "As mpirun takes them, such as a1:8,a2:8 (default: this host, or Slurm's allocation)");
@@ -46,7 +46,7 @@ struct ScaleOptions {
     command.text("--html", "FILE", html, "Write it as a page");
   }
 
-  ScalingStudy study;
+  scale::ScalingStudy study;
   std::optional<std::size_t> batch_per_rank;
   std::optional<int> repeats;
   double tolerance = 0.1;
@@ -57,15 +57,15 @@ bool is_for_train(const std::string& option) {
   constexpr std::array<std::string_view, 12> kOwn{"--ranks",   "--hosts",   "--hostfile",  "--batch-per-rank",
                                                   "--repeats", "--compare", "--tolerance", "--from",
                                                   "--save",    "--csv",     "--html",      "--cores-per-rank"};
-  return std::find(kOwn.begin(), kOwn.end(), split(option, '=').front()) == kOwn.end();
+  return std::find(kOwn.begin(), kOwn.end(), base::split(option, '=').front()) == kOwn.end();
 }
 
-ScalingStudy study_of(const ScaleOptions& options, const TrainOptions& train, const Arguments& given,
-                      const Arguments& program) {
+scale::ScalingStudy study_of(const ScaleOptions& options, const TrainOptions& train, const Arguments& given,
+                             const Arguments& program) {
   if (options.batch_per_rank && train.global_batch)
     throw InputError("give --batch-per-rank or --global-batch, not both");
   if (train.steps == 0U) throw InputError("measuring speed takes at least one step");
-  ScalingStudy study = options.study;
+  scale::ScalingStudy study = options.study;
   study.global_batch = train.global_batch;
   study.batch_per_rank = options.batch_per_rank.value_or(study.batch_per_rank);
   study.repeats = options.repeats.value_or(study.repeats);
@@ -73,21 +73,23 @@ ScalingStudy study_of(const ScaleOptions& options, const TrainOptions& train, co
   if (!options.hosts.empty()) study.mpirun_options = {"-H", options.hosts};
   if (!options.hostfile.empty())
     study.mpirun_options.insert(study.mpirun_options.end(), {"--hostfile", options.hostfile});
-  study.command = {ringside_program(), "train"};
+  study.command = {launcher::ringside_program(), "train"};
   std::copy_if(given.begin(), given.end(), std::back_inserter(study.command), is_for_train);
   if (train.check_rings) study.command.emplace_back("--check-rings");
   if (program.empty()) return study;
   if (study.command.size() > 2 || options.batch_per_rank)
     throw InputError("a program after '--' chooses its own batch and training options: give them to it");
-  if (const std::string name = std::filesystem::path(program.front()).filename(); name == "srun" || is_mpi_daemon(name))
+  if (const std::string name = std::filesystem::path(program.front()).filename();
+      name == "srun" || base::is_mpi_daemon(name))
     throw InputError(fmt::format("scale starts the ranks itself: leave out {} and its options", name));
   study.command = program;
   study.built_in = false;
   return study;
 }
 
-std::vector<NamedPath> inputs_of(const ScaleOptions& options, const TrainOptions& train, const Arguments& program) {
-  std::vector<NamedPath> inputs = described_inputs();
+std::vector<base::NamedPath> inputs_of(const ScaleOptions& options, const TrainOptions& train,
+                                       const Arguments& program) {
+  std::vector<base::NamedPath> inputs = launcher::described_inputs();
   inputs.insert(inputs.end(), {{"--compare", options.compare},
                                {"--from", options.from},
                                {"--hostfile", options.hostfile},
@@ -100,7 +102,7 @@ std::vector<NamedPath> inputs_of(const ScaleOptions& options, const TrainOptions
   }
   const bool writes_files = !options.save.empty() || !options.csv.empty() || !options.html.empty();
   if (!writes_files || !program.empty() || !options.from.empty()) return inputs;
-  for (const std::string& path : paths_of_data(train.data, train.reading.dataset()))
+  for (const std::string& path : pipeline::paths_of_data(train.data, train.reading.dataset()))
     inputs.push_back({"the data in", path});
   return inputs;
 }
@@ -123,19 +125,22 @@ int scale_command(const Arguments& arguments) {
   train.check();
   if (options.tolerance >= 1) throw InputError("--tolerance takes a share below 1, such as 0.1");
   // Now, rather than after the runs.
-  const nlohmann::json saved = options.compare.empty() ? nlohmann::json() : read_scaling(Source::load(options.compare));
-  check_outputs({{"--save", options.save}, {"--csv", options.csv}, {"--html", options.html}},
-                inputs_of(options, train, program));
+  const nlohmann::json saved =
+      options.compare.empty() ? nlohmann::json() : scale::read_scaling(base::Source::load(options.compare));
+  base::check_outputs({{"--save", options.save}, {"--csv", options.csv}, {"--html", options.html}},
+                      inputs_of(options, train, program));
 
-  nlohmann::json result = options.from.empty() ? measure_scaling(study_of(options, train, command.given(), program))
-                                               : read_scaling(Source::load(options.from));
-  const bool holds = saved.is_null() || compare_scaling(result, saved, options.tolerance);
+  nlohmann::json result = options.from.empty()
+                              ? scale::measure_scaling(study_of(options, train, command.given(), program))
+                              : scale::read_scaling(base::Source::load(options.from));
+  const bool holds = saved.is_null() || scale::compare_scaling(result, saved, options.tolerance);
   if (train.json) print_warnings(result.at("warnings"));
-  write_results({.files = {{options.save, json_text(result)},
-                           {options.csv, scaling_csv(result)},
-                           {options.html, scaling_html(result)}},
-                 .printed = train.json ? json_text(result) : scaling_text(result),
-                 .ending = options.from.empty() && !result.at("failures").empty() ? Ending::kFailed : Ending::kDone});
+  base::write_results(
+      {.files = {{options.save, base::json_text(result)},
+                 {options.csv, scale::scaling_csv(result)},
+                 {options.html, scale::scaling_html(result)}},
+       .printed = train.json ? base::json_text(result) : scale::scaling_text(result),
+       .ending = options.from.empty() && !result.at("failures").empty() ? base::Ending::kFailed : base::Ending::kDone});
   if (!holds) throw Error(fmt::format("the result does not hold up against {}", options.compare));
   if (!result.at("failures").empty()) throw Error(fmt::format("{} of the runs failed", result.at("failures").size()));
   return 0;

@@ -16,18 +16,18 @@ constexpr const char* kClearLine = "\r\033[K";
 
 StatusLine::StatusLine(bool shown, int quiet)
     : shown_(shown),
-      terminal_(isatty(STDERR_FILENO) != 0 && !read_environment().plain_output),
+      terminal_(isatty(STDERR_FILENO) != 0 && !launcher::read_environment().plain_output),
       due_(started_ + std::chrono::seconds(terminal_ ? 0 : quiet)) {}
 
 StatusLine::~StatusLine() {
-  if (line_open_) print_progress(kClearLine);
+  if (line_open_) base::print_progress(kClearLine);
 }
 
 bool StatusLine::start_line() {
   const Clock::time_point now = Clock::now();
   if (!shown_ || now < due_) return false;
   due_ = now + (terminal_ ? 100ms : std::clamp<Clock::duration>((now - started_) / 10, 1s, 1min));
-  if (terminal_) print_progress(kClearLine);
+  if (terminal_) base::print_progress(kClearLine);
   line_open_ = terminal_;
   return true;
 }

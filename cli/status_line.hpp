@@ -6,7 +6,7 @@
 #include <chrono>
 #include <cstdint>
 
-#include "platform/topology/standard_streams.hpp"
+#include "platform/base/standard_streams.hpp"
 
 namespace ringside::cli {
 
@@ -27,7 +27,7 @@ class StatusLine {
     std::array<char, 256> text{};
     char* end = fmt::format_to_n(text.data(), text.size() - 1, format, values...).out;
     if (!terminal_) *end++ = '\n';
-    print_progress({text.data(), end});
+    base::print_progress({text.data(), end});
   }
   /// Prints at once, before a long pause.
   template <class... Values>

@@ -1,10 +1,10 @@
 #include <ringside/error.hpp>
 
 #include "cli/commands.hpp"
-#include "cli/seat_options.hpp"
-#include "platform/topology/formats/machine_file.hpp"
-#include "platform/topology/formats/machine_view.hpp"
-#include "platform/topology/formats/nccl_xml.hpp"
+#include "cli/placement_options.hpp"
+#include "platform/topology/machine/formats/machine_file.hpp"
+#include "platform/topology/machine/formats/machine_view.hpp"
+#include "platform/topology/machine/formats/nccl_xml.hpp"
 
 namespace ringside::cli {
 
@@ -23,11 +23,14 @@ int topo_command(const Arguments& arguments) {
   if (!command.parse(arguments)) return 0;
   if ((json && svg) || (nccl && (json || svg))) throw InputError("give only one of --json, --svg and --nccl");
 
-  const Host host = load_host(file, read_environment());
+  const launcher::Host host = launcher::load_host(file, launcher::read_environment());
   print_warnings(host.warnings);
   if (!host.nvml.error.empty()) print_warnings({fmt::format("NVIDIA's driver does not work ({})", host.nvml.error)});
-  if (!host.nvml.lost.empty()) print_warnings({describe_lost(host.nvml)});
-  fmt::print("{}", (json ? machine_json : svg ? machine_svg : nccl ? nccl_topology_xml : machine_text)(host.machine));
+  if (!host.nvml.lost.empty()) print_warnings({topology::describe_lost(host.nvml)});
+  fmt::print("{}", (json   ? topology::machine_json
+                    : svg  ? topology::machine_svg
+                    : nccl ? topology::nccl_topology_xml
+                           : topology::machine_text)(host.machine));
   return 0;
 }
 

@@ -13,7 +13,7 @@ void TrainOptions::add_to(Command& command) {
   reading.add_to(command);
 
   command.section("Training");
-  command.choice("--model", {kModelNames.begin(), kModelNames.end()}, model,
+  command.choice("--model", {models::kModelNames.begin(), models::kModelNames.end()}, model,
                  "Sized for the data; all but mlp run on LibTorch");
   command.choice("--precision", {"fp32", "tf32", "bf16"}, precision,
                  "tf32 lets a GPU's tensor cores round products' inputs; bf16 is mixed precision");

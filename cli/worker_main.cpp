@@ -4,7 +4,7 @@
 #include <ringside/error.hpp>
 
 #include "cli/commands.hpp"
-#include "platform/topology/standard_streams.hpp"
+#include "platform/base/standard_streams.hpp"
 #include "runtime/launcher/failure.hpp"
 
 namespace rs = ringside;
@@ -24,7 +24,7 @@ int scale(const rs::cli::Arguments& arguments) {
   try {
     return rs::cli::scale_command(arguments);
   } catch (...) {
-    return rs::report_before_mpi(rs::failure_of(std::current_exception()), 0);
+    return rs::launcher::report_before_mpi(rs::launcher::failure_of(std::current_exception()), 0);
   }
 }
 
@@ -41,7 +41,7 @@ int perform(const std::string& name, const rs::cli::Arguments& arguments) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  rs::guard_standard_streams();
+  rs::base::guard_standard_streams();
   try {
     return rs::cli::after_output(perform(argc > 1 ? argv[1] : "", {argv + std::min(argc, 2), argv + argc}));
   } catch (...) {

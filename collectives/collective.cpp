@@ -4,7 +4,7 @@
 
 #include <array>
 
-namespace ringside {
+namespace ringside::collectives {
 namespace {
 
 using Kind = Signature::Kind;
@@ -43,15 +43,15 @@ const char* name_of(Reduction reduction) {
   return kNames.at(static_cast<std::size_t>(reduction));
 }
 
-void require_same(const Group& group, const Signature& own, int other_rank, const Signature& other) {
+void require_same(const ControlPlane& control, const Signature& own, int other_rank, const Signature& other) {
   if (own == other) return;
-  throw Error(fmt::format("ranks disagree: {} called {}, but {} called {}", group.describe(group.rank()), describe(own),
-                          group.describe(other_rank), describe(other)));
+  throw Error(fmt::format("ranks disagree: {} called {}, but {} called {}", control.describe(control.rank()),
+                          describe(own), control.describe(other_rank), describe(other)));
 }
 
-void give_up_on(const Group& group, const Signature& signature, int awaited) {
-  group.give_up(fmt::format("{}: nothing from {} for {:g} s", signature.name(), group.describe(awaited),
-                            group.timeout().count()));
+void give_up_on(const ControlPlane& control, const Signature& signature, int awaited) {
+  control.give_up(fmt::format("{}: nothing from {} for {:g} s", signature.name(), control.describe(awaited),
+                              control.timeout().count()));
 }
 
 void all_reduce_agreed(Communicator& communicator, void* data, std::size_t count, DataType type, Reduction reduction,
@@ -60,6 +60,13 @@ void all_reduce_agreed(Communicator& communicator, void* data, std::size_t count
   collective.agreed = true;
   collective.start(communicator, stream);
 }
+
+}  // namespace ringside::collectives
+
+namespace ringside {
+
+using collectives::checked;
+using Kind = collectives::Signature::Kind;
 
 void Communicator::all_reduce(void* data, std::size_t count, DataType type, Reduction reduction, Stream& stream) {
   start(checked({Kind::kAllReduce, type, reduction, 0, count}, data), stream);

@@ -6,10 +6,10 @@
 
 #include <ringside/communicator.hpp>
 
-#include "collectives/group.hpp"
-#include "platform/device/combine.hpp"
+#include "collectives/control/control_plane.hpp"
+#include "platform/device/kernels/combine.hpp"
 
-namespace ringside {
+namespace ringside::collectives {
 
 /// What ranks must agree on in a collective. It has no padding, so it can travel as bytes.
 struct Signature {
@@ -28,10 +28,12 @@ struct Signature {
   bool operator==(const Signature&) const = default;
 };
 
-namespace detail {
+}  // namespace ringside::collectives
+
+namespace ringside::detail {
 
 struct Collective {
-  Signature signature{};
+  collectives::Signature signature{};
   std::uint8_t* data = nullptr;
   /// The ranks have already agreed on this call's arguments, so it need not wait to compare them.
   bool agreed = false;
@@ -50,7 +52,9 @@ struct Collective {
   }
 };
 
-}  // namespace detail
+}  // namespace ringside::detail
+
+namespace ringside::collectives {
 
 /// As `Communicator::all_reduce`, for a call that follows from a layout that the ranks have agreed on. The caller waits
 /// for no other rank. Calls are still compared, but a difference may come to light only in a later one.
@@ -62,25 +66,25 @@ const char* name_of(DataType type);
 const char* name_of(Reduction reduction);
 
 /// Throws an error that names both ranks and both calls, unless they are the same.
-void require_same(const Group& group, const Signature& own, int other_rank, const Signature& other);
+void require_same(const ControlPlane& control, const Signature& own, int other_rank, const Signature& other);
 
-[[noreturn]] void give_up_on(const Group& group, const Signature& signature, int awaited);
+[[noreturn]] void give_up_on(const ControlPlane& control, const Signature& signature, int awaited);
 
 /// Tells the next rank what this one is about to do, and checks that against the previous rank. If any two ranks of a
 /// ring differ, some neighbours do. `wait(backoff, rank)` is called while nothing moves.
 template <class Wait>
-void compare_with_neighbour(const Group& group, const Signature& signature, int previous, int next,
-                            const Group::Links& links, Wait wait) {
-  const Group::Waiting waiting(group);
-  for (const Backoff idle; !links.out->try_send(std::as_bytes(std::span(&signature, 1)));) wait(idle, next);
-  const Backoff idle;
+void compare_with_neighbour(const ControlPlane& control, const Signature& signature, int previous, int next,
+                            const ControlPlane::Links& links, Wait wait) {
+  const ControlPlane::Waiting waiting(control);
+  for (const base::Backoff idle; !links.out->try_send(std::as_bytes(std::span(&signature, 1)));) wait(idle, next);
+  const base::Backoff idle;
   auto message = links.in->peek();
   for (; !message; message = links.in->peek()) wait(idle, previous);
   Signature theirs;
   std::memcpy(&theirs, message->data(), std::min(message->size(), sizeof theirs));
   links.in->pop();
-  require_same(group, signature, previous, theirs);
+  require_same(control, signature, previous, theirs);
   while (links.out->in_flight() != 0) wait(idle, next);
 }
 
-}  // namespace ringside
+}  // namespace ringside::collectives

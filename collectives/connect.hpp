@@ -6,10 +6,10 @@
 
 #include <ringside/communicator.hpp>
 
-#include "collectives/group.hpp"
+#include "collectives/control/control_plane.hpp"
 #include "collectives/planner/nccl_graph.hpp"
 
-namespace ringside {
+namespace ringside::collectives {
 
 /// The rings that a communicator is to use.
 struct RingChoice {
@@ -39,9 +39,9 @@ struct Connection {
 
 /// Joins the group's ranks: with NCCL on GPUs, and on the CPU with shared memory inside a host and the group's links
 /// between hosts. Collective. The device and the group must outlive the communicator.
-Connection connect_ring(Device& device, Group& group, const RingChoice& choice);
+Connection connect_ring(Device& device, ControlPlane& control, const RingChoice& choice);
 
 /// Throws unless a broadcast's root is one of the group's ranks.
-void check_root(const Group& group, const detail::Collective& collective);
+void check_root(const ControlPlane& control, const detail::Collective& collective);
 
-}  // namespace ringside
+}  // namespace ringside::collectives

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
-namespace ringside {
+namespace ringside::collectives {
 
-Handshake::Handshake(Group& group, int previous, int next)
-    : group_(group), previous_(previous), next_(next), links_(group.connect(previous, next)) {}
+Handshake::Handshake(ControlPlane& control, int previous, int next)
+    : control_(control), previous_(previous), next_(next), links_(control.connect(previous, next)) {}
 
 void Handshake::announce(const Signature& call) { calls_[announced_++ % kWindow] = call; }
 
@@ -18,7 +18,7 @@ std::optional<int> Handshake::advance(std::size_t allowed) {
     if (!message) break;
     Signature theirs;
     std::memcpy(&theirs, message->data(), std::min(message->size(), sizeof theirs));
-    require_same(group_, calls_[compared_ % kWindow], previous_, theirs);
+    require_same(control_, calls_[compared_ % kWindow], previous_, theirs);
     links_.in->pop();
   }
   if (announced_ - compared_ > allowed) return previous_;
@@ -28,4 +28,4 @@ std::optional<int> Handshake::advance(std::size_t allowed) {
 
 const Signature& Handshake::oldest() const { return calls_[std::min(compared_, delivered_) % kWindow]; }
 
-}  // namespace ringside
+}  // namespace ringside::collectives

@@ -6,7 +6,7 @@
 
 #include "collectives/collective.hpp"
 
-namespace ringside {
+namespace ringside::collectives {
 
 /// Compares each of this rank's calls with the previous rank's, in order, without having to wait for it. If any two
 /// ranks of a ring differ, some neighbours do. One thread at a time may use it.
@@ -16,7 +16,7 @@ class Handshake {
   static constexpr std::size_t kWindow = 1024;
 
   /// Collective.
-  Handshake(Group& group, int previous, int next);
+  Handshake(ControlPlane& control, int previous, int next);
 
   /// Adds a call. Fewer than `kWindow` must be unsettled.
   void announce(const Signature& call);
@@ -27,16 +27,16 @@ class Handshake {
   [[nodiscard]] const Signature& oldest() const;
 
  private:
-  const Group& group_;
+  const ControlPlane& control_;
   int previous_;
   int next_;
   /// Messages are sent from here, so it must outlive the links.
   std::array<Signature, kWindow> calls_;
-  Group::Links links_;
+  ControlPlane::Links links_;
   std::uint64_t announced_ = 0;
   std::uint64_t sent_ = 0;
   std::uint64_t delivered_ = 0;
   std::uint64_t compared_ = 0;
 };
 
-}  // namespace ringside
+}  // namespace ringside::collectives

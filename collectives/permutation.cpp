@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-namespace ringside {
+namespace ringside::collectives {
 
 BlockPermutation::BlockPermutation(const std::vector<int>& sources) : run_(sources.size()) {
   for (std::size_t block = 1; block < sources.size(); ++block) {
@@ -34,4 +34,4 @@ void BlockPermutation::apply(std::uint8_t* data, std::size_t block_bytes, const 
   }
 }
 
-}  // namespace ringside
+}  // namespace ringside::collectives

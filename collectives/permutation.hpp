@@ -6,7 +6,7 @@
 
 #include <ringside/device.hpp>
 
-namespace ringside {
+namespace ringside::collectives {
 
 /// Reorders the equal blocks of a buffer in place, with copies on a stream. Neighbours that stay together, as a host's
 /// ranks do, are copied together.
@@ -26,4 +26,4 @@ class BlockPermutation {
   std::vector<std::vector<std::size_t>> cycles_;
 };
 
-}  // namespace ringside
+}  // namespace ringside::collectives

@@ -6,7 +6,7 @@
 
 #include "collectives/collective.hpp"
 
-namespace ringside {
+namespace ringside::collectives {
 
 /// What one member of a ring sends and receives in a collective, over any transport.
 ///
@@ -83,4 +83,4 @@ class RingSchedule {
   std::size_t steps_;
 };
 
-}  // namespace ringside
+}  // namespace ringside::collectives

@@ -8,7 +8,9 @@
 #include <ringside/context.hpp>
 #include <ringside/model.hpp>
 
-namespace ringside {
+#include "platform/base/plugin.hpp"
+
+namespace ringside::models {
 
 inline constexpr std::array kModelNames{"mlp", "resnet18", "resnet50", "gpt2", "gpt2-tiny"};
 
@@ -33,7 +35,9 @@ std::unique_ptr<Model> make_model(const ModelRequest& request, Context& context)
 /// Collective.
 bool all_ranks_take(Context& context, const std::string& option, Choice choice, const std::string& obstacle);
 
-/// The entry to libringside_torch_models.so, which alone links LibTorch.
-extern "C" void ringside_make_torch_model(const ModelRequest& request, Context& context, std::unique_ptr<Model>& model);
+/// Makes the ResNets and GPT-2.
+inline constexpr base::Plugin<decltype(make_model)> kTorchPlugin{
+    "torch_models", "LibTorch",
+    "in Ringside's sources, 'cmake --preset release $(scripts/wheels)' gets it for the next build"};
 
-}  // namespace ringside
+}  // namespace ringside::models

@@ -7,8 +7,8 @@
 #include <ringside/error.hpp>
 #include <ringside/mlp.hpp>
 
+#include "platform/base/random.hpp"
 #include "platform/device/backend.hpp"
-#include "platform/device/random.hpp"
 
 namespace ringside {
 namespace {
@@ -38,8 +38,8 @@ std::vector<Parameter> Mlp::parameters() const {
 void Mlp::initialise(std::size_t parameter, std::span<float> values, std::uint64_t seed) const {
   // The distribution that torch.nn.Linear draws from.
   const float bound = 1.0F / std::sqrt(static_cast<float>(widths_.at(parameter / 2)));
-  const std::uint64_t key = mix(mix(1, seed), parameter);
-  for (std::size_t i = 0; i < values.size(); ++i) values[i] = (2 * unit_float(mix(key, i)) - 1) * bound;
+  const std::uint64_t key = base::mix(base::mix(1, seed), parameter);
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = (2 * base::unit_float(base::mix(key, i)) - 1) * bound;
 }
 
 void Mlp::prepare(Device& device, const SampleSpec& spec, std::size_t max_batch) {
@@ -88,7 +88,8 @@ void Mlp::forward(Pass& pass) {
   const Batch& batch = pass.batch();
   Stream& stream = pass.stream();
   if (scaled_inputs_.bytes() != 0) {
-    launch(stream, kernels::ScaleBytes{scaled_inputs_.data<float>(), static_cast<const std::uint8_t*>(batch.inputs),
+    device::launch(stream,
+                   kernels::ScaleBytes{scaled_inputs_.data<float>(), static_cast<const std::uint8_t*>(batch.inputs),
                                        1.0F / 255, batch.size * widths_.front()});
   }
   for (std::size_t layer = 0; layer < layers(); ++layer) {
@@ -96,17 +97,17 @@ void Mlp::forward(Pass& pass) {
     const std::size_t out = widths_[layer + 1];
     auto* output = outputs_[layer].data<float>();
     const float floor = layer + 1 < layers() ? 0.0F : -std::numeric_limits<float>::infinity();
-    launch(stream,
-           Gemm{output, input_of(layer, batch), pass.weights(weight_of(layer)), false, true, batch.size, out, in});
-    launch(stream, kernels::AddBias{output, pass.weights(bias_of(layer)), floor, batch.size, out});
+    device::launch(stream, device::Gemm{output, input_of(layer, batch), pass.weights(weight_of(layer)), false, true,
+                                        batch.size, out, in});
+    device::launch(stream, kernels::AddBias{output, pass.weights(bias_of(layer)), floor, batch.size, out});
   }
-  launch(stream, kernels::SoftmaxCrossEntropy{.scores = pass.scores(),
-                                              .gradients = output_gradients_.back().data<float>(),
-                                              .logits = outputs_.back().data<float>(),
-                                              .labels = static_cast<const std::int64_t*>(batch.targets),
-                                              .scale = 1.0F / static_cast<float>(batch.global_size),
-                                              .samples = batch.size,
-                                              .classes = widths_.back()});
+  device::launch(stream, kernels::SoftmaxCrossEntropy{.scores = pass.scores(),
+                                                      .gradients = output_gradients_.back().data<float>(),
+                                                      .logits = outputs_.back().data<float>(),
+                                                      .labels = static_cast<const std::int64_t*>(batch.targets),
+                                                      .scale = 1.0F / static_cast<float>(batch.global_size),
+                                                      .samples = batch.size,
+                                                      .classes = widths_.back()});
 }
 
 void Mlp::backward(Pass& pass) {
@@ -117,14 +118,16 @@ void Mlp::backward(Pass& pass) {
     const std::size_t out = widths_[layer + 1];
     const float* input = input_of(layer, batch);
     const float* above = output_gradients_[layer].data<float>();
-    launch(stream, kernels::SumColumns{pass.gradient(bias_of(layer)), above, batch.size, out});
+    device::launch(stream, kernels::SumColumns{pass.gradient(bias_of(layer)), above, batch.size, out});
     pass.gradient_ready(bias_of(layer));
-    launch(stream, Gemm{pass.gradient(weight_of(layer)), above, input, true, false, out, in, batch.size});
+    device::launch(stream,
+                   device::Gemm{pass.gradient(weight_of(layer)), above, input, true, false, out, in, batch.size});
     pass.gradient_ready(weight_of(layer));
     if (layer == 0) break;
     auto* below = output_gradients_[layer - 1].data<float>();
-    launch(stream, Gemm{below, above, pass.weights(weight_of(layer)), false, false, batch.size, in, out});
-    launch(stream, kernels::ReluBackward{below, input, batch.size * in});
+    device::launch(stream,
+                   device::Gemm{below, above, pass.weights(weight_of(layer)), false, false, batch.size, in, out});
+    device::launch(stream, kernels::ReluBackward{below, input, batch.size * in});
   }
 }
 

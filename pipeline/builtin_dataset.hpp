@@ -8,17 +8,9 @@
 #include <ringside/dataset.hpp>
 
 #include "pipeline/origin.hpp"
-#include "platform/topology/output_file.hpp"
+#include "platform/base/output_file.hpp"
 
-namespace ringside {
-
-/// What a data set says of the work behind its samples. The rest of its time counts as reading.
-struct detail::SampleCosts {
-  std::chrono::steady_clock::duration decode{};
-  std::chrono::steady_clock::duration transform{};
-  /// If it stays 0, the samples count at their own size.
-  std::uint64_t bytes_read = 0;
-};
+namespace ringside::pipeline {
 
 /// A fingerprint in parts, by which a checkpoint can tell a damaged sample from other data.
 struct FingerprintParts {
@@ -53,7 +45,7 @@ class BuiltinDataset : public Dataset {
 inline const BuiltinDataset* as_builtin(const Dataset& data) { return dynamic_cast<const BuiltinDataset*>(&data); }
 
 /// For `check_outputs`. Empty for a data set of the user's.
-std::vector<NamedPath> inputs_of(const Dataset& data);
+std::vector<base::NamedPath> inputs_of(const Dataset& data);
 
 /// What a model gets: the data's `spec`, after its `normalization`, in a loader with this `layout`.
 SampleSpec delivered_spec(const Dataset& data, const std::optional<InputLayout>& layout = {});
@@ -74,5 +66,17 @@ void check_tokens(const Dataset& data, std::size_t index, std::span<const std::b
 
 /// Throws if all samples have one label, on which any model would score full marks.
 void require_several_classes(const Dataset& data);
+
+}  // namespace ringside::pipeline
+
+namespace ringside {
+
+/// What a data set says of the work behind its samples. The rest of its time counts as reading.
+struct detail::SampleCosts {
+  std::chrono::steady_clock::duration decode{};
+  std::chrono::steady_clock::duration transform{};
+  /// If it stays 0, the samples count at their own size.
+  std::uint64_t bytes_read = 0;
+};
 
 }  // namespace ringside

@@ -6,10 +6,10 @@
 #include <ringside/dataset.hpp>
 
 #include "pipeline/builtin_dataset.hpp"
-#include "pipeline/bytes.hpp"
-#include "platform/device/normalize.hpp"
+#include "platform/base/bytes.hpp"
+#include "platform/device/kernels/normalize.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 /// The first of these int64 values that is not in [0, limit).
@@ -18,29 +18,30 @@ std::optional<std::int64_t> first_beyond(std::span<const std::byte> values, std:
   // The top bit is set by a negative value or by one that is too large. This form vectorises.
   std::uint64_t faults = 0;
   for (std::size_t at = 0; at < values.size(); at += sizeof(std::int64_t)) {
-    const auto value = load<std::uint64_t>(bytes + at);
+    const auto value = base::load<std::uint64_t>(bytes + at);
     faults |= value | (limit - 1 - value);
   }
   if (faults >> 63U == 0) return std::nullopt;
   for (std::size_t at = 0; at < values.size(); at += sizeof(std::int64_t)) {
-    const auto value = load<std::int64_t>(bytes + at);
+    const auto value = base::load<std::int64_t>(bytes + at);
     if (static_cast<std::uint64_t>(value) >= limit && !(may_ignore && value == kIgnoredTarget)) return value;
   }
   return std::nullopt;
 }
 
 std::string one_class_message(const Origin& origin) {
-  const std::string place = origin.paths.empty() ? "the data" : printable(origin.paths.back());
+  const std::string place = origin.paths.empty() ? "the data" : base::printable(origin.paths.back());
   if (origin.class_names.empty())
     return place + " gives every sample the same label, so it cannot be trained on: see --target, for other labels";
   return fmt::format("{} has only the class '{}', so it cannot be trained on: labels come from a folder for each class",
-                     place, printable(origin.class_names.front()));
+                     place, base::printable(origin.class_names.front()));
 }
 
 }  // namespace
 
 std::string LeftOut::text() const {
-  return fmt::format("{}: {}{}", what, count, example.empty() ? "" : fmt::format(", such as {}", printable(example)));
+  return fmt::format("{}: {}{}", what, count,
+                     example.empty() ? "" : fmt::format(", such as {}", base::printable(example)));
 }
 
 void Origin::leave_out(const LeftOut& more) {
@@ -62,14 +63,6 @@ std::vector<std::string> BuiltinDataset::warnings() const {
   if (origin.one_class) lines.push_back(one_class_message(origin));
   return lines;
 }
-
-std::size_t TensorSpec::elements() const {
-  return std::accumulate(shape.begin(), shape.end(), std::size_t{1}, std::multiplies<>());
-}
-
-std::size_t TensorSpec::bytes() const { return elements() * size_of(type); }
-
-std::string Dataset::name(std::size_t index) const { return fmt::format("sample {}", index); }
 
 SampleSpec delivered_spec(const Dataset& data, const std::optional<InputLayout>& layout) {
   SampleSpec result = data.spec();
@@ -99,8 +92,8 @@ SampleSpec delivered_spec(const Dataset& data, const std::optional<InputLayout>&
   return result;
 }
 
-std::vector<NamedPath> inputs_of(const Dataset& data) {
-  std::vector<NamedPath> inputs;
+std::vector<base::NamedPath> inputs_of(const Dataset& data) {
+  std::vector<base::NamedPath> inputs;
   if (const BuiltinDataset* builtin = as_builtin(data)) {
     for (const std::string& path : builtin->origin.guarded) inputs.push_back({"the data in", path});
     if (!builtin->origin.class_names.empty())
@@ -139,5 +132,11 @@ void require_several_classes(const Dataset& data) {
   const BuiltinDataset* builtin = as_builtin(data);
   if (builtin != nullptr && builtin->origin.one_class) throw InputError(one_class_message(builtin->origin));
 }
+
+}  // namespace ringside::pipeline
+
+namespace ringside {
+
+std::string Dataset::name(std::size_t index) const { return fmt::format("sample {}", index); }
 
 }  // namespace ringside

@@ -5,14 +5,14 @@
 #include <array>
 #include <string_view>
 
-#include "pipeline/bytes.hpp"
+#include "platform/base/bytes.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 
 /// What follows the last dot, in lower case.
 inline std::string ending_of(std::string_view name) {
   const std::size_t dot = name.rfind('.');
-  return dot == std::string_view::npos ? "" : lower_case(name.substr(dot + 1));
+  return dot == std::string_view::npos ? "" : base::lower_case(name.substr(dot + 1));
 }
 
 /// Names that start with a dot, and what systems leave behind.
@@ -28,9 +28,9 @@ inline bool is_note_by_name(std::string_view name) {
                               "notice"sv,       "notes"sv,   "citation"sv,   "changelog"sv,
                               "requirements"sv, "md5sums"sv, "sha256sums"sv, "classes"sv,
                               "description"sv,  "nshards"sv, "vocab"sv,      "merges"sv};
-  const std::string stem = lower_case(name.substr(0, name.find('.')));
-  if (!is_among(stem, kNames)) return stem == "tokenizer";
-  return is_among(ending_of(name), std::array{""sv, "txt"sv, "md"sv, "rst"sv, "cff"sv});
+  const std::string stem = base::lower_case(name.substr(0, name.find('.')));
+  if (!base::is_among(stem, kNames)) return stem == "tokenizer";
+  return base::is_among(ending_of(name), std::array{""sv, "txt"sv, "md"sv, "rst"sv, "cff"sv});
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -4,12 +4,12 @@
 
 #include <ringside/error.hpp>
 
-namespace ringside {
+namespace ringside::pipeline {
 
 std::vector<std::size_t> FileSet::spread() const {
-  constexpr std::size_t kMostFiles = 128;
+  constexpr std::size_t kMaxFiles = 128;
   std::vector<std::size_t> indices;
-  for (std::size_t index = 0; index < size(); index += (size() - 1) / kMostFiles + 1) indices.push_back(index);
+  for (std::size_t index = 0; index < size(); index += (size() - 1) / kMaxFiles + 1) indices.push_back(index);
   return indices;
 }
 
@@ -64,4 +64,4 @@ std::string_view FileDataset::load(std::size_t index, const Sample& sample) cons
   return bytes;
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -10,7 +10,7 @@
 
 #include "pipeline/builtin_dataset.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 
 /// Labelled files that have yet to be decoded: those in a folder, or the members of tar shards.
 class FileSet {
@@ -68,4 +68,4 @@ class FileDataset : public BuiltinDataset {
   mutable std::atomic<std::size_t> cached_in_a_row_ = 0;
 };
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

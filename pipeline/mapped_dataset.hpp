@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "pipeline/builtin_dataset.hpp"
-#include "pipeline/mapped_file.hpp"
+#include "platform/storage/mapped_file.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 
 /// Samples that lie in memory or in mapped files, and need no decoding.
 class MappedDataset : public BuiltinDataset {
@@ -19,16 +19,16 @@ class MappedDataset : public BuiltinDataset {
   /// It stops once the data is in the page cache, since a call costs more than copying a small sample.
   [[nodiscard]] bool read_ahead(std::size_t index) const final {
     constexpr std::size_t kCallsBetweenLooks = 512;
-    if (calls_++ % kCallsBetweenLooks == 0) cold_ = std::any_of(mappings_.begin(), mappings_.end(), is_cold);
+    if (calls_++ % kCallsBetweenLooks == 0) cold_ = std::any_of(mappings_.begin(), mappings_.end(), storage::is_cold);
     const std::string_view bytes = stored(index);
     if (!cold_ || bytes.empty()) return false;
-    read_pages_ahead(bytes);
+    storage::read_pages_ahead(bytes);
     return true;
   }
 
   void check_files() const final {
     if (files_.size() > kFewFiles) return;
-    for (const MappedFile& file : files_) file.check();
+    for (const storage::MappedFile& file : files_) file.check();
   }
 
  protected:
@@ -43,10 +43,10 @@ class MappedDataset : public BuiltinDataset {
  private:
   static constexpr std::size_t kFewFiles = 8;
 
-  std::vector<MappedFile> files_;
+  std::vector<storage::MappedFile> files_;
   std::vector<std::string_view> mappings_;
   mutable std::atomic<std::size_t> calls_ = 0;
   mutable std::atomic<bool> cold_ = false;
 };
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

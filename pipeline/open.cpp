@@ -2,11 +2,11 @@
 
 #include <fmt/format.h>
 
-#include "pipeline/bytes.hpp"
 #include "pipeline/formats/shards.hpp"
 #include "pipeline/image/image_dataset.hpp"
+#include "platform/base/bytes.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 namespace fs = std::filesystem;
@@ -41,11 +41,12 @@ void require_fields_apply(Kind format, const DatasetOptions& options) {
 }
 
 bool transforms(const DatasetOptions& options) {
-  return !trim(options.transform).empty() && trim(options.transform) != "none";
+  return !base::trim(options.transform).empty() && base::trim(options.transform) != "none";
 }
 
 std::shared_ptr<BuiltinDataset> transformed(const std::shared_ptr<const Dataset>& data, const Transform& transform) {
-  return about([&] { return "cannot transform " + data->name(0); }, [&] { return transform_arrays(data, transform); });
+  return base::with_error_context([&] { return "cannot transform " + data->name(0); },
+                                  [&] { return transform_arrays(data, transform); });
 }
 
 /// Image files come transformed, and all else does not.
@@ -117,7 +118,8 @@ std::shared_ptr<BuiltinDataset> open_set(Inventory& set, const Transform& transf
 std::shared_ptr<BuiltinDataset> open_synthetic_set(const std::string& settings, const Transform& transform,
                                                    const DatasetOptions& options) {
   require_fields_apply(Kind::kUnknown, options);
-  const auto data = about([] { return "the synthetic set"; }, [&] { return open_synthetic(settings, options); });
+  const auto data =
+      base::with_error_context([] { return "the synthetic set"; }, [&] { return open_synthetic(settings, options); });
   data->origin.format = "synthetic";
   return transforms(options) ? transformed(data, transform) : data;
 }
@@ -125,7 +127,7 @@ std::shared_ptr<BuiltinDataset> open_synthetic_set(const std::string& settings, 
 void require_agreement(const BuiltinDataset& test, const BuiltinDataset& training) {
   const SampleSpec own = delivered_spec(test);
   const SampleSpec wanted = delivered_spec(training);
-  const std::string name = test.origin.paths.empty() ? "it" : printable(test.origin.paths.front());
+  const std::string name = test.origin.paths.empty() ? "it" : base::printable(test.origin.paths.front());
   if (own.input != wanted.input)
     throw InputError(fmt::format("{} has inputs of {}, and the training set of {}", name, describe_tensor(own.input),
                                  describe_tensor(wanted.input)));
@@ -142,7 +144,7 @@ void require_agreement(const BuiltinDataset& test, const BuiltinDataset& trainin
   const bool must_be_equal = !test.origin.class_names.empty() || own.target.elements() > 1;
   if (must_be_equal ? own.classes != wanted.classes : own.classes > wanted.classes) {
     const auto count = [](const SampleSpec& spec) {
-      return spec.classes ? counted(*spec.classes, "class") : "an unknown number of classes";
+      return spec.classes ? base::counted(*spec.classes, "class") : "an unknown number of classes";
     };
     throw InputError(
         fmt::format("the labels of {} make {}, and those of the training set {}", name, count(own), count(wanted)));
@@ -154,7 +156,8 @@ auto with_own_errors(Open open) {
   try {
     return open();
   } catch (const fs::filesystem_error& error) {
-    throw InputError(fmt::format("cannot read {}: {}", printable(error.path1().string()), error.code().message()));
+    throw InputError(
+        fmt::format("cannot read {}: {}", base::printable(error.path1().string()), error.code().message()));
   }
 }
 
@@ -222,15 +225,17 @@ std::vector<std::string> describe_data(const BuiltinDataset& data, const std::st
   const Origin& origin = data.origin;
   std::string text = fmt::format("{}: {}", heading, origin.format);
   if (!origin.paths.empty()) {
-    const std::string last =
-        origin.paths.size() == 1 ? "" : (origin.paths.size() == 2 ? " and " : " to ") + printable(origin.paths.back());
-    text += fmt::format(", {} ({}{})", counted(origin.files, "file"), printable(origin.paths.front()), last);
+    const std::string last = origin.paths.size() == 1
+                                 ? ""
+                                 : (origin.paths.size() == 2 ? " and " : " to ") + base::printable(origin.paths.back());
+    text +=
+        fmt::format(", {} ({}{})", base::counted(origin.files, "file"), base::printable(origin.paths.front()), last);
   }
-  text += fmt::format(", {} of {}", counted(data.size(), "sample"), describe_tensor(spec.input));
+  text += fmt::format(", {} of {}", base::counted(data.size(), "sample"), describe_tensor(spec.input));
   if (spec.classes && spec.target.elements() > 1) text += fmt::format(" from a vocabulary of {}", *spec.classes);
-  if (spec.classes && spec.target.elements() == 1) text += " in " + counted(*spec.classes, "class");
+  if (spec.classes && spec.target.elements() == 1) text += " in " + base::counted(*spec.classes, "class");
   if (!origin.class_names.empty())
-    text += fmt::format(" ({})", excerpt(fmt::format("{}", fmt::join(origin.class_names, ", "))));
+    text += fmt::format(" ({})", base::excerpt(fmt::format("{}", fmt::join(origin.class_names, ", "))));
   std::vector<std::string> lines{text};
   for (const LeftOut& some : origin.left_out) {
     if (!some.warns) lines.push_back("  left out " + some.text());
@@ -238,18 +243,22 @@ std::vector<std::string> describe_data(const BuiltinDataset& data, const std::st
   return lines;
 }
 
-std::shared_ptr<const Dataset> open_dataset(const fs::path& path, const DatasetOptions& options) {
-  return OpenData(path, options).training();
+}  // namespace ringside::pipeline
+
+namespace ringside {
+
+std::shared_ptr<const Dataset> open_dataset(const std::filesystem::path& path, const DatasetOptions& options) {
+  return pipeline::OpenData(path, options).training();
 }
 
-std::shared_ptr<const Dataset> open_test_dataset(const fs::path& path, const DatasetOptions& options) {
-  return OpenData(path, options).open_test();
+std::shared_ptr<const Dataset> open_test_dataset(const std::filesystem::path& path, const DatasetOptions& options) {
+  return pipeline::OpenData(path, options).open_test();
 }
 
 std::shared_ptr<const Dataset> transform_images(std::shared_ptr<const Dataset> images, const DatasetOptions& options) {
   if (!images) throw InputError("a transform needs a data set, and was given a null pointer");
-  const Transform transform = parse_transform(options.transform, options.steps);
-  return transforms(options) ? transformed(images, transform) : std::move(images);
+  const pipeline::Transform transform = pipeline::parse_transform(options.transform, options.steps);
+  return pipeline::transforms(options) ? pipeline::transformed(images, transform) : std::move(images);
 }
 
 }  // namespace ringside

@@ -6,7 +6,7 @@
 #include "pipeline/builtin_dataset.hpp"
 #include "pipeline/inventory/inventory.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 
 /// A training set that has been opened, and the way to its test set. It takes one inventory for both.
 class OpenData {
@@ -37,4 +37,4 @@ std::vector<std::string> paths_of_data(const std::string& path, const DatasetOpt
 /// warning. The first starts with `heading`.
 std::vector<std::string> describe_data(const BuiltinDataset& data, const std::string& heading);
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

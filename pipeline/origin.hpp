@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace ringside {
+namespace ringside::pipeline {
 
 /// What one of the manual's rules left out of a data set.
 struct LeftOut {
@@ -59,4 +59,4 @@ class ClassCounter {
   std::int64_t most_ = INT64_MIN;
 };
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace ringside {
+namespace ringside::pipeline {
 
 /// Names in one block of memory: a folder may have a million.
 class PackedNames {
@@ -54,4 +54,4 @@ inline std::string join_path(std::string_view folder, std::string_view name) {
   return path.append(name);
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

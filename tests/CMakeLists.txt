@@ -7,10 +7,12 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-O1;-ffp-contract=off>")
 
 add_library(test_support STATIC support/commands.cpp support/files.cpp support/probe_device.cpp
   support/race_checker.cpp support/thread_ranks.cpp)
-target_link_libraries(test_support PUBLIC ringside::ringside ringside_internal GTest::gmock PRIVATE ZLIB::ZLIB)
+target_link_libraries(test_support PUBLIC ringside_models GTest::gmock PRIVATE ZLIB::ZLIB)
 target_include_directories(test_support SYSTEM PUBLIC ${openblas_INCLUDE_DIRS})
 set_source_files_properties(support/commands.cpp PROPERTIES
   COMPILE_DEFINITIONS RINGSIDE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+add_dependencies(test_support ringside)  # For its plug-ins.
 
 # The MPI settings skip probes for fast fabrics, which take longer than most tests, and keep traffic on this host.
 set(test_environment RINGSIDE_DEVICE=cpu XDG_CONFIG_HOME=/nonexistent
@@ -19,7 +21,7 @@ set(test_environment RINGSIDE_DEVICE=cpu XDG_CONFIG_HOME=/nonexistent
 
 function(ringside_suite name label)
   add_executable(${name} ${ARGN})
-  ringside_join(${name})
+  ringside_unity_build(${name})
   target_link_libraries(${name} PRIVATE test_support GTest::gtest_main)
   set_target_properties(${name} PROPERTIES CROSSCOMPILING_EMULATOR "env;${test_environment}")
   gtest_discover_tests(${name} DISCOVERY_TIMEOUT 60 PROPERTIES LABELS ${label} TIMEOUT 400)
@@ -32,13 +34,20 @@ endfunction()
 
 add_subdirectory(emulator)
 
-file(GLOB sources CONFIGURE_DEPENDS unit/*_test.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS
+  platform/*_test.cpp collectives/*_test.cpp runtime/*_test.cpp tools/doctor/*_test.cpp)
 ringside_suite(unit_tests unit ${sources})
+target_link_libraries(unit_tests PRIVATE ringside_doctor ringside_bench ringside_scale PkgConfig::highway)
+# One unit for each layer, since most of the time goes to GoogleTest's headers.
+foreach(layer IN ITEMS platform runtime)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*_test.cpp)
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP all_${layer})
+endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS contract/*.cpp)
 add_executable(contract_tests ${sources})
-ringside_join(contract_tests test_support)
-target_link_libraries(contract_tests PRIVATE test_support)
+ringside_unity_build(contract_tests test_support)
+target_link_libraries(contract_tests PRIVATE test_support ringside_bench)
 add_test(NAME Contract.Cpu COMMAND env ${test_environment} $<TARGET_FILE:contract_tests>)
 set_tests_properties(Contract.Cpu PROPERTIES LABELS unit TIMEOUT 400)
 foreach(ranks RANGE 1 5)
@@ -48,18 +57,19 @@ endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS system/*_test.cpp)
 ringside_suite(system_tests system ${sources})
+target_link_libraries(system_tests PRIVATE ringside_doctor)
 add_executable(without_memory_policy system/without_memory_policy.cpp)
 add_library(hanging_reads MODULE system/hanging_reads.cpp)
 set_target_properties(hanging_reads PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_executable(planted system/planted.cpp)
-target_link_libraries(planted PRIVATE ringside::ringside ringside_internal)
+target_link_libraries(planted PRIVATE ringside_models)
 add_dependencies(system_tests ringside_cli train_mlp own_data own_model contract_tests planted without_memory_policy
   hanging_reads)
 
 if(RINGSIDE_HAS_TORCH)
-  add_executable(torch_tests torch/replay_contract.cpp torch/torch_contract.cpp contract/main.cpp)
-  ringside_join(torch_tests)
-  target_link_libraries(torch_tests PRIVATE test_support ringside::torch)
+  add_executable(torch_tests models/torch/replay_contract.cpp models/torch/torch_contract.cpp contract/main.cpp)
+  ringside_unity_build(torch_tests)
+  target_link_libraries(torch_tests PRIVATE test_support torch)
   target_compile_options(torch_tests PRIVATE -O0)
   add_dependencies(system_tests torch_tests train_torch)
   ringside_mpi_test(Contract.TorchOn1Rank 1 $<TARGET_FILE:torch_tests>)
@@ -67,7 +77,7 @@ if(RINGSIDE_HAS_TORCH)
 endif()
 
 if(TARGET ringside_torch_kernels)
-  add_subdirectory(fused)
+  add_subdirectory(models/fused)
 endif()
 
 add_subdirectory(pipeline)
@@ -85,5 +95,5 @@ if(NOT RINGSIDE_SANITIZE)  # Sanitizers bring their own allocator.
   ringside_mpi_test(SteadyStep.AllocatesNothingOn2Ranks 2 $<TARGET_FILE:steady_step>)
 endif()
 
-add_subdirectory(predictor)
+add_subdirectory(tools/predict)
 add_subdirectory(fuzz)

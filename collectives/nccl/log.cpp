@@ -6,10 +6,11 @@
 #include <cstdlib>
 
 #include "collectives/planner/nccl_graph.hpp"
-#include "platform/topology/processes.hpp"
-#include "platform/topology/text.hpp"
+#include "platform/base/environment.hpp"
+#include "platform/base/processes.hpp"
+#include "platform/base/text.hpp"
 
-namespace ringside {
+namespace ringside::collectives {
 namespace {
 
 std::string variable_or(const char* name, const char* otherwise) {
@@ -19,7 +20,7 @@ std::string variable_or(const char* name, const char* otherwise) {
 
 /// NCCL_DEBUG_FILE has %h for the host, up to its first dot, and %p for the process.
 std::string log_file_name(const std::string& pattern) {
-  const std::string host = this_host();
+  const std::string host = base::this_host();
   const std::map<std::string, std::string> codes{
       {"%h", host.substr(0, host.find('.'))}, {"%p", std::to_string(getpid())}, {"%%", "%"}};
   std::string name;
@@ -38,7 +39,7 @@ std::string log_file_name(const std::string& pattern) {
 }  // namespace
 
 NcclLog::NcclLog() {
-  const std::string level = lower_case(variable_or("NCCL_DEBUG", ""));
+  const std::string level = base::lower_case(variable_or("NCCL_DEBUG", ""));
   verbose_ = level == "info" || level == "trace";
   if (verbose_ || level == "warn") {
     std::FILE* file = std::fopen(log_file_name(variable_or("NCCL_DEBUG_FILE", "")).c_str(), "we");
@@ -47,9 +48,9 @@ NcclLog::NcclLog() {
   std::string subsystems = verbose_ ? variable_or("NCCL_DEBUG_SUBSYS", "INIT,BOOTSTRAP,ENV") : "GRAPH";
   // A list that starts with ^ names what to leave out.
   if (verbose_ && !subsystems.starts_with('^')) subsystems += ",GRAPH";
-  if (!verbose_) setenv("NCCL_DEBUG", "INFO", 1);
-  setenv("NCCL_DEBUG_SUBSYS", subsystems.c_str(), 1);
-  setenv("NCCL_DEBUG_FILE", file_.path().c_str(), 1);
+  if (!verbose_) base::set_variable("NCCL_DEBUG", "INFO");
+  base::set_variable("NCCL_DEBUG_SUBSYS", subsystems);
+  base::set_variable("NCCL_DEBUG_FILE", file_.path());
 }
 
 void NcclLog::pass_on() {
@@ -78,4 +79,4 @@ std::string NcclLog::take_ring_lines() {
   return std::exchange(ring_lines_, {});
 }
 
-}  // namespace ringside
+}  // namespace ringside::collectives

@@ -6,7 +6,7 @@
 
 #include "collectives/nccl/memory_file.hpp"
 
-namespace ringside {
+namespace ringside::collectives {
 
 /// Takes NCCL's debug log, which is the one place where it tells of its rings. NCCL opens its log once in a process,
 /// so this passes on what the user asked to see with NCCL_DEBUG, and the warnings in any case. Any thread may use it.
@@ -31,4 +31,4 @@ class NcclLog {
   std::string ring_lines_;
 };
 
-}  // namespace ringside
+}  // namespace ringside::collectives

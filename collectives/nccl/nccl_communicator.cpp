@@ -8,7 +8,7 @@
 #include "collectives/permutation.hpp"
 #include "collectives/ring_schedule.hpp"
 
-namespace ringside {
+namespace ringside::collectives {
 namespace {
 
 using detail::Collective;
@@ -34,18 +34,18 @@ std::vector<int> positions_in(const std::vector<int>& order) {
 
 class NcclCommunicator final : public Communicator {
  public:
-  NcclCommunicator(Device& device, Group& group, const RingChoice& choice, const std::vector<int>& order,
+  NcclCommunicator(Device& device, ControlPlane& control, const RingChoice& choice, const std::vector<int>& order,
                    std::unique_ptr<NcclSession> session)
       : device_(device),
-        gpu_(dynamic_cast<GpuBackend&>(*device.backend())),
-        group_(group),
+        gpu_(dynamic_cast<device::GpuBackend&>(*device::backend_of(device))),
+        control_(control),
         rings_(choice.rings),
         explicit_(choice.mode == RingMode::kExplicit),
         positions_(positions_in(order)),
         into_nccl_order_(order),
         into_rank_order_(positions_),
-        neighbours_(rings_.front(), group.rank(), {}, 1),
-        handshake_(group, neighbours_.previous(), neighbours_.next()),
+        neighbours_(rings_.front(), control.rank(), {}, 1),
+        handshake_(control, neighbours_.previous(), neighbours_.next()),
         scratch_(device.allocate(explicit_ || !into_nccl_order_.is_identity() ? kScratchBytes : 1)),
         session_(std::move(session)) {
     parts_.reserve(rings_.size());
@@ -65,7 +65,7 @@ class NcclCommunicator final : public Communicator {
 
   void start(const Collective& collective, Stream& stream) override {
     const Signature& call = collective.signature;
-    check_root(group_, collective);
+    check_root(control_, collective);
     if (gpu_.is_capturing(stream)) {
       throw InputError(fmt::format(
           "{}: the stream is being captured into a CUDA graph, where a collective would have no deadline and no check "
@@ -76,7 +76,7 @@ class NcclCommunicator final : public Communicator {
     settle_calls(collective.agreed ? Handshake::kWindow - 1 : 0);
     if (call.kind == Kind::kBarrier) return queue_barrier(stream);
     if (call.count == 0) return;
-    if (explicit_) return go_round(collective, stream);
+    if (explicit_) return run_explicit_ring(collective, stream);
     if (call.kind == Kind::kAllReduce) return queue_all_reduce(collective, stream);
     if (call.kind == Kind::kReduceScatter) return queue_reduce_scatter(collective, stream);
     if (call.kind == Kind::kAllGather) return queue_all_gather(collective, stream);
@@ -97,11 +97,11 @@ class NcclCommunicator final : public Communicator {
   /// wrong result, if the ranks' calls differed.
   void settle_calls(std::size_t allowed) {
     try {
-      const Group::Waiting waiting(group_);
-      for (const Backoff idle; const std::optional<int> awaited = handshake_.advance(allowed); idle.pause()) {
+      const ControlPlane::Waiting waiting(control_);
+      for (const base::Backoff idle; const std::optional<int> awaited = handshake_.advance(allowed); idle.pause()) {
         session_->check();
         // A rank that is held up by an earlier collective is better described by that one's deadline.
-        if (idle.waited() > group_.timeout() + Seconds(1)) give_up_on(group_, handshake_.oldest(), *awaited);
+        if (idle.waited() > control_.timeout() + base::Seconds(1)) give_up_on(control_, handshake_.oldest(), *awaited);
       }
     } catch (const Error&) {
       session_->abandon(std::current_exception());
@@ -121,28 +121,28 @@ class NcclCommunicator final : public Communicator {
       return ncclAllReduce(collective.data, collective.data, call.count, nccl_type(call.type), nccl_op(call.reduction),
                            comm, native);
     });
-    launch(stream, collective.finishing(collective.data, call.count, group_.size()));
+    device::launch(stream, collective.finishing(collective.data, call.count, control_.size()));
   }
 
   void queue_reduce_scatter(const Collective& collective, Stream& stream) {
     const Signature& call = collective.signature;
     const std::size_t bytes = call.count * size_of(call.type);
-    std::uint8_t* own = collective.data + bytes * group_.rank();
-    std::uint8_t* in_nccl = collective.data + bytes * positions_[group_.rank()];
+    std::uint8_t* own = collective.data + bytes * control_.rank();
+    std::uint8_t* in_nccl = collective.data + bytes * positions_[control_.rank()];
     into_nccl_order_.apply(collective.data, bytes, scratch_, stream);
     session_->launch(call.name(), "ncclReduceScatter", stream, [&](ncclComm_t comm, cudaStream_t native) {
       return ncclReduceScatter(collective.data, in_nccl, call.count, nccl_type(call.type), nccl_op(call.reduction),
                                comm, native);
     });
     if (own != in_nccl) stream.copy(own, in_nccl, bytes);
-    launch(stream, collective.finishing(own, call.count, group_.size()));
+    device::launch(stream, collective.finishing(own, call.count, control_.size()));
   }
 
   void queue_all_gather(const Collective& collective, Stream& stream) {
     const Signature& call = collective.signature;
     const std::size_t bytes = call.count * size_of(call.type);
-    const std::uint8_t* own = collective.data + bytes * group_.rank();
-    std::uint8_t* in_nccl = collective.data + bytes * positions_[group_.rank()];
+    const std::uint8_t* own = collective.data + bytes * control_.rank();
+    std::uint8_t* in_nccl = collective.data + bytes * positions_[control_.rank()];
     if (own != in_nccl) stream.copy(in_nccl, own, bytes);
     session_->launch(call.name(), "ncclAllGather", stream, [&](ncclComm_t comm, cudaStream_t native) {
       return ncclAllGather(in_nccl, collective.data, call.count, nccl_type(call.type), comm, native);
@@ -159,7 +159,7 @@ class NcclCommunicator final : public Communicator {
   }
 
   /// The CPU's schedule, with the rings side by side. Only an all-reduce can be cut among several.
-  void go_round(const Collective& whole, Stream& stream) {
+  void run_explicit_ring(const Collective& whole, Stream& stream) {
     const std::size_t rings = whole.signature.kind == Kind::kAllReduce ? rings_.size() : 1;
     const std::size_t room = kScratchBytes / rings / 256 * 256;
     std::size_t chunks = 0;
@@ -169,7 +169,7 @@ class NcclCommunicator final : public Communicator {
       Collective part{whole.signature, whole.at(first)};
       part.signature.count = whole.signature.count * (ring + 1) / rings - first;
       parts_.push_back({part,
-                        {rings_[ring], group_.rank(), part.signature, room / size_of(part.signature.type)},
+                        {rings_[ring], control_.rank(), part.signature, room / size_of(part.signature.type)},
                         scratch_.data<std::uint8_t>() + ring * room});
       chunks = std::max(chunks, parts_.back().schedule.chunks());
     }
@@ -179,8 +179,8 @@ class NcclCommunicator final : public Communicator {
       for (const auto& [part, schedule, scratch] : parts_) {
         if (chunk >= schedule.chunks() || !schedule.reduces(chunk)) continue;
         const auto [first, count] = schedule.received(chunk);
-        launch(stream, part.combining(part.at(first), scratch, count));
-        if (schedule.finishes(chunk)) launch(stream, part.finishing(part.at(first), count, group_.size()));
+        device::launch(stream, part.combining(part.at(first), scratch, count));
+        if (schedule.finishes(chunk)) device::launch(stream, part.finishing(part.at(first), count, control_.size()));
       }
     }
   }
@@ -209,8 +209,8 @@ class NcclCommunicator final : public Communicator {
   }
 
   Device& device_;
-  GpuBackend& gpu_;
-  Group& group_;
+  device::GpuBackend& gpu_;
+  ControlPlane& control_;
   std::vector<std::vector<int>> rings_;
   bool explicit_;
   /// NCCL's number for each rank.
@@ -228,10 +228,10 @@ class NcclCommunicator final : public Communicator {
 
 }  // namespace
 
-std::unique_ptr<Communicator> make_nccl_communicator(Device& device, Group& group, const RingChoice& choice,
+std::unique_ptr<Communicator> make_nccl_communicator(Device& device, ControlPlane& control, const RingChoice& choice,
                                                      const std::vector<int>& order,
                                                      std::unique_ptr<NcclSession> session) {
-  return std::make_unique<NcclCommunicator>(device, group, choice, order, std::move(session));
+  return std::make_unique<NcclCommunicator>(device, control, choice, order, std::move(session));
 }
 
-}  // namespace ringside
+}  // namespace ringside::collectives

@@ -8,36 +8,10 @@
 #include "collectives/nccl/log.hpp"
 #include "collectives/nccl/memory_file.hpp"
 
-namespace ringside {
-
-/// An environment variable that can be turned on while other threads call `getenv`, which `setenv` and `unsetenv`
-/// cannot. It is always in the environment, but under another name while it is off.
-class SwitchedVariable {
- public:
-  /// Changes the environment, and must never be destroyed.
-  SwitchedVariable(const std::string& name, const std::string& value);
-  SwitchedVariable(const SwitchedVariable&) = delete;
-  SwitchedVariable& operator=(const SwitchedVariable&) = delete;
-
-  /// While one exists, the variable has this value in place of the user's.
-  class On {
-   public:
-    explicit On(SwitchedVariable& variable);
-    On(const On&) = delete;
-    On& operator=(const On&) = delete;
-    ~On();
-
-   private:
-    SwitchedVariable& variable_;
-  };
-
- private:
-  std::string entry_;
-  char initial_;
-};
+namespace ringside::collectives {
 
 /// What NCCL takes only from the environment. It keeps its numeric settings and its log for the life of the process,
-/// and its threads read the environment at any time. So all is set once, before NCCL's first call.
+/// so all is set once, before NCCL's first call.
 struct NcclSettings {
   /// The first call decides for the whole process. `position` is this rank's number in the first communicator.
   static NcclSettings& of_process(const RingChoice& choice, int position);
@@ -51,12 +25,9 @@ struct NcclSettings {
 
   MemoryFile dump;
   MemoryFile graph;
-  SwitchedVariable dump_file{"NCCL_GRAPH_DUMP_FILE", dump.path()};
-  SwitchedVariable graph_file{"NCCL_GRAPH_FILE", graph.path()};
-  SwitchedVariable ring_algorithm{"NCCL_ALGO", "allreduce:ring"};
 
  private:
   NcclSettings(const RingChoice& choice, int position);
 };
 
-}  // namespace ringside
+}  // namespace ringside::collectives

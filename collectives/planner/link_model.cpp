@@ -5,36 +5,36 @@
 #include <algorithm>
 #include <cmath>
 
-namespace ringside {
+namespace ringside::collectives {
 namespace {
 
 /// PCIe 3 with 16 lanes, which is also what an unknown link is taken for.
 constexpr double kPcie3 = 12;
 constexpr double kPcie3Raw = 15.753846;
 
-double pcie_rate(const Attachment& at) {
+double pcie_rate(const topology::Attachment& at) {
   // An idle GPU lowers its link's speed, so where the link's capacity is known only lost lanes count against it.
   const double raw = at.link_capacity ? *at.link_capacity * at.lane_share : at.link_bandwidth.value_or(kPcie3Raw);
   return std::max(0.01, std::round(raw / kPcie3Raw * kPcie3 * 100) / 100);
 }
 
-double gpu_rate(const Gpu& gpu) {
+double gpu_rate(const topology::Gpu& gpu) {
   double measured = 0;
   for (const auto& [node, bandwidth] : gpu.measured_bandwidth) measured = std::max(measured, bandwidth);
   return measured > 0 ? measured : pcie_rate(gpu.at);
 }
 
-double socket_rate(const Machine& machine) {
+double socket_rate(const topology::Machine& machine) {
   if (machine.cpu_vendor == "AuthenticAMD") return 16;
   if (machine.cpu_vendor == "POWER") return 32;
   if (machine.cpu_vendor != "GenuineIntel") return 6;
   return machine.cpu_model >= 0xcf ? 40 : machine.cpu_model >= 0x8f ? 22 : machine.cpu_model >= 0x55 ? 10 : 6;
 }
 
-double rate_of_one_link(const Gpu& gpu, int links) {
+double rate_of_one_link(const topology::Gpu& gpu, int links) {
   const auto named = [&](const char* model) { return gpu.name.find(model) != std::string::npos; };
   if (links == 0) return 0;
-  if (gpu.vendor == Vendor::kAmd) return 36;
+  if (gpu.vendor == topology::Vendor::kAmd) return 36;
   if (gpu.generation >= 100 || named("B200") || named("B300")) return 40.1;
   if (gpu.generation == 60 || named("P100")) return 18;
   if (gpu.generation == 86) return 12;
@@ -45,21 +45,21 @@ double rate_of_one_link(const Gpu& gpu, int links) {
 
 class LinkModel::Builder {
  public:
-  Builder(const Machine& machine, LinkModel& model) : machine_(machine), model_(model) {
+  Builder(const topology::Machine& machine, LinkModel& model) : machine_(machine), model_(model) {
     // A switch's own link is seldom described. It is taken to be as fast as the fastest device below it.
-    const auto widen = [&](const Attachment& at) {
+    const auto widen = [&](const topology::Attachment& at) {
       for (const std::string& part : at.path)
         fastest_below_[part] =
             std::max(fastest_below_[part],
                      pcie_rate({.link_bandwidth = at.link_capacity ? at.link_capacity : at.link_bandwidth}));
     };
-    for (const Gpu& gpu : machine.gpus) widen(gpu.at);
-    for (const Nic& nic : machine.nics) widen(nic.at);
+    for (const topology::Gpu& gpu : machine.gpus) widen(gpu.at);
+    for (const topology::Nic& nic : machine.nics) widen(nic.at);
   }
 
   Route between_gpus(int from, int to) {
     const double rate = std::min(model_.nvlink_rates_[from], model_.nvlink_rates_[to]);
-    for (const GpuLink& link : machine_.gpu_links) {
+    for (const topology::GpuLink& link : machine_.gpu_links) {
       if (link.from != std::min(from, to) || link.to != std::max(from, to)) continue;
       return {.hops = {{named(fmt::format("NVLink from GPU{} to GPU{}", from, to), link.count * rate), 1}}};
     }
@@ -71,14 +71,17 @@ class LinkModel::Builder {
   }
 
   std::vector<Route> with_network(int gpu, bool leaving) {
-    const auto cost = [&](const Nic& nic) { return std::pair(!nic.rdma, relation(machine_.gpus[gpu].at, nic.at)); };
-    const auto nearest = nearest_nic(machine_, machine_.gpus[gpu].at, 0);
+    const auto cost = [&](const topology::Nic& nic) {
+      return std::pair(!nic.rdma, topology::relation(machine_.gpus[gpu].at, nic.at));
+    };
+    const auto nearest = topology::nearest_nic(machine_, machine_.gpus[gpu].at, 0);
     const char* direction = leaving ? "outward" : "inward";
     if (!nearest)
-      return {{.hops = {{named(fmt::format("the network, {}", direction), kPcie3), 1}}, .relation = Relation::kSystem}};
+      return {{.hops = {{named(fmt::format("the network, {}", direction), kPcie3), 1}},
+               .relation = topology::Relation::kSystem}};
     std::vector<Route> routes;
     for (int index = 0; index < std::ssize(machine_.nics); ++index) {
-      const Nic& nic = machine_.nics[index];
+      const topology::Nic& nic = machine_.nics[index];
       if (!nic.up || cost(nic) != cost(machine_.nics[*nearest])) continue;
       const End card{fmt::format("NIC{}", index), nic.at, pcie_rate(nic.at)};
       Route& route =
@@ -93,7 +96,7 @@ class LinkModel::Builder {
  private:
   struct End {
     std::string name;
-    Attachment at;
+    topology::Attachment at;
     double rate;
   };
 
@@ -102,7 +105,7 @@ class LinkModel::Builder {
   }
 
   [[nodiscard]] double to_switches(int gpu) const {
-    for (const GpuLink& link : machine_.gpu_links) {
+    for (const topology::GpuLink& link : machine_.gpu_links) {
       if (link.from == gpu && !link.to) return link.count * model_.nvlink_rates_[gpu];
     }
     return 0;
@@ -115,7 +118,7 @@ class LinkModel::Builder {
   }
 
   /// A device's socket, or what stands for it.
-  [[nodiscard]] std::string side_of(const Attachment& at) const {
+  [[nodiscard]] std::string side_of(const topology::Attachment& at) const {
     for (std::size_t socket = 0; socket < machine_.sockets.size(); ++socket) {
       if (machine_.sockets[socket].intersects(at.cpus)) return fmt::format("socket {}", socket);
     }
@@ -123,9 +126,9 @@ class LinkModel::Builder {
   }
 
   Route over_pcie(const End& from, const End& to, bool between_gpus) {
-    Route route{.relation = relation(from.at, to.at)};
+    Route route{.relation = topology::relation(from.at, to.at)};
     const std::size_t shared =
-        route.relation > Relation::kHostBridge
+        route.relation > topology::Relation::kHostBridge
             ? 0
             : std::mismatch(from.at.path.begin(), from.at.path.end(), to.at.path.begin(), to.at.path.end()).first -
                   from.at.path.begin();
@@ -151,16 +154,17 @@ class LinkModel::Builder {
     return route;
   }
 
-  const Machine& machine_;
+  const topology::Machine& machine_;
   LinkModel& model_;
   std::map<std::string, int> indices_;
   std::map<std::string, double> fastest_below_;
 };
 
-LinkModel::LinkModel(const Machine& machine) : gpus_(static_cast<int>(machine.gpus.size())) {
+LinkModel::LinkModel(const topology::Machine& machine) : gpus_(static_cast<int>(machine.gpus.size())) {
   for (int gpu = 0; gpu < gpus_; ++gpu) {
     int links = 0;
-    for (const GpuLink& link : machine.gpu_links) links += link.from == gpu || link.to == gpu ? link.count : 0;
+    for (const topology::GpuLink& link : machine.gpu_links)
+      links += link.from == gpu || link.to == gpu ? link.count : 0;
     nvlink_rates_.push_back(rate_of_one_link(machine.gpus[gpu], links));
   }
   Builder builder(machine, *this);
@@ -177,4 +181,4 @@ LinkModel::LinkModel(const Machine& machine) : gpus_(static_cast<int>(machine.gp
   }
 }
 
-}  // namespace ringside
+}  // namespace ringside::collectives

@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "platform/topology/machine.hpp"
-#include "platform/topology/relation.hpp"
+#include "platform/topology/machine/machine.hpp"
+#include "platform/topology/machine/relation.hpp"
 
-namespace ringside {
+namespace ringside::collectives {
 
 /// A host's links as capacities that transfers share. Bandwidths are the GB/s of payload that NCCL expects of each
 /// kind of link, unless the machine has a measured or a degraded figure.
@@ -23,14 +23,14 @@ class LinkModel {
     /// Indices into `links`, each with how much of it a byte uses up.
     std::vector<std::pair<int, double>> hops{};
     /// Empty for NVLink.
-    std::optional<Relation> relation{};
+    std::optional<topology::Relation> relation{};
     std::optional<int> nic{};
 
     /// Lower is nearer.
     [[nodiscard]] int distance() const { return relation ? 1 + static_cast<int>(*relation) : 0; }
   };
 
-  explicit LinkModel(const Machine& machine);
+  explicit LinkModel(const topology::Machine& machine);
 
   [[nodiscard]] const std::vector<Link>& links() const { return links_; }
   /// Stands for the rest of the cluster, among the GPUs' indices.
@@ -49,4 +49,4 @@ class LinkModel {
   std::vector<double> nvlink_rates_;
 };
 
-}  // namespace ringside
+}  // namespace ringside::collectives

@@ -9,17 +9,17 @@
 #include <ringside/error.hpp>
 
 #include "collectives/planner/ring_plan.hpp"
-#include "platform/topology/formats/xml.hpp"
-#include "platform/topology/text.hpp"
+#include "platform/base/text.hpp"
+#include "platform/base/xml.hpp"
 
-namespace ringside {
+namespace ringside::collectives {
 namespace {
 
 using Node = pugi::xml_node;
 
 int device_of(Node element) {
   const std::string_view text = element.attribute("dev").value();
-  return parse_integer(text.starts_with("0x") ? text.substr(2) : text, 16).value_or(-1);
+  return base::parse_integer(text.starts_with("0x") ? text.substr(2) : text, 16).value_or(-1);
 }
 
 /// How NCCL reaches the network from this host.
@@ -32,8 +32,8 @@ struct Nets {
 
 Nets nets_in(const std::string& dump, std::size_t gpus) {
   Nets nets;
-  const Source source("NCCL's dump of its graphs", dump);
-  const Xml xml(source);
+  const base::Source source("NCCL's dump of its graphs", dump);
+  const base::Xml xml(source);
   const Node rings = xml.root().find_child_by_attribute("graph", "id", "0");
   nets.path_type = rings.attribute("typeinter").as_string("SYS");
   for (const Node channel : rings.children("channel")) {
@@ -41,7 +41,7 @@ Nets nets_in(const std::string& dump, std::size_t gpus) {
     const auto listed = static_cast<std::size_t>(std::distance(members.begin(), members.end()));
     if (listed != gpus) {
       throw InputError(fmt::format("NCCL takes {} for one node where this host has {}{}, so its rings cannot be forced",
-                                   counted(listed, "GPU"), gpus, listed > gpus ? " (multi-node NVLink)" : ""));
+                                   base::counted(listed, "GPU"), gpus, listed > gpus ? " (multi-node NVLink)" : ""));
     }
     if (channel.child("net").empty()) continue;
     const std::string card = channel.child("net").attribute("dev").value();
@@ -85,7 +85,7 @@ struct Channels {
 
 Channels channels_for(const NcclGraph& graph, const std::string& dump) {
   // NCCL gives a channel one block of threads, which cannot move much more than 30 GB/s.
-  const std::size_t copies = graph.ring_bandwidth > 30 && 2 * graph.rings.size() <= RingPlan::kMostRings ? 2 : 1;
+  const std::size_t copies = graph.ring_bandwidth > 30 && 2 * graph.rings.size() <= RingPlan::kMaxRings ? 2 : 1;
   Channels channels;
   for (std::size_t index = 0; index < graph.rings.size() * copies; ++index)
     channels.all.push_back({graph.rings[index % graph.rings.size()]});
@@ -114,7 +114,7 @@ Channels channels_for(const NcclGraph& graph, const std::string& dump) {
   return channels;
 }
 
-void check_channel(const Xml& xml, Node channel, const std::vector<int>& gpus, bool across_hosts) {
+void check_channel(const base::Xml& xml, Node channel, const std::vector<int>& gpus, bool across_hosts) {
   std::vector<int> listed;
   std::string shape;
   for (const Node stop : channel.children()) {
@@ -140,34 +140,34 @@ std::string nccl_graph_xml(const NcclGraph& graph, const std::string& dump) {
   // Pattern 4 is a ring, 3 a tree in which one GPU does all the networking, and 1 a balanced tree.
   const char* tree_pattern = dump.empty() ? "1" : "3";
   pugi::xml_document document;
-  const Node graphs = add_element(document, "graphs", {{"version", "1"}});
+  const Node graphs = base::add_element(document, "graphs", {{"version", "1"}});
   for (const bool tree : {false, true}) {
-    const Node element = add_element(graphs, "graph",
-                                     {{"id", tree ? "1" : "0"},
-                                      {"pattern", tree ? tree_pattern : "4"},
-                                      {"crossnic", !tree && channels.cross_cards() ? "1" : "0"},
-                                      {"nchannels", std::to_string(channels.all.size())},
-                                      {"speedintra", speed},
-                                      {"speedinter", speed},
-                                      {"latencyinter", "0"},
-                                      {"typeintra", graph.path_type},
-                                      {"typeinter", channels.path_type},
-                                      {"samechannels", all_alike ? "1" : "0"}});
+    const Node element = base::add_element(graphs, "graph",
+                                           {{"id", tree ? "1" : "0"},
+                                            {"pattern", tree ? tree_pattern : "4"},
+                                            {"crossnic", !tree && channels.cross_cards() ? "1" : "0"},
+                                            {"nchannels", std::to_string(channels.all.size())},
+                                            {"speedintra", speed},
+                                            {"speedinter", speed},
+                                            {"latencyinter", "0"},
+                                            {"typeintra", graph.path_type},
+                                            {"typeinter", channels.path_type},
+                                            {"samechannels", all_alike ? "1" : "0"}});
     for (const auto& [gpus, card_in, card_out] : channels.all) {
-      const Node channel = add_element(element, "channel", {});
-      if (!dump.empty()) add_element(channel, "net", {{"dev", card_in}});
-      for (const int gpu : gpus) add_element(channel, "gpu", {{"dev", fmt::format("{:#x}", gpu)}});
-      if (!dump.empty()) add_element(channel, "net", {{"dev", tree ? card_in : card_out}});
+      const Node channel = base::add_element(element, "channel", {});
+      if (!dump.empty()) base::add_element(channel, "net", {{"dev", card_in}});
+      for (const int gpu : gpus) base::add_element(channel, "gpu", {{"dev", fmt::format("{:#x}", gpu)}});
+      if (!dump.empty()) base::add_element(channel, "net", {{"dev", tree ? card_in : card_out}});
     }
   }
-  return xml_text(graphs);
+  return base::xml_text(graphs);
 }
 
 bool crosses_cards(const NcclGraph& graph, const std::string& dump) { return channels_for(graph, dump).cross_cards(); }
 
 void validate_nccl_graph(const std::string& text, std::vector<int> gpus, bool across_hosts) {
-  const Source source("the graph for NCCL", text);
-  const Xml xml(source);
+  const base::Source source("the graph for NCCL", text);
+  const base::Xml xml(source);
   if (!text.starts_with("<graphs version=\"1\">") || text.find('\t') != std::string::npos) {
     source.refuse(1, "it must start with <graphs version=\"1\">, and have no tabs");
   }
@@ -186,8 +186,8 @@ void validate_nccl_graph(const std::string& text, std::vector<int> gpus, bool ac
         xml.refuse(graph, fmt::format("{} is not a kind of path", name));
     }
     const std::ptrdiff_t channels = std::distance(graph.begin(), graph.end());
-    if (channels < 1 || channels > RingPlan::kMostRings || xml.integer(graph, "nchannels") != channels) {
-      xml.refuse(graph, fmt::format("nchannels must be the number of channels, from 1 to {}", RingPlan::kMostRings));
+    if (channels < 1 || channels > RingPlan::kMaxRings || xml.integer(graph, "nchannels") != channels) {
+      xml.refuse(graph, fmt::format("nchannels must be the number of channels, from 1 to {}", RingPlan::kMaxRings));
     }
     counts.insert(channels);
     for (const Node channel : graph.children()) check_channel(xml, channel, gpus, across_hosts);
@@ -197,12 +197,12 @@ void validate_nccl_graph(const std::string& text, std::vector<int> gpus, bool ac
 
 std::map<int, int> next_ranks_in_log(const std::string& log) {
   std::map<int, int> next;
-  for (const std::string_view line : split(log, '\n')) {
+  for (const std::string_view line : base::split(log, '\n')) {
     const std::size_t at = line.find(kRingLabelInLog);
     if (at == std::string_view::npos) continue;
-    const auto words = split(trim(line.substr(at + kRingLabelInLog.size())), ' ');
-    const auto channel = parse_integer(words.front());
-    const auto rank = parse_integer(words.back());
+    const auto words = base::split(base::trim(line.substr(at + kRingLabelInLog.size())), ' ');
+    const auto channel = base::parse_integer(words.front());
+    const auto rank = base::parse_integer(words.back());
     if (words.size() == 7 && channel && rank) next[*channel] = *rank;
   }
   return next;
@@ -226,4 +226,4 @@ std::vector<std::vector<int>> rings_from_next_ranks(const std::vector<std::map<i
   return rings;
 }
 
-}  // namespace ringside
+}  // namespace ringside::collectives

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-namespace ringside {
+namespace ringside::collectives {
 
 /// One host's rings, in NCCL's terms.
 struct NcclGraph {
@@ -41,4 +41,4 @@ std::map<int, int> next_ranks_in_log(const std::string& log);
 /// The distinct rings that every rank's `next_ranks_in_log` adds up to, each from rank 0. Empty if they do not.
 std::vector<std::vector<int>> rings_from_next_ranks(const std::vector<std::map<int, int>>& next_ranks);
 
-}  // namespace ringside
+}  // namespace ringside::collectives

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <tuple>
 
-namespace ringside {
+namespace ringside::collectives {
 
 std::vector<int> ring_order(const std::vector<RankLocation>& ranks) {
   std::map<std::string, std::size_t> lowest_rank;
@@ -33,4 +33,4 @@ std::vector<int> nccl_order(const std::vector<int>& hosts) {
   return order;
 }
 
-}  // namespace ringside
+}  // namespace ringside::collectives

@@ -3,14 +3,14 @@
 #include <string>
 #include <vector>
 
-#include "platform/topology/machine.hpp"
+#include "platform/topology/machine/machine.hpp"
 
-namespace ringside {
+namespace ringside::collectives {
 
 struct RankLocation {
   std::string host{};
   /// Its GPU's attachment; without a GPU, just its NUMA node.
-  Attachment at{};
+  topology::Attachment at{};
   /// Its host's place in the order that the fabric gives.
   int host_place = 0;
 };
@@ -23,4 +23,4 @@ std::vector<int> ring_order(const std::vector<RankLocation>& ranks);
 /// hosts by their lowest numbers and finds its own order inside a host, so ranks keep their own numbers if they can.
 std::vector<int> nccl_order(const std::vector<int>& hosts);
 
-}  // namespace ringside
+}  // namespace ringside::collectives

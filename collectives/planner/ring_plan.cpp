@@ -5,7 +5,7 @@
 
 #include "collectives/planner/ring_search.hpp"
 
-namespace ringside {
+namespace ringside::collectives {
 namespace {
 
 using Cycles = std::vector<Cycle>;
@@ -27,7 +27,7 @@ Cycles find_cycles(const LinkModel& model, const std::vector<int>& vertices, Cyc
   if (vertices.back() != model.network()) {
     double rate = model.nvlink_rate(vertices.front());
     for (const int gpu : vertices) rate = std::min(rate, model.nvlink_rate(gpu));
-    Cycles over_nvlink = rate > 0 ? pack_cycles(model, vertices, rate, true, RingPlan::kMostRings) : Cycles{};
+    Cycles over_nvlink = rate > 0 ? pack_cycles(model, vertices, rate, true, RingPlan::kMaxRings) : Cycles{};
     if (!over_nvlink.empty() &&
         (single.routes.empty() || total(model, over_nvlink) * kWorthIt >= total(model, {single})))
       return over_nvlink;
@@ -38,7 +38,7 @@ Cycles find_cycles(const LinkModel& model, const std::vector<int>& vertices, Cyc
   for (const bool nvlink_only : {true, false}) {
     for (const double rate : {alone, alone / 2}) {
       if (total(model, best) * kWorthIt >= bandwidth_bound(model, vertices, nvlink_only)) continue;
-      const Cycles packed = pack_cycles(model, vertices, rate, nvlink_only, RingPlan::kMostRings);
+      const Cycles packed = pack_cycles(model, vertices, rate, nvlink_only, RingPlan::kMaxRings);
       if (total(model, packed) > total(model, best) * kWorthIt) best = packed;
     }
   }
@@ -124,7 +124,7 @@ std::vector<double> outline(const LinkModel& model, const std::vector<int>& vert
 
 }  // namespace
 
-RingPlan plan_rings(const Machine& machine, const std::vector<int>& gpus, bool across_hosts) {
+RingPlan plan_rings(const topology::Machine& machine, const std::vector<int>& gpus, bool across_hosts) {
   if (gpus.size() == 1 && !across_hosts) return {.rings = {{.order = {0}}}};
   const LinkModel model(machine);
   const std::vector<int> vertices = vertices_of(model, gpus, across_hosts);
@@ -138,7 +138,8 @@ RingPlan plan_rings(const Machine& machine, const std::vector<int>& gpus, bool a
   return plan;
 }
 
-std::vector<int> best_connected_first(const Machine& machine, std::vector<int> gpus, int count, bool across_hosts) {
+std::vector<int> best_connected_first(const topology::Machine& machine, std::vector<int> gpus, int count,
+                                      bool across_hosts) {
   if (count >= std::ssize(gpus) || (count == 1 && !across_hosts)) return gpus;
   const LinkModel model(machine);
   std::vector<int> best;
@@ -156,4 +157,4 @@ std::vector<int> best_connected_first(const Machine& machine, std::vector<int> g
   return gpus;
 }
 
-}  // namespace ringside
+}  // namespace ringside::collectives

@@ -4,14 +4,14 @@
 #include <string>
 #include <vector>
 
-#include "platform/topology/machine.hpp"
-#include "platform/topology/relation.hpp"
+#include "platform/topology/machine/machine.hpp"
+#include "platform/topology/machine/relation.hpp"
 
-namespace ringside {
+namespace ringside::collectives {
 
 /// The rings through one host's part of a job. Bandwidths are modelled bus bandwidths, in GB/s.
 struct RingPlan {
-  static constexpr int kMostRings = 32;
+  static constexpr int kMaxRings = 32;
 
   struct Ring {
     /// Places in the list of GPUs that was planned for. Across hosts, the ring enters at the first and leaves at the
@@ -27,19 +27,20 @@ struct RingPlan {
   double bandwidth = 0;
   std::string bottleneck{};
   /// The farthest hop between GPUs; empty if all are over NVLink.
-  std::optional<Relation> farthest{};
+  std::optional<topology::Relation> farthest{};
   /// The best that one ring could do, and one that takes the GPUs in the order given.
   double single_ring_bandwidth = 0;
   double rank_order_bandwidth = 0;
 };
 
 /// Plans for these GPUs, which must differ. Pure and deterministic.
-RingPlan plan_rings(const Machine& machine, const std::vector<int>& gpus, bool across_hosts);
+RingPlan plan_rings(const topology::Machine& machine, const std::vector<int>& gpus, bool across_hosts);
 
 /// Reorders `gpus` so that the first `count` are the best connected. Among equals, the earliest are taken.
-std::vector<int> best_connected_first(const Machine& machine, std::vector<int> gpus, int count, bool across_hosts);
+std::vector<int> best_connected_first(const topology::Machine& machine, std::vector<int> gpus, int count,
+                                      bool across_hosts);
 
 /// A row of ranks for each ring. `labels` has a name for each place.
 std::string rings_svg(const RingPlan& plan, const std::vector<std::string>& labels, const std::string& caption);
 
-}  // namespace ringside
+}  // namespace ringside::collectives

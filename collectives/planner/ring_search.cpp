@@ -4,7 +4,7 @@
 #include <limits>
 #include <map>
 
-namespace ringside {
+namespace ringside::collectives {
 namespace {
 
 using Route = LinkModel::Route;
@@ -185,4 +185,4 @@ double bandwidth_bound(const LinkModel& model, const std::vector<int>& vertices,
   return bound;
 }
 
-}  // namespace ringside
+}  // namespace ringside::collectives

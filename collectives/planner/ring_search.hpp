@@ -4,7 +4,7 @@
 
 #include "collectives/planner/link_model.hpp"
 
-namespace ringside {
+namespace ringside::collectives {
 
 /// A cycle through some vertices of a link model. `routes[i]` leads from `vertices[i]` to the next.
 struct Cycle {
@@ -28,4 +28,4 @@ std::pair<double, int> shared_rate(const LinkModel& model, const std::vector<Cyc
 /// No set of cycles through these vertices can carry more.
 double bandwidth_bound(const LinkModel& model, const std::vector<int>& vertices, bool nvlink_only);
 
-}  // namespace ringside
+}  // namespace ringside::collectives

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "collectives/planner/ring_plan.hpp"
-#include "platform/topology/formats/xml.hpp"
-#include "platform/topology/text.hpp"
+#include "platform/base/text.hpp"
+#include "platform/base/xml.hpp"
 
-namespace ringside {
+namespace ringside::collectives {
 
 std::string rings_svg(const RingPlan& plan, const std::vector<std::string>& labels, const std::string& caption) {
   constexpr int kLeft = 80;
@@ -15,18 +15,18 @@ std::string rings_svg(const RingPlan& plan, const std::vector<std::string>& labe
   constexpr int kRow = 52;
   const auto px = [](int value) { return std::to_string(value); };
   pugi::xml_document document;
-  const pugi::xml_node svg = add_element(
+  const pugi::xml_node svg = base::add_element(
       document, "svg", {{"xmlns", "http://www.w3.org/2000/svg"}, {"font-family", "monospace"}, {"font-size", "12"}});
-  add_element(svg, "rect", {{"width", "100%"}, {"height", "100%"}, {"fill", "white"}});
+  base::add_element(svg, "rect", {{"width", "100%"}, {"height", "100%"}, {"fill", "white"}});
   const auto write = [&](int x, int y, const std::string& text) {
-    add_element(svg, "text", {{"x", px(x)}, {"y", px(y)}}).text() = printable(text).c_str();
+    base::add_element(svg, "text", {{"x", px(x)}, {"y", px(y)}}).text() = base::printable(text).c_str();
   };
   const auto draw = [&](const std::string& path) {
-    add_element(svg, "path", {{"d", path}, {"fill", "none"}, {"stroke", "#546e7a"}});
+    base::add_element(svg, "path", {{"d", path}, {"fill", "none"}, {"stroke", "#546e7a"}});
   };
   int width = 0;
   int top = 8;
-  for (const std::string_view line : split(trim(caption), '\n')) {
+  for (const std::string_view line : base::split(base::trim(caption), '\n')) {
     write(16, top += 18, std::string(line));
     width = std::max(width, 32 + static_cast<int>(line.size()) * 73 / 10);
   }
@@ -39,14 +39,14 @@ std::string rings_svg(const RingPlan& plan, const std::vector<std::string>& labe
     write(16, top + 18, fmt::format("Ring {}", number++));
     int x = kLeft;
     for (const auto& [label, fill] : stops) {
-      add_element(svg, "rect",
-                  {{"x", px(x)},
-                   {"y", px(top)},
-                   {"width", px(kBox)},
-                   {"height", "28"},
-                   {"rx", "5"},
-                   {"fill", fill},
-                   {"stroke", "#546e7a"}});
+      base::add_element(svg, "rect",
+                        {{"x", px(x)},
+                         {"y", px(top)},
+                         {"width", px(kBox)},
+                         {"height", "28"},
+                         {"rx", "5"},
+                         {"fill", fill},
+                         {"stroke", "#546e7a"}});
       write(x + 6, top + 18, label);
       if (x > kLeft) draw(fmt::format("M{} {}H{}m-6 -4l6 4l-6 4", x - kPitch + kBox, top + 14, x));
       x += kPitch;
@@ -56,7 +56,7 @@ std::string rings_svg(const RingPlan& plan, const std::vector<std::string>& labe
     width = std::max(width, x);
     top += kRow;
   }
-  return xml_text(set_attributes(svg, {{"width", px(width)}, {"height", px(top + 8)}}));
+  return base::xml_text(base::set_attributes(svg, {{"width", px(width)}, {"height", px(top + 8)}}));
 }
 
-}  // namespace ringside
+}  // namespace ringside::collectives

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <exception>
 #include <functional>
 #include <memory>
 #include <string>
@@ -8,12 +9,13 @@
 #include <ringside/communicator.hpp>
 #include <ringside/device.hpp>
 #include <ringside/loader.hpp>
+#include <ringside/log.hpp>
 #include <ringside/report.hpp>
 
 namespace ringside {
 
 namespace detail {
-class Job;
+struct Rank;
 }  // namespace detail
 
 enum class DeviceChoice {
@@ -35,34 +37,62 @@ struct ContextOptions {
   /// A description of the cluster's switches, by which the ring orders hosts. Only rank 0 reads it. Without it or
   /// RINGSIDE_FABRIC, a job under Slurm goes by Slurm's own topology.
   std::string fabric{};
+  /// Empty ones stand for the defaults.
+  LogSink log{};
+  ExitHook on_exit{};
 };
 
-/// One rank of a job: bound to its cores and memory, connected to the other ranks, with its device open.
-/// `run` makes it. It must outlive every loader and trainer made from it. Use it from the thread that called `run`.
+/// One rank of a job: bound to its cores and memory, in touch with the other ranks, and with its device open.
+/// A `Session` owns it. It must outlive every loader and trainer made from it. Use it from the session's thread.
 class Context {
  public:
-  explicit Context(detail::Job& job) : job_(&job) {}
-
   [[nodiscard]] int rank() const;
   [[nodiscard]] int world_size() const;
   [[nodiscard]] Shard shard() const { return {rank(), world_size()}; }
   [[nodiscard]] Device& device() const;
+  /// The ring connects in the first collective call that any part of the program makes. That call waits for all ranks.
   [[nodiscard]] Communicator& communicator() const;
-  /// Writes the report to standard output on rank 0, and does nothing on the others.
+  /// Sends the report as text to the log sink on rank 0, and does nothing on the others.
   void print(const Report& report) const;
 
-  [[nodiscard]] detail::Job& job() const { return *job_; }
-
  private:
-  detail::Job* job_;
+  friend struct detail::Rank;
+  explicit Context(detail::Rank& rank) : rank_(&rank) {}
+
+  detail::Rank* rank_;
 };
 
-/// Binds this process, starts MPI (under a launcher), the device and the communicator, calls `body`, and returns the
-/// exit status for `main`. Call it once, before starting any thread.
+/// This process's part in a job, for a program that keeps its own `main`. `run` is the shorter way.
+///
+/// Every rank makes one, before it starts any thread, and ends it with `close` or `fail`. Whichever call meets a
+/// failure on any rank has it logged once, ends the session, and throws `JobFailed` on all ranks.
+class Session {
+ public:
+  /// Binds this process, meets the other ranks (through MPI, under a launcher), and opens the device. Collective.
+  explicit Session(const ContextOptions& options = {});
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  /// Ends a session that is still open. If an exception is on its way up, the job fails. Otherwise it is closed, and
+  /// since a destructor cannot throw, a failure then goes to the exit hook.
+  ~Session();
+
+  /// Throws once the session has ended.
+  [[nodiscard]] Context& context() const;
+  /// Waits for the other ranks, and disconnects. Destroy all loaders and trainers first. Collective.
+  void close();
+  /// Ends the job on all ranks because of this rank's exception.
+  [[noreturn]] void fail(const std::exception_ptr& error);
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+/// Makes a `Session`, calls `body`, and returns the exit status for `main`. Call it once, before starting any thread.
 ///
 /// An exception from any rank is printed once, and ends all ranks: with status 2 for an `InputError`, else 1.
-/// It ends the process itself after a timeout, after a GPU's failure, and when the other ranks are too busy to take
-/// the news, since cleaning up might then never finish.
+/// It calls the exit hook after a timeout, after a GPU's failure, and when the other ranks are too busy to take the
+/// news, since cleaning up might then never finish.
 int run(int argc, char** argv, const std::function<void(Context&)>& body, const ContextOptions& options = {});
 
 }  // namespace ringside

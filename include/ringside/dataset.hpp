@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <ringside/data_type.hpp>
+#include <ringside/tensor.hpp>
 #include <ringside/transform.hpp>
 
 namespace ringside {
@@ -17,16 +18,6 @@ namespace ringside {
 namespace detail {
 struct SampleCosts;
 }  // namespace detail
-
-/// The element type and row-major shape of one tensor. An empty shape is a scalar.
-struct TensorSpec {
-  DataType type = DataType::kFloat32;
-  std::vector<std::size_t> shape{};
-
-  [[nodiscard]] std::size_t elements() const;
-  [[nodiscard]] std::size_t bytes() const;
-  bool operator==(const TensorSpec&) const = default;
-};
 
 /// A target that counts in no loss, as in PyTorch. Text that is shorter than a sequence is padded with it.
 inline constexpr std::int64_t kIgnoredTarget = -100;

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include <ringside/buffer.hpp>
 #include <ringside/task.hpp>
 
 namespace ringside {
@@ -15,6 +16,7 @@ namespace detail {  // Nothing that names this namespace is part of the API.
 class DeviceBackend;
 class EventBackend;
 class StreamBackend;
+struct Handles;
 }  // namespace detail
 
 /// A point in a stream's work. It comes from `Stream::record` and never changes; a default one is complete.
@@ -22,7 +24,6 @@ class StreamBackend;
 class Event {
  public:
   Event() = default;
-  explicit Event(std::shared_ptr<detail::EventBackend> backend) : backend_(std::move(backend)) {}
 
   /// Whether the work before this point has finished. Throws that work's error, if it failed.
   [[nodiscard]] bool done() const;
@@ -31,9 +32,11 @@ class Event {
   /// Device time from `earlier` to this event. Both must be recorded on one device, and done.
   [[nodiscard]] double seconds_since(const Event& earlier) const;
 
-  [[nodiscard]] detail::EventBackend* backend() const { return backend_.get(); }
-
  private:
+  friend class Stream;
+  friend struct detail::Handles;
+  explicit Event(std::shared_ptr<detail::EventBackend> backend) : backend_(std::move(backend)) {}
+
   std::shared_ptr<detail::EventBackend> backend_;
 };
 
@@ -41,7 +44,6 @@ class Event {
 /// One thread at a time may use a stream. Destroying it waits for its work.
 class Stream {
  public:
-  explicit Stream(std::unique_ptr<detail::StreamBackend> backend);
   Stream(Stream&&) noexcept;
   Stream& operator=(Stream&&) noexcept;
   ~Stream();
@@ -59,31 +61,12 @@ class Stream {
   /// The `cudaStream_t` on a GPU; null on the CPU.
   [[nodiscard]] void* native_handle() const;
 
-  [[nodiscard]] detail::StreamBackend& backend() const { return *backend_; }
-
  private:
+  friend class Device;
+  friend struct detail::Handles;
+  explicit Stream(std::unique_ptr<detail::StreamBackend> backend);
+
   std::unique_ptr<detail::StreamBackend> backend_;
-};
-
-/// Owns memory. It must outlive all queued work that uses it.
-class Buffer {
- public:
-  Buffer() = default;
-  /// `memory`'s deleter releases the allocation.
-  Buffer(std::shared_ptr<void> memory, std::size_t bytes) : memory_(std::move(memory)), bytes_(bytes) {}
-  Buffer(Buffer&&) noexcept = default;
-  Buffer& operator=(Buffer&&) noexcept = default;
-  ~Buffer() = default;
-
-  template <class T = std::byte>
-  [[nodiscard]] T* data() const {
-    return static_cast<T*>(memory_.get());
-  }
-  [[nodiscard]] std::size_t bytes() const { return memory_ ? bytes_ : 0; }
-
- private:
-  std::shared_ptr<void> memory_;
-  std::size_t bytes_ = 0;
 };
 
 /// What became of a request for pinned local memory.
@@ -108,7 +91,6 @@ class Device {
   static Device cpu(std::optional<int> numa_node = {});
   /// Opens the GPU at a PCI address such as "0000:3b:00.0".
   static Device cuda(const std::string& pci_address, std::optional<int> numa_node = {});
-  explicit Device(std::shared_ptr<detail::DeviceBackend> backend, std::optional<int> numa_node = {});
 
   [[nodiscard]] bool is_cuda() const;
   /// Uninitialised device memory. On a GPU the host cannot touch it.
@@ -121,9 +103,10 @@ class Device {
   /// The stream that models run on, and that loaders deliver batches to.
   [[nodiscard]] Stream& compute() { return compute_; }
 
-  [[nodiscard]] const std::shared_ptr<detail::DeviceBackend>& backend() const { return backend_; }
-
  private:
+  friend struct detail::Handles;
+  Device(std::shared_ptr<detail::DeviceBackend> backend, std::optional<int> numa_node);
+
   std::shared_ptr<detail::DeviceBackend> backend_;
   std::optional<int> numa_node_;
   Stream compute_;

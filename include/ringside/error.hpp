@@ -1,6 +1,7 @@
 #pragma once
 
 #include <stdexcept>
+#include <string>
 
 namespace ringside {
 
@@ -20,6 +21,17 @@ class InputError : public Error {
 class Interrupted : public Error {
  public:
   using Error::Error;
+};
+
+/// A `Session` has ended by a failure on some rank. The cause has gone to the log sink of one rank, or of this one.
+class JobFailed : public Error {
+ public:
+  JobFailed(const std::string& message, int status) : Error(message), status_(status) {}
+  /// For `main` to return: 2 for wrong usage or bad input, and otherwise 1.
+  [[nodiscard]] int status() const { return status_; }
+
+ private:
+  int status_;
 };
 
 }  // namespace ringside

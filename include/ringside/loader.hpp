@@ -15,8 +15,7 @@
 namespace ringside {
 
 namespace detail {
-struct Delivery;
-class Prefetcher;
+struct BatchInfo;
 }  // namespace detail
 
 /// Which part of each global batch is this rank's.
@@ -81,7 +80,7 @@ struct Batch {
   /// Samples on all ranks: what a mean loss divides by.
   std::size_t global_size = 0;
   std::uint64_t epoch = 0;
-  const detail::Delivery* delivery = nullptr;
+  const detail::BatchInfo* info = nullptr;
   /// In order, the places in this batch where a sound sample stands in for a damaged one. An evaluation must leave
   /// them out, or it would count those samples twice. It is empty unless `LoaderOptions::max_skipped` is set.
   std::span<const std::size_t> replaced{};
@@ -135,7 +134,8 @@ class Loader {
   [[nodiscard]] const PinStatus& memory() const;
 
  private:
-  std::unique_ptr<detail::Prefetcher> prefetcher_;
+  class Impl;
+  std::unique_ptr<Impl> prefetcher_;
 };
 
 }  // namespace ringside

@@ -23,13 +23,6 @@ struct Parameter {
   std::vector<std::size_t> shape;
 };
 
-/// A dense row-major tensor in memory that someone else owns.
-struct NamedTensor {
-  std::string name{};
-  TensorSpec spec{};
-  void* data = nullptr;
-};
-
 /// What forward and backward take together.
 struct Work {
   /// A multiply-add is two.

@@ -1,18 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <numeric>
 #include <optional>
 #include <string>
 #include <vector>
 
 namespace ringside {
-
-namespace detail {
-/// The fields that only `to_text` and `to_json` show.
-struct ReportDetails {
-  std::string json = "{}";
-};
-}  // namespace detail
 
 /// Shares of the training time after warm-up, which add up to 1. docs/reports.md defines each, and every other field
 /// here.
@@ -58,7 +52,65 @@ struct Evaluation {
   double accuracy = 0;
 };
 
-/// The outcome of a run, the same on every rank.
+/// Quantiles of the time of a step on the slowest rank, in seconds.
+struct StepSeconds {
+  double median = 0;
+  double p99 = 0;
+};
+
+/// The steps in which libraries were still loading kernels, trying algorithms or capturing graphs.
+struct WarmUp {
+  std::uint64_t steps = 0;
+  double seconds = 0;
+};
+
+/// A rank's loader. The times are seconds summed over its workers, and averaged over the ranks.
+struct LoaderReport {
+  int workers = 0;
+  double read = 0;
+  double decode = 0;
+  double transform = 0;
+};
+
+/// One stage on the way of a rank's bytes.
+struct Hop {
+  std::uint64_t bytes = 0;
+  /// While the stage was busy. It is empty if nothing moved.
+  std::optional<double> bytes_per_second{};
+  /// The share of that time for which the step was not kept waiting, where that is measured.
+  std::optional<double> hidden{};
+};
+
+struct Hops {
+  Hop read{};
+  Hop copy{};
+  Hop all_reduce{};
+};
+
+/// The work of one rank's forward and backward passes in a step, beside what its device was measured to be able to do.
+struct Roofline {
+  double operations = 0;
+  double bytes = 0;
+  double operations_per_second = 0;
+  double peak_operations_per_second = 0;
+  double peak_bytes_per_second = 0;
+
+  [[nodiscard]] double intensity() const { return operations / bytes; }
+  [[nodiscard]] bool is_memory_bound() const {
+    return intensity() < peak_operations_per_second / peak_bytes_per_second;
+  }
+};
+
+/// When one part of a step ran, in seconds on a clock that all ranks share.
+struct TimelineSpan {
+  int rank = 0;
+  std::uint64_t step = 0;
+  std::string part{};
+  double start = 0;
+  double seconds = 0;
+};
+
+/// The outcome of a run, the same on every rank. `to_text` and `to_json` are two views of it.
 struct Report {
   std::uint64_t steps = 0;
   /// These three leave out what came before a resume.
@@ -91,7 +143,40 @@ struct Report {
   /// Steps of this run that replayed captured graphs, and whether the model ran fused layers.
   std::uint64_t replayed_steps = 0;
   bool fused = false;
-  detail::ReportDetails details{};
+  /// Whether float32 products may have been rounded to TF32, if the model says.
+  std::optional<bool> tf32{};
+
+  StepSeconds step_seconds{};
+  WarmUp warm_up{};
+  /// By the host's clock, without evaluations and other pauses.
+  double wall_seconds = 0;
+  LoaderReport loader{};
+  Hops hops{};
+  /// Empty unless the model gives its `work`.
+  std::optional<Roofline> roofline{};
+  /// The last few steps of the first few ranks.
+  std::vector<TimelineSpan> timeline{};
+
+  /// The step that this run resumed at, or 0.
+  std::uint64_t first_step = 0;
+  /// Steps whose gradient was not finite, and different samples that were damaged.
+  std::uint64_t skipped_steps = 0;
+  std::uint64_t skipped_samples = 0;
+  /// A signal has stopped the run.
+  bool interrupted = false;
+
+  std::size_t global_batch = 0;
+  std::size_t parameters = 0;
+  /// What each bucket of gradients weighs on the wire, in the order of their reduction.
+  std::vector<std::size_t> bucket_bytes{};
+  /// The fewest that any rank has.
+  int cores_per_rank = 0;
+  /// What ordered the hosts along the ring: "fabric", "slurm" or "ranks".
+  std::string host_order = "ranks";
+
+  [[nodiscard]] std::size_t gradient_bytes() const {
+    return std::accumulate(bucket_bytes.begin(), bucket_bytes.end(), std::size_t{0});
+  }
 };
 
 std::string to_text(const Report& report);

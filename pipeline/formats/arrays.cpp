@@ -3,19 +3,19 @@
 
 #include <cmath>
 
-#include "pipeline/bytes.hpp"
 #include "pipeline/formats/formats.hpp"
-#include "pipeline/formats/npy.hpp"
-#include "pipeline/formats/npz.hpp"
 #include "pipeline/mapped_dataset.hpp"
+#include "platform/base/bytes.hpp"
+#include "platform/storage/npy.hpp"
+#include "platform/storage/npz.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 class Arrays final : public MappedDataset {
  public:
   Arrays(const Paths& files, const DatasetOptions& options, const SampleSpec* training)
-      : name_(printable(files.front())),
+      : name_(base::printable(files.front())),
         inputs_(open_array(files.front())),
         spec_{.input = {inputs_.natural_type(), inputs_.item_shape()}, .target = no_target()} {
     note_mapping(inputs_.data());
@@ -25,10 +25,10 @@ class Arrays final : public MappedDataset {
           name_);
       return;
     }
-    const NpyArray& targets = targets_.emplace(open_array(files.back()));
+    const storage::NpyArray& targets = targets_.emplace(open_array(files.back()));
     if (targets.items() != size()) {
-      throw InputError(fmt::format("{} has {} samples, but {} has {} targets", name_, size(), printable(files.back()),
-                                   targets.items()));
+      throw InputError(fmt::format("{} has {} samples, but {} has {} targets", name_, size(),
+                                   base::printable(files.back()), targets.items()));
     }
     spec_.target = {targets.is_integer() ? DataType::kInt64 : DataType::kFloat32, targets.item_shape()};
     const bool may_be_classes = training != nullptr ? training->classes.has_value() : !options.float_targets;
@@ -38,7 +38,7 @@ class Arrays final : public MappedDataset {
       spec_.classes = options.vocabulary;
     if (spec_.classes) return;
     origin.why_no_classes = fmt::format("the targets in {} are {}, and not one class's number for each sample",
-                                        printable(files.back()), describe_tensor(spec_.target));
+                                        base::printable(files.back()), describe_tensor(spec_.target));
   }
 
   [[nodiscard]] std::size_t size() const override { return inputs_.items(); }
@@ -58,11 +58,11 @@ class Arrays final : public MappedDataset {
 
   /// Every integer label, and a spread of the samples, as they are stored.
   [[nodiscard]] std::uint64_t fingerprint() const override {
-    constexpr std::size_t kMostBytes = std::size_t{4} << 20U;
+    constexpr std::size_t kMaxBytes = std::size_t{4} << 20U;
     const TensorSpec target{!targets_ || targets_->is_integer() ? DataType::kInt64 : DataType::kFloat32,
                             spec_.target.shape};
     std::vector<std::byte> sample(spec_.input.bytes() + target.bytes());
-    const std::size_t samples = std::clamp<std::size_t>(kMostBytes / sample.size(), 1, 256);
+    const std::size_t samples = std::clamp<std::size_t>(kMaxBytes / sample.size(), 1, 256);
     std::uint64_t hash = labels_hash_;
     for (std::size_t index = 0; index < size(); index += (size() - 1) / samples + 1) {
       inputs_.read(index, spec_.input.type, sample.data());
@@ -73,28 +73,28 @@ class Arrays final : public MappedDataset {
   }
 
  private:
-  NpyArray open_array(const std::string& path) {
+  storage::NpyArray open_array(const std::string& path) {
     const std::filesystem::path member = path;
     const auto unpack = [&](const std::string& archive, const std::string& name) {
-      return view_of(unpacked_.emplace_back(map_npz_member(archive, name)));
+      return storage::view_of(unpacked_.emplace_back(storage::map_npz_member(archive, name)));
     };
     std::string_view file;
-    if (is_npz_folder(member.parent_path())) {
+    if (storage::is_npz_folder(member.parent_path())) {
       file = unpack(member.parent_path(), member.filename());
     } else {
-      file = has_npz_ending(path) ? unpack(path, kUnnamedArray) : map(path);
+      file = storage::has_npz_ending(path) ? unpack(path, storage::kUnnamedArray) : map(path);
     }
-    return about([&] { return printable(path); }, [&] { return NpyArray(file); });
+    return base::with_error_context([&] { return base::printable(path); }, [&] { return storage::NpyArray(file); });
   }
 
-  static float real_at(const NpyArray& array, std::size_t index) {
+  static float real_at(const storage::NpyArray& array, std::size_t index) {
     float value = 0;
     array.read(index, DataType::kFloat32, reinterpret_cast<std::byte*>(&value));
     return value;
   }
 
   /// Floating-point targets are classes if all are whole numbers, and fewer than the samples, so that some repeat.
-  void count_classes(const NpyArray& targets, bool known_to_be_classes) {
+  void count_classes(const storage::NpyArray& targets, bool known_to_be_classes) {
     constexpr float kLargestExact = 1 << 24;
     ClassCounter counter;
     for (std::size_t index = 0; index < size(); ++index) {
@@ -118,8 +118,8 @@ class Arrays final : public MappedDataset {
 
   std::string name_;
   std::vector<Buffer> unpacked_;
-  NpyArray inputs_;
-  std::optional<NpyArray> targets_;
+  storage::NpyArray inputs_;
+  std::optional<storage::NpyArray> targets_;
   SampleSpec spec_;
   std::uint64_t labels_hash_ = 0;
 };
@@ -133,12 +133,12 @@ std::shared_ptr<BuiltinDataset> open_arrays(const Paths& files, const DatasetOpt
 
 bool is_row_of_integers(const std::string& path) {
   try {
-    const Buffer file = map_file(path);
-    const NpyArray array(view_of(file));
+    const Buffer file = storage::map_file(path);
+    const storage::NpyArray array(storage::view_of(file));
     return array.shape().size() == 1 && array.is_integer();
   } catch (const InputError&) {
     return false;
   }
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -1,12 +1,12 @@
 #include <fmt/core.h>
 #include <xxhash.h>
 
-#include "pipeline/bytes.hpp"
 #include "pipeline/formats/formats.hpp"
 #include "pipeline/mapped_dataset.hpp"
-#include "platform/topology/text.hpp"
+#include "platform/base/bytes.hpp"
+#include "platform/base/text.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 constexpr std::size_t kImageBytes = 3 * 32 * 32;
@@ -16,7 +16,7 @@ class Cifar final : public MappedDataset {
  public:
   explicit Cifar(const Paths& paths) {
     for (const auto& path : paths) {
-      Part part{printable(path), map(path), size_};
+      Part part{base::printable(path), map(path), size_};
       if (parts_.empty()) record_bytes_ = std::max(cifar_record_bytes(part.bytes), kImageBytes + 1);
       if (part.bytes.empty() || part.bytes.size() % record_bytes_ != 0) {
         throw InputError(fmt::format("{} is truncated: it has {} bytes, and a CIFAR record has {}", part.name,
@@ -41,7 +41,7 @@ class Cifar final : public MappedDataset {
 
   void read(std::size_t index, const Sample& sample) const override {
     const std::string_view record = stored(index);
-    const std::int64_t label = load<std::uint8_t>(record.data());
+    const std::int64_t label = base::load<std::uint8_t>(record.data());
     std::memcpy(sample.input.data(), &record[1], kImageBytes);
     std::memcpy(sample.target.data(), &label, sizeof label);
     check_file(&part_of(index) - parts_.data());
@@ -66,7 +66,7 @@ class Cifar final : public MappedDataset {
     std::size_t first;
   };
 
-  [[nodiscard]] const Part& part_of(std::size_t index) const { return holder_of(parts_, index); }
+  [[nodiscard]] const Part& part_of(std::size_t index) const { return base::holder_of(parts_, index); }
 
   std::vector<Part> parts_;
   std::size_t record_bytes_ = 0;
@@ -94,4 +94,4 @@ std::size_t cifar_record_bytes(std::string_view file) {
 
 std::shared_ptr<BuiltinDataset> open_cifar(const Paths& batches) { return std::make_shared<Cifar>(batches); }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -4,7 +4,7 @@
 #include <array>
 #include <string_view>
 
-namespace ringside {
+namespace ringside::pipeline {
 
 /// What to tell a user about a file that people try, and that would otherwise pass for tokens or text. Null for others.
 inline const char* advice_on(std::string_view start) {
@@ -29,4 +29,4 @@ inline const char* advice_on(std::string_view start) {
   return found == kForeign.end() ? nullptr : found->second;
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -13,7 +13,7 @@
 #include "pipeline/file_set.hpp"
 #include "pipeline/packed_names.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 
 using Paths = std::vector<std::string>;
 
@@ -49,4 +49,4 @@ std::shared_ptr<BuiltinDataset> open_synthetic(std::string_view settings, const 
 /// Labels are the places in `classes` of the folders' first names. Without classes there are no labels.
 std::unique_ptr<FileSet> index_images(std::string root, std::vector<Files> images, std::vector<std::string> classes);
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

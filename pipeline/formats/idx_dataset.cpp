@@ -7,17 +7,17 @@
 
 #include <ringside/error.hpp>
 
-#include "pipeline/bytes.hpp"
-#include "pipeline/file_bytes.hpp"
 #include "pipeline/formats/formats.hpp"
 #include "pipeline/mapped_dataset.hpp"
+#include "platform/base/bytes.hpp"
+#include "platform/storage/file.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 template <class Value>
 Value big_endian(const std::byte* at) {
-  return load<Value>(reinterpret_cast<const char*>(at), true);
+  return base::load<Value>(reinterpret_cast<const char*>(at), true);
 }
 
 struct ElementType {
@@ -46,13 +46,14 @@ class IdxArray {
  public:
   /// `file` must outlive it.
   IdxArray(const std::string& path, std::string_view file)
-      : name_(printable(path)),
+      : name_(base::printable(path)),
         file_(std::shared_ptr<void>(std::shared_ptr<void>(), const_cast<char*>(file.data())), file.size()) {
-    if (is_gzip(view_of(file_))) {
+    if (storage::is_gzip(storage::view_of(file_))) {
       constexpr std::size_t kLongestHeader = 4 + 4 * 255;
-      read_header(gunzip(view_of(file_), kLongestHeader, path));
-      if (promised_bytes_ / kGzipLargestRatio > file_.bytes()) refuse_size("is truncated", "cannot hold that many");
-      file_ = gunzip(view_of(file_), promised_bytes_ + 1, path);
+      read_header(storage::gunzip(storage::view_of(file_), kLongestHeader, path));
+      if (promised_bytes_ / storage::kGzipLargestRatio > file_.bytes())
+        refuse_size("is truncated", "cannot hold that many");
+      file_ = storage::gunzip(storage::view_of(file_), promised_bytes_ + 1, path);
     } else {
       read_header(file_);
     }
@@ -189,4 +190,4 @@ std::shared_ptr<BuiltinDataset> open_idx(const std::string& images, const std::s
   return std::make_shared<IdxDataset>(images, labels);
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -3,12 +3,12 @@
 
 #include <atomic>
 
-#include "pipeline/bytes.hpp"
-#include "pipeline/file_bytes.hpp"
 #include "pipeline/formats/formats.hpp"
-#include "platform/device/random.hpp"
+#include "platform/base/bytes.hpp"
+#include "platform/base/random.hpp"
+#include "platform/storage/file.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 /// In torchvision's order: by class, then by folder, then by name.
@@ -39,20 +39,20 @@ class ImageFolder final : public FileSet {
   [[nodiscard]] std::optional<std::size_t> classes() const override {
     return origin.class_names.empty() ? std::nullopt : std::optional(origin.class_names.size());
   }
-  [[nodiscard]] std::string name(std::size_t index) const override { return printable(path_of(index)); }
+  [[nodiscard]] std::string name(std::size_t index) const override { return base::printable(path_of(index)); }
   [[nodiscard]] bool read_ahead(std::size_t index) const override {
-    const File file(path_of(index));
+    const storage::File file(path_of(index));
     return file.read_ahead(0, file.size());
   }
 
   std::int64_t load(std::size_t index, std::string& bytes) const override {
-    const File file(path_of(index));
+    const storage::File file(path_of(index));
     if (file.size() > kLargestFile)
       throw InputError(
           fmt::format("{}: {} bytes is too large for an image: the limit is 1 GiB", name(index), file.size()));
     require_unchanged(index, file.version());
     file.read(0, file.size(), bytes);
-    return holder_of(folders_, index).label;
+    return base::holder_of(folders_, index).label;
   }
 
   [[nodiscard]] std::uint64_t index_hash() const override {
@@ -77,15 +77,15 @@ class ImageFolder final : public FileSet {
   };
 
   /// Asking for every file's status at the start would be slow, so each is noted when it is first read, in 16 bits.
-  void require_unchanged(std::size_t index, const FileVersion& version) const {
-    const auto mark = static_cast<std::uint16_t>(1 + mix(version.bytes, version.modified) % UINT16_MAX);
+  void require_unchanged(std::size_t index, const storage::FileVersion& version) const {
+    const auto mark = static_cast<std::uint16_t>(1 + base::mix(version.bytes, version.modified) % UINT16_MAX);
     std::uint16_t first = 0;
     if (!std::atomic_ref(marks_[index]).compare_exchange_strong(first, mark) && first != mark)
       throw InputError(name(index) + ": it has been changed or replaced since it was first read");
   }
 
   [[nodiscard]] std::string path_of(std::size_t index) const {
-    const Folder& folder = holder_of(folders_, index);
+    const Folder& folder = base::holder_of(folders_, index);
     return join_path(join_path(root_, folder.files.folder), folder.files.names[index - folder.first]);
   }
 
@@ -101,4 +101,4 @@ std::unique_ptr<FileSet> index_images(std::string root, std::vector<Files> image
   return std::make_unique<ImageFolder>(std::move(root), std::move(images), std::move(classes));
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

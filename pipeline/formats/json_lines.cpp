@@ -2,37 +2,37 @@
 
 #include <fmt/format.h>
 
-#include "pipeline/mapped_file.hpp"
-#include "platform/topology/json.hpp"
-#include "platform/topology/text.hpp"
+#include "platform/base/json.hpp"
+#include "platform/base/text.hpp"
+#include "platform/storage/mapped_file.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 
 bool is_json_lines(std::string_view file) {
-  const std::string_view line = trim(file.substr(0, file.find('\n')));
+  const std::string_view line = base::trim(file.substr(0, file.find('\n')));
   return line.ends_with('}') && nlohmann::json::accept(line);
 }
 
 bool has_several_json_lines(std::string_view file) {
-  const std::string_view start = trim(file.substr(0, std::size_t{16} << 20U));
+  const std::string_view start = base::trim(file.substr(0, std::size_t{16} << 20U));
   return start.find('\n') != std::string_view::npos && is_json_lines(start);
 }
 
 void for_each_text(const std::string& path, const std::string& key,
                    const std::function<void(std::size_t, std::string_view)>& take) {
   const std::string wanted = key.empty() ? "text" : key;
-  const MappedFile file(path);
+  const storage::MappedFile file(path);
   std::string_view unread = file.bytes();
   for (std::size_t number = 1; !unread.empty(); ++number) {
     const std::string_view line = unread.substr(0, unread.find('\n'));
     unread.remove_prefix(std::min(line.size() + 1, unread.size()));
-    if (trim(line).empty()) continue;
+    if (base::trim(line).empty()) continue;
     nlohmann::json record;
     try {
-      record = parse_json(line);
+      record = base::parse_json(line);
     } catch (const nlohmann::json::exception& error) {
-      throw InputError(
-          fmt::format("{}:{}: it is not JSON in UTF-8: {}", printable(path), number, excerpt(error.what(), 200)));
+      throw InputError(fmt::format("{}:{}: it is not JSON in UTF-8: {}", base::printable(path), number,
+                                   base::excerpt(error.what(), 200)));
     }
     if (record.contains(wanted) && record[wanted].is_string()) {
       take(number, record[wanted].get_ref<const std::string&>());
@@ -41,10 +41,10 @@ void for_each_text(const std::string& path, const std::string& key,
     std::vector<std::string> keys;
     for (const auto& item : record.items()) keys.push_back(item.key());
     throw InputError(fmt::format("{}:{}: it has no string under '{}': name the text's key with --input (its keys: {})",
-                                 printable(path), number, excerpt(wanted),
-                                 excerpt(fmt::format("{}", fmt::join(keys, ", ")), 200)));
+                                 base::printable(path), number, base::excerpt(wanted),
+                                 base::excerpt(fmt::format("{}", fmt::join(keys, ", ")), 200)));
   }
   file.check();
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace ringside {
+namespace ringside::pipeline {
 
 /// Whether a file's first line is a JSON object.
 bool is_json_lines(std::string_view file);
@@ -16,4 +16,4 @@ bool has_several_json_lines(std::string_view file);
 void for_each_text(const std::string& path, const std::string& key,
                    const std::function<void(std::size_t, std::string_view)>& take);
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -4,11 +4,11 @@
 
 #include <cmath>
 
-#include "pipeline/bytes.hpp"
 #include "pipeline/image/codecs.hpp"
-#include "platform/topology/json.hpp"
+#include "platform/base/bytes.hpp"
+#include "platform/base/json.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 std::string_view without_gz(std::string_view field) {
@@ -50,15 +50,16 @@ const ShardField* plainest(const std::vector<const ShardField*>& candidates, con
 }  // namespace
 
 FieldChooser::FieldChooser(const DatasetOptions& options)
-    : input_(lower_case(options.input)), target_(lower_case(options.target.substr(0, options.target.find(':')))) {
+    : input_(base::lower_case(options.input)),
+      target_(base::lower_case(options.target.substr(0, options.target.find(':')))) {
   if (options.target.size() > target_.size()) target_key_ = options.target.substr(target_.size() + 1);
   for (std::string* name : {&input_, &target_}) name->erase(0, name->find_first_not_of('.'));
   if (!input_.empty() && !content_of(input_))
     throw InputError(fmt::format("--input {} is not the name of an image, npy or txt field, such as rgb.jpg",
-                                 printable(options.input)));
+                                 base::printable(options.input)));
   if (!target_.empty() && content_of(target_).value_or(ShardContent::kText) != ShardContent::kText)
     throw InputError(fmt::format("--target {} cannot hold a class's number, which is all that a shard's target may be",
-                                 printable(options.target)));
+                                 base::printable(options.target)));
 }
 
 const ShardField& FieldChooser::input(const std::vector<ShardField>& fields) {
@@ -90,7 +91,7 @@ const ShardField& FieldChooser::input(const std::vector<ShardField>& fields) {
         fmt::format("has another {} field than the first sample: say which to read with --input", wanted));
   throw InputError(
       fmt::format("has no {} field; a sample's members must be neighbours, with one name up to the first dot",
-                  input_.empty() ? wanted : printable(input_)));
+                  input_.empty() ? wanted : base::printable(input_)));
 }
 
 const ShardField* FieldChooser::label(const std::vector<ShardField>& fields) const {
@@ -99,35 +100,37 @@ const ShardField* FieldChooser::label(const std::vector<ShardField>& fields) con
   std::vector<const ShardField*> candidates;
   for (const ShardField& field : fields) {
     const bool is_usual =
-        field.name.ends_with(".cls") || is_among(field.name, std::array{"cls", "cls2", "class", "label"});
+        field.name.ends_with(".cls") || base::is_among(field.name, std::array{"cls", "cls2", "class", "label"});
     if (field.name == (target_.empty() ? "cls" : target_) && content_ != ShardContent::kText) return &field;
     if (is_usual && target_.empty() && content_ != ShardContent::kText) candidates.push_back(&field);
   }
-  if (!target_.empty()) throw InputError(fmt::format("has no {} field, which --target names", printable(target_)));
+  if (!target_.empty())
+    throw InputError(fmt::format("has no {} field, which --target names", base::printable(target_)));
   return plainest(candidates, "label", "--target");
 }
 
 std::int32_t FieldChooser::read_label(std::string_view content) const {
   if (!target_key_) {
-    if (const auto label = parse_integer(trim(content)); label >= 0) return *label;
+    if (const auto label = base::parse_integer(base::trim(content)); label >= 0) return *label;
   }
   nlohmann::json value;
   try {
-    value = parse_json(content);
+    value = base::parse_json(content);
   } catch (const nlohmann::json::exception&) {
-    throw InputError(fmt::format("has the label '{}', which is not {}", excerpt(trim(content), 40),
+    throw InputError(fmt::format("has the label '{}', which is not {}", base::excerpt(base::trim(content), 40),
                                  target_key_ ? "JSON" : "a class's number"));
   }
-  for (const std::string_view key : target_key_ ? split(*target_key_, '.') : std::vector<std::string_view>()) {
+  for (const std::string_view key : target_key_ ? base::split(*target_key_, '.') : std::vector<std::string_view>()) {
     if (!value.contains(key))
-      throw InputError(fmt::format("has no '{}' in its {} field", printable(*target_key_), printable(target_)));
+      throw InputError(
+          fmt::format("has no '{}' in its {} field", base::printable(*target_key_), base::printable(target_)));
     value = nlohmann::json(value[key]);
   }
   const double number = value.is_number() ? value.get<double>() : -1;
   if (number >= 0 && number <= INT32_MAX && std::floor(number) == number) return static_cast<std::int32_t>(number);
-  throw InputError(
-      fmt::format("has the label '{}', which is not a class's number{}", excerpt(value.dump(), 40),
-                  value.is_object() ? fmt::format(": name its key, as in --target {}:label", printable(target_)) : ""));
+  throw InputError(fmt::format(
+      "has the label '{}', which is not a class's number{}", base::excerpt(value.dump(), 40),
+      value.is_object() ? fmt::format(": name its key, as in --target {}:label", base::printable(target_)) : ""));
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

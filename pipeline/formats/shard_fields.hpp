@@ -10,9 +10,9 @@
 #include <ringside/dataset.hpp>
 #include <ringside/error.hpp>
 
-#include "pipeline/formats/tar.hpp"
+#include "platform/storage/tar.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 
 /// What the samples of tar shards hold, in order of preference.
 enum class ShardContent { kImages, kArrays, kText };
@@ -20,7 +20,7 @@ enum class ShardContent { kImages, kArrays, kText };
 struct ShardField {
   /// What follows the key's dot, in lower case, as "seg.png".
   std::string name;
-  TarMember member;
+  storage::TarMember member;
 };
 
 /// The fields leave a choice that only the user can make. Unlike damage to one sample, that cannot be skipped.
@@ -51,4 +51,4 @@ class FieldChooser {
   std::string prefix_;
 };
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -4,11 +4,11 @@
 #include <sys/mman.h>
 #include <xxhash.h>
 
-#include "pipeline/bytes.hpp"
 #include "pipeline/file_names.hpp"
-#include "pipeline/mapped_file.hpp"
+#include "platform/base/bytes.hpp"
+#include "platform/storage/mapped_file.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 std::string normal_path(const std::filesystem::path& path) { return path.lexically_normal(); }
@@ -17,12 +17,12 @@ std::string normal_path(const std::filesystem::path& path) { return path.lexical
 
 ShardIndex::ShardIndex(const Paths& paths, const DatasetOptions& options) : chooser_(options) {
   for (const std::string& path : paths) add_shard(path);
-  if (entries_.empty()) throw InputError(fmt::format("{} holds no samples", printable(paths.front())));
+  if (entries_.empty()) throw InputError(fmt::format("{} holds no samples", base::printable(paths.front())));
   if (problems_.size() == entries_.size()) throw InputError(problems_.begin()->second);
   std::vector<std::string> unused;
   for (const auto& [field, count] : unused_fields_) {
-    origin.leave_out({fmt::format("members of the field {}", excerpt(field)), count});
-    unused.push_back(excerpt(field));
+    origin.leave_out({fmt::format("members of the field {}", base::excerpt(field)), count});
+    unused.push_back(base::excerpt(field));
   }
   labels_.describe(origin);
   if (labels_.any() || content() == ShardContent::kText) return;
@@ -33,9 +33,9 @@ ShardIndex::ShardIndex(const Paths& paths, const DatasetOptions& options) : choo
 
 template <class Use>
 void ShardIndex::with_file(std::size_t index, Use use) const {
-  const Shard& shard = holder_of(shards_, index);
+  const Shard& shard = base::holder_of(shards_, index);
   if (shard.spooled && spool_) return use(spool_->file(), *shard.spooled);
-  std::optional<File> file;
+  std::optional<storage::File> file;
   try {
     file.emplace(shard.path);
   } catch (const InputError& error) {
@@ -56,18 +56,18 @@ void ShardIndex::load_part(std::size_t index, std::size_t offset, std::size_t co
   if (labels_.any() && entry.label < 0)
     throw InputError(name(index) + ": it has no cls field, which other samples have");
   const bool packed = packed_.contains(index);
-  with_file(index, [&](const File& file, std::size_t base) {
+  with_file(index, [&](const storage::File& file, std::size_t base) {
     if (packed) return file.read(base + entry.offset, entry.bytes, bytes);
     file.read(base + entry.offset + offset, std::min<std::size_t>(count, entry.bytes - offset), bytes);
   });
   if (!packed) return;
-  const std::size_t limit = std::min(kLargestFile, bytes.size() * kGzipLargestRatio);
-  const Buffer unpacked = gunzip(bytes, limit, place_of(index));
+  const std::size_t limit = std::min(kLargestFile, bytes.size() * storage::kGzipLargestRatio);
+  const Buffer unpacked = storage::gunzip(bytes, limit, place_of(index));
   if (unpacked.bytes() == limit)
     throw InputError(name(index) + ": it unpacks to too large a sample: the limit is 1 GiB");
   if (content() == ShardContent::kText && unpacked.bytes() != packed_.at(index))
     throw InputError(name(index) + ": it is several gzip files in one: unpack it");
-  bytes = view_of(unpacked).substr(offset, count);
+  bytes = storage::view_of(unpacked).substr(offset, count);
 }
 
 std::optional<std::size_t> ShardIndex::input_bytes(std::size_t index) const {
@@ -80,26 +80,28 @@ bool ShardIndex::read_ahead(std::size_t index) const {
   const Entry& entry = entries_[index];
   bool cached = true;
   if (entry.bytes != 0)
-    with_file(index,
-              [&](const File& file, std::size_t base) { cached = file.read_ahead(base + entry.offset, entry.bytes); });
+    with_file(index, [&](const storage::File& file, std::size_t base) {
+      cached = file.read_ahead(base + entry.offset, entry.bytes);
+    });
   return cached;
 }
 
 std::string ShardIndex::name(std::size_t index) const {
   constexpr std::size_t kLongestHeaders = std::size_t{1} << 16U;
   const Entry& entry = entries_[index];
-  std::string shard = printable(holder_of(shards_, index).path);
+  std::string shard = base::printable(base::holder_of(shards_, index).path);
   if (problems_.contains(index)) return shard;
   std::string headers;
-  with_file(index, [&](const File& file, std::size_t base) {
+  with_file(index, [&](const storage::File& file, std::size_t base) {
     file.read(base + entry.header_offset, kLongestHeaders + entry.bytes, headers);
   });
-  return fmt::format("{} in {}", printable(TarReader(headers).next().value_or(TarMember{}).path), shard);
+  return fmt::format("{} in {}",
+                     base::printable(storage::TarReader(headers).next().value_or(storage::TarMember{}).path), shard);
 }
 
 std::string ShardIndex::place_of(std::size_t index) const {
-  const Shard& shard = holder_of(shards_, index);
-  return fmt::format("sample {} of {}", index - shard.first, printable(shard.path));
+  const Shard& shard = base::holder_of(shards_, index);
+  return fmt::format("sample {} of {}", index - shard.first, base::printable(shard.path));
 }
 
 void ShardIndex::throw_if_damaged(bool may_skip) const {
@@ -112,17 +114,17 @@ void ShardIndex::throw_if_damaged(bool may_skip) const {
 }
 
 void ShardIndex::add_shard(const std::string& path) {
-  const MappedFile file(path);
+  const storage::MappedFile file(path);
   Shard& shard = shards_.emplace_back(Shard{path, entries_.size(), file.version()});
   Buffer unpacked;
-  if (is_gzip(file.bytes())) {
-    Spool& spool = spool_ ? *spool_ : spool_.emplace();
+  if (storage::is_gzip(file.bytes())) {
+    storage::Spool& spool = spool_ ? *spool_ : spool_.emplace();
     const std::size_t start = spool.file().size();
     spool.unpack(path);
     unpacked = spool.file().map(start);
     shard.spooled = start;
   }
-  const std::string_view archive = shard.spooled ? view_of(unpacked) : file.bytes();
+  const std::string_view archive = shard.spooled ? storage::view_of(unpacked) : file.bytes();
   madvise(const_cast<char*>(archive.data()), archive.size(),
           MADV_RANDOM);  // Or the kernel would read the content between headers.
   try {
@@ -138,26 +140,26 @@ void ShardIndex::add_shard(const std::string& path) {
 }
 
 void ShardIndex::add_members(std::string_view archive) {
-  constexpr std::size_t kMostResident = std::size_t{32} << 20U;
-  TarReader reader(archive);
+  constexpr std::size_t kMaxResident = std::size_t{32} << 20U;
+  storage::TarReader reader(archive);
   Group group;
   for (std::size_t released = 0; auto member = reader.next();) {
     if (is_left_out(*member)) continue;
     const std::size_t dot = std::min(member->path.find('.', member->path.rfind('/') + 1), member->path.size());
     if (member->path.compare(0, dot, group.key) != 0) {
       add_sample(std::exchange(group, {member->path.substr(0, dot), {}}), archive);
-      for (; released + kMostResident < member->header_offset; released += kMostResident) {
-        madvise(const_cast<char*>(&archive[released]), kMostResident, MADV_DONTNEED);
+      for (; released + kMaxResident < member->header_offset; released += kMaxResident) {
+        madvise(const_cast<char*>(&archive[released]), kMaxResident, MADV_DONTNEED);
       }
     }
     group.fields.push_back(
-        {lower_case(member->path.substr(std::min(dot + 1, member->path.size()))), std::move(*member)});
+        {base::lower_case(member->path.substr(std::min(dot + 1, member->path.size()))), std::move(*member)});
   }
   add_sample(std::move(group), archive);
 }
 
-bool ShardIndex::is_left_out(const TarMember& member) {
-  const auto parts = split(member.path, '/');
+bool ShardIndex::is_left_out(const storage::TarMember& member) {
+  const auto parts = base::split(member.path, '/');
   const bool is_metadata = parts[0].size() >= 4 && parts[0].starts_with("__") && parts[0].ends_with("__");
   if (std::any_of(parts.begin(), parts.end(),
                   [](auto part) { return part != "." && part != ".." && is_hidden(part); })) {
@@ -175,9 +177,9 @@ void ShardIndex::add_sample(Group group, std::string_view archive) {
   hash_ = XXH3_64bits_withSeed(group.key.data(), group.key.size(), hash_);
   const auto describe = [&](const InputError& error) {
     std::vector<std::string> names;
-    for (const ShardField& field : group.fields) names.push_back(excerpt(field.name));
+    for (const ShardField& field : group.fields) names.push_back(base::excerpt(field.name));
     if (names.size() > 8) names = {names[0], names[1], names[2], "..."};
-    return fmt::format("the sample '{}' {} (its fields: {})", printable(group.key), error.what(),
+    return fmt::format("the sample '{}' {} (its fields: {})", base::printable(group.key), error.what(),
                        fmt::join(names, ", "));
   };
   try {
@@ -187,18 +189,18 @@ void ShardIndex::add_sample(Group group, std::string_view archive) {
     if (entry.label >= 0) labels_.add(entry.label);
     entries_.push_back(entry);
   } catch (const AmbiguousFields& error) {
-    throw AmbiguousFields(fmt::format("{}: {}", printable(shards_.back().path), describe(error)));
+    throw AmbiguousFields(fmt::format("{}: {}", base::printable(shards_.back().path), describe(error)));
   } catch (const InputError& error) {
     add_problem(describe(error));
   }
 }
 
 ShardIndex::Entry ShardIndex::entry_of(Group& group, std::string_view archive) {
-  constexpr std::size_t kMostFields = 1000;
-  constexpr std::size_t kMostNamesOfUnused = 16;
-  if (group.fields.size() > kMostFields)
+  constexpr std::size_t kMaxFields = 1000;
+  constexpr std::size_t kMaxNamesOfUnused = 16;
+  if (group.fields.size() > kMaxFields)
     throw AmbiguousFields(
-        fmt::format("has too many fields: the limit is {}, and a sample's name ends at the first dot", kMostFields));
+        fmt::format("has too many fields: the limit is {}, and a sample's name ends at the first dot", kMaxFields));
   for (auto field = group.fields.begin(); field != group.fields.end(); ++field) {
     if (std::any_of(group.fields.begin(), field, [&](const ShardField& other) { return other.name == field->name; }))
       throw InputError("has a field twice");
@@ -211,37 +213,38 @@ ShardIndex::Entry ShardIndex::entry_of(Group& group, std::string_view archive) {
               static_cast<std::uint32_t>(content.size())};
   if (label != nullptr) entry.label = chooser_.read_label(content_of(label->member, archive));
   // Gzip ends with the size of what it holds. Other inputs are not touched, so that only headers come from the disk.
-  if (input.name.ends_with(".gz") && content.size() >= 4 && is_gzip(content))
-    packed_[entries_.size()] = std::min<std::size_t>(field<std::uint32_t>(content, content.size() - 4), kLargestFile);
+  if (input.name.ends_with(".gz") && content.size() >= 4 && storage::is_gzip(content))
+    packed_[entries_.size()] =
+        std::min<std::size_t>(base::field<std::uint32_t>(content, content.size() - 4), kLargestFile);
   for (const ShardField& other : group.fields) {
     if (&other == &input || &other == label) continue;
-    ++unused_fields_[unused_fields_.size() < kMostNamesOfUnused || unused_fields_.contains(other.name) ? other.name
-                                                                                                       : "..."];
+    ++unused_fields_[unused_fields_.size() < kMaxNamesOfUnused || unused_fields_.contains(other.name) ? other.name
+                                                                                                      : "..."];
   }
   return entry;
 }
 
 /// A link, which tar makes of a file that it has stored before, has the content of the member that it leads to.
-std::string_view ShardIndex::content_of(const TarMember& member, std::string_view archive) {
-  constexpr int kMostLinks = 40;
+std::string_view ShardIndex::content_of(const storage::TarMember& member, std::string_view archive) {
+  constexpr int kMaxLinks = 40;
   if (member.link.empty()) return member.content;
   if (members_.empty()) {
-    for (TarReader reader(archive); auto other = reader.next();) members_[normal_path(other->path)] = *other;
+    for (storage::TarReader reader(archive); auto other = reader.next();) members_[normal_path(other->path)] = *other;
   }
-  const TarMember* target = &member;
-  for (int links = 0; links < kMostLinks; ++links) {
+  const storage::TarMember* target = &member;
+  for (int links = 0; links < kMaxLinks; ++links) {
     const auto found = members_.find(normal_path(target->link));
     if (found == members_.end()) break;
     target = &found->second;
     if (target->link.empty()) return target->content;
   }
   throw InputError(fmt::format("has a link to {}, which is not in the shard: make it with tar --dereference",
-                               printable(member.link)));
+                               base::printable(member.link)));
 }
 
 void ShardIndex::add_problem(const std::string& problem) {
-  problems_[entries_.size()] = fmt::format("{}: {}", printable(shards_.back().path), problem);
+  problems_[entries_.size()] = fmt::format("{}: {}", base::printable(shards_.back().path), problem);
   entries_.emplace_back();
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

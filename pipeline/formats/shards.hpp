@@ -4,11 +4,11 @@
 #include <map>
 #include <unordered_map>
 
-#include "pipeline/file_bytes.hpp"
 #include "pipeline/formats/formats.hpp"
 #include "pipeline/formats/shard_fields.hpp"
+#include "platform/storage/file.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 
 /// Where each sample of some WebDataset shards lies. A sample that cannot be used keeps its place, so that it can be
 /// listed, or skipped and counted.
@@ -39,7 +39,7 @@ class ShardIndex final : public FileSet {
     std::string path;
     std::size_t first;
     /// A plain shard is opened for each read, since there may be more than a process can hold open.
-    FileVersion version{};
+    storage::FileVersion version{};
     /// Where a gzipped one starts in the spool.
     std::optional<std::size_t> spooled{};
   };
@@ -61,15 +61,15 @@ class ShardIndex final : public FileSet {
   void with_file(std::size_t index, Use use) const;
   void add_shard(const std::string& path);
   void add_members(std::string_view archive);
-  bool is_left_out(const TarMember& member);
+  bool is_left_out(const storage::TarMember& member);
   void add_sample(Group group, std::string_view archive);
   Entry entry_of(Group& group, std::string_view archive);
-  std::string_view content_of(const TarMember& member, std::string_view archive);
+  std::string_view content_of(const storage::TarMember& member, std::string_view archive);
   void add_problem(const std::string& problem);
 
   FieldChooser chooser_;
   std::vector<Shard> shards_;
-  std::optional<Spool> spool_;
+  std::optional<storage::Spool> spool_;
   std::deque<Entry> entries_;  // It grows without holding two copies.
   /// By sample, the unpacked size of each input that is gzipped.
   std::unordered_map<std::size_t, std::uint32_t> packed_;
@@ -77,7 +77,7 @@ class ShardIndex final : public FileSet {
   /// The first of them after which a shard cannot be read any further.
   std::string first_break_;
   /// The current shard's members, once it has turned out to have a link.
-  std::unordered_map<std::string, TarMember> members_;
+  std::unordered_map<std::string, storage::TarMember> members_;
   std::map<std::string, std::size_t> unused_fields_;
   ClassCounter labels_;
   std::uint64_t hash_ = 0;
@@ -87,4 +87,4 @@ class ShardIndex final : public FileSet {
 std::shared_ptr<BuiltinDataset> decode_members(std::unique_ptr<ShardIndex> shards, const DatasetOptions& options,
                                                const SampleSpec* training);
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

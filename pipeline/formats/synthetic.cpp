@@ -1,16 +1,16 @@
 #include <fmt/format.h>
 #include <xxhash.h>
 
-#include "pipeline/bytes.hpp"
 #include "pipeline/formats/formats.hpp"
 #include "pipeline/mapped_dataset.hpp"
-#include "platform/device/random.hpp"
-#include "platform/topology/text.hpp"
+#include "platform/base/bytes.hpp"
+#include "platform/base/random.hpp"
+#include "platform/base/text.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
-constexpr std::size_t kMostElements = std::size_t{1} << 27U;
+constexpr std::size_t kMaxElements = std::size_t{1} << 27U;
 
 /// Each sample is a slice of one pool of random values, so reading it costs one copy.
 class Synthetic final : public MappedDataset {
@@ -24,8 +24,8 @@ class Synthetic final : public MappedDataset {
     origin.one_class = classes_ == 1;
     pool_.resize(bytes_ + kStarts * element_bytes_);
     for (std::size_t at = 0; at < pool_.size(); at += element_bytes_) {
-      const std::uint64_t integer = is_tokens() ? mix(1, at) % classes_ : mix(1, at);
-      const float real = 2 * unit_float(integer) - 1;
+      const std::uint64_t integer = is_tokens() ? base::mix(1, at) % classes_ : base::mix(1, at);
+      const float real = 2 * base::unit_float(integer) - 1;
       std::memcpy(&pool_[at], spec_.input.type == DataType::kFloat32 ? static_cast<const void*>(&real) : &integer,
                   element_bytes_);
     }
@@ -34,12 +34,12 @@ class Synthetic final : public MappedDataset {
   [[nodiscard]] std::size_t size() const override { return size_; }
   [[nodiscard]] SampleSpec spec() const override { return spec_; }
   [[nodiscard]] std::string_view stored(std::size_t index) const override {
-    return {&pool_[mix(2, index) % kStarts * element_bytes_], bytes_};
+    return {&pool_[base::mix(2, index) % kStarts * element_bytes_], bytes_};
   }
 
   void read(std::size_t index, const Sample& sample) const override {
     const char* start = stored(index).data();
-    const std::uint64_t label = mix(3, index) % classes_;
+    const std::uint64_t label = base::mix(3, index) % classes_;
     std::memcpy(sample.input.data(), start, bytes_);
     std::memcpy(sample.target.data(), is_tokens() ? static_cast<const void*>(start + element_bytes_) : &label,
                 sample.target.size());
@@ -63,9 +63,9 @@ class Synthetic final : public MappedDataset {
 };
 
 std::size_t count_of(std::string_view text, std::size_t most) {
-  const auto count = parse_integer<std::size_t>(trim(text));
+  const auto count = base::parse_integer<std::size_t>(base::trim(text));
   if (count && *count >= 1 && *count <= most) return *count;
-  throw InputError(fmt::format("'{}' is not a whole number from 1 to {}", printable(text), most));
+  throw InputError(fmt::format("'{}' is not a whole number from 1 to {}", base::printable(text), most));
 }
 
 }  // namespace
@@ -75,19 +75,19 @@ std::shared_ptr<BuiltinDataset> open_synthetic(std::string_view settings, const 
   std::size_t samples = 60'000;
   std::size_t length = options.sequence_length;
   bool shaped = false;
-  for (const std::string_view setting : split(settings, ',')) {
-    const std::string_view key = trim(setting.substr(0, setting.find('=')));
-    const std::string_view value = trim(setting.substr(setting.find('=') + 1));
+  for (const std::string_view setting : base::split(settings, ',')) {
+    const std::string_view key = base::trim(setting.substr(0, setting.find('=')));
+    const std::string_view value = base::trim(setting.substr(setting.find('=') + 1));
     if (key == "shape") {
       spec.input.shape.clear();
-      for (const std::string_view side : split(value, 'x'))
-        spec.input.shape.push_back(count_of(side, kMostElements / spec.input.elements()));
+      for (const std::string_view side : base::split(value, 'x'))
+        spec.input.shape.push_back(count_of(side, kMaxElements / spec.input.elements()));
       shaped = true;
     } else if (key == "type" && (value == "uint8" || value == "float32")) {
       spec.input.type = value == "uint8" ? DataType::kUint8 : DataType::kFloat32;
       shaped = true;
     } else if (key == "tokens") {
-      length = count_of(value, kMostElements);
+      length = count_of(value, kMaxElements);
     } else if (key == "classes") {
       spec.classes = count_of(value, INT32_MAX);
     } else if (key == "samples") {
@@ -96,14 +96,14 @@ std::shared_ptr<BuiltinDataset> open_synthetic(std::string_view settings, const 
       throw InputError(
           fmt::format("there is no setting '{}': they are shape=3x224x224, type=uint8 or float32, "
                       "tokens=LENGTH, classes=N and samples=N",
-                      printable(setting)));
+                      base::printable(setting)));
     }
   }
-  if (length > kMostElements || (length != 0 && shaped))
+  if (length > kMaxElements || (length != 0 && shaped))
     throw InputError("it takes either a shape, or a sequence length up to 2^27");
   if (length != 0) spec.input = spec.target = {DataType::kInt64, {length}};
   if (!spec.classes) spec.classes = length == 0 ? 10 : options.vocabulary != 0 ? options.vocabulary : 256;
   return std::make_shared<Synthetic>(spec, samples);
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -2,12 +2,12 @@
 
 #include <fmt/core.h>
 
-#include "pipeline/bytes.hpp"
 #include "pipeline/formats/foreign.hpp"
 #include "pipeline/formats/json_lines.hpp"
-#include "pipeline/formats/npy.hpp"
+#include "platform/base/bytes.hpp"
+#include "platform/storage/npy.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 constexpr std::int32_t kLlmcNarrow = 20240520;
@@ -23,7 +23,7 @@ bool looks_like(std::string_view file) {
   bool any_large = false;
   bool any_set = false;
   for (std::size_t index = 0; index < count; ++index) {
-    const auto token = load<Wide>(&file[sizeof(Wide) * index]);
+    const auto token = base::load<Wide>(&file[sizeof(Wide) * index]);
     if (token >= kLargestToken) return false;
     all_narrow = all_narrow && token <= UINT16_MAX;
     any_large = any_large || (token & UINT16_MAX) > 15;  // A vocabulary of a few letters also has small upper halves.
@@ -35,7 +35,8 @@ bool looks_like(std::string_view file) {
 template <class Token>
 [[gnu::always_inline]] inline void widen(const char* from, std::size_t count, std::byte* to) {
   for (std::size_t i = 0; i < count; ++i) {
-    const std::int64_t token = load<Token>(from + i * sizeof(Token));  // NOLINT(*-signed-char-misuse): int8 is a number
+    const std::int64_t token =
+        base::load<Token>(from + i * sizeof(Token));  // NOLINT(*-signed-char-misuse): int8 is a number
     std::memcpy(to + i * sizeof token, &token, sizeof token);
   }
 }
@@ -53,7 +54,7 @@ void widen(const Tokens& tokens, const char* from, std::size_t count, std::byte*
 }  // namespace
 
 bool is_llmc(std::string_view file) {
-  const std::int32_t magic = file.size() < 4 ? 0 : load<std::int32_t>(file.data());
+  const std::int32_t magic = file.size() < 4 ? 0 : base::load<std::int32_t>(file.data());
   return magic == kLlmcNarrow || magic == kLlmcWide || magic == kLlmcEvaluation;
 }
 
@@ -76,9 +77,9 @@ Tokens text_tokens(std::string_view file) {
 
 Tokens llmc_tokens(std::string_view file) {
   constexpr std::size_t kHeaderBytes = 1024;
-  const auto magic = field<std::int32_t>(file, 0);
-  const auto version = field<std::int32_t>(file, 4);
-  const std::size_t count = field<std::uint32_t>(file, 8);
+  const auto magic = base::field<std::int32_t>(file, 0);
+  const auto version = base::field<std::int32_t>(file, 4);
+  const std::size_t count = base::field<std::uint32_t>(file, 8);
   if (magic == kLlmcEvaluation) throw InputError("it is one of llm.c's evaluation files, which hold no running text");
   if (version != (magic == kLlmcNarrow ? 1 : 7))
     throw InputError(fmt::format("its llm.c header has the unknown version {}", version));
@@ -95,14 +96,14 @@ Tokens llmc_tokens(std::string_view file) {
 Tokens megatron_tokens(std::string_view index, std::string_view file) {
   constexpr std::size_t kLengthsAt = 34;
   constexpr std::array<std::size_t, 9> kWidths{0, 1, 1, 2, 4, 8, 0, 0, 2};
-  if (!index.starts_with(kMegatronMagic) || index.size() < kLengthsAt || load<std::uint64_t>(&index[9]) != 1) {
+  if (!index.starts_with(kMegatronMagic) || index.size() < kLengthsAt || base::load<std::uint64_t>(&index[9]) != 1) {
     throw InputError("its .idx file does not have a Megatron header of version 1");
   }
-  const std::size_t type = load<std::uint8_t>(&index[17]);
+  const std::size_t type = base::load<std::uint8_t>(&index[17]);
   if (type >= kWidths.size() || kWidths[type] == 0)
     throw InputError(fmt::format("its .idx file has the type {}, which is not an integer", type));
-  const auto sequences = load<std::uint64_t>(&index[18]);
-  const auto documents = load<std::uint64_t>(&index[26]);
+  const auto sequences = base::load<std::uint64_t>(&index[18]);
+  const auto documents = base::load<std::uint64_t>(&index[26]);
   const std::size_t room = index.size() - kLengthsAt;
   if (sequences > room / 12 || documents > (room - 12 * sequences) / 8) {
     throw InputError(
@@ -112,8 +113,8 @@ Tokens megatron_tokens(std::string_view index, std::string_view file) {
   // Only the last sequence is looked at, since the index can be gigabytes long.
   const std::uint64_t end = sequences == 0
                                 ? 0
-                                : load<std::uint64_t>(&index[kLengthsAt + 12 * sequences - 8]) +
-                                      load<std::uint32_t>(&index[kLengthsAt + 4 * sequences - 4]) * tokens.width;
+                                : base::load<std::uint64_t>(&index[kLengthsAt + 12 * sequences - 8]) +
+                                      base::load<std::uint32_t>(&index[kLengthsAt + 4 * sequences - 4]) * tokens.width;
   if (end != file.size()) {
     throw InputError(fmt::format("it {}: its .idx file lists {} bytes of tokens, and it has {}",
                                  file.size() < end ? "is truncated" : "does not match its index", end, file.size()));
@@ -136,7 +137,7 @@ Tokens bare_tokens(std::string_view file, std::size_t width) {
 }
 
 Tokens npy_tokens(std::string_view file) {
-  const NpyArray array(file);
+  const storage::NpyArray array(file);
   if (array.shape().size() != 1 || !array.is_integer() || array.is_big_endian()) {
     throw InputError("only an array of one row of little-endian integers can be cut into sequences");
   }
@@ -166,4 +167,4 @@ std::optional<std::size_t> pickled_vocabulary(std::string_view file) {
   return value == 0 ? std::nullopt : std::optional<std::size_t>(value);
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

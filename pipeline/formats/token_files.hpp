@@ -8,7 +8,7 @@
 
 #include <ringside/dataset.hpp>
 
-namespace ringside {
+namespace ringside::pipeline {
 
 /// Little-endian integers, one after another.
 struct Tokens {
@@ -42,4 +42,4 @@ void write_sequence(const Tokens& tokens, const Sample& sample);
 /// The "vocab_size" in nanoGPT's meta.pkl. The pickle is searched, and never run.
 std::optional<std::size_t> pickled_vocabulary(std::string_view file);
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -1,23 +1,24 @@
 #include <fmt/core.h>
 #include <xxhash.h>
 
-#include "pipeline/bytes.hpp"
 #include "pipeline/formats/formats.hpp"
 #include "pipeline/formats/json_lines.hpp"
-#include "pipeline/formats/npy.hpp"
 #include "pipeline/formats/token_files.hpp"
 #include "pipeline/mapped_dataset.hpp"
+#include "platform/base/bytes.hpp"
+#include "platform/storage/npy.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 namespace fs = std::filesystem;
 
 Tokens tokens_in(const std::string& path, std::string_view file, TokenFormat format, const DatasetOptions& options) {
   if (format == TokenFormat::kText) return options.format.empty() ? text_tokens(file) : Tokens{file};
-  if (const auto index = megatron_index_of(path)) return megatron_tokens(view_of(map_file(*index)), file);
+  if (const auto index = megatron_index_of(path))
+    return megatron_tokens(storage::view_of(storage::map_file(*index)), file);
   if (is_llmc(file)) return llmc_tokens(file);
-  return file.starts_with(kNpyMagic) ? npy_tokens(file) : bare_tokens(file, options.token_bytes);
+  return file.starts_with(storage::kNpyMagic) ? npy_tokens(file) : bare_tokens(file, options.token_bytes);
 }
 
 /// Sample n of a document, which is a file or a line of JSON, is its tokens from n times the length, and one more.
@@ -42,13 +43,13 @@ class Sequences final : public MappedDataset {
   }
 
   [[nodiscard]] std::string_view stored(std::size_t index) const override {
-    const Document& document = holder_of(documents_, index);
+    const Document& document = base::holder_of(documents_, index);
     const Tokens& tokens = document.tokens;
     return tokens.bytes.substr((index - document.first) * length_ * tokens.width, (length_ + 1) * tokens.width);
   }
 
   void read(std::size_t index, const Sample& sample) const override {
-    const Document& document = holder_of(documents_, index);
+    const Document& document = base::holder_of(documents_, index);
     const Tokens sequence{stored(index), document.tokens.width, document.tokens.is_signed};
     write_sequence(sequence, sample);
     if (document.mapping != kSpooled) check_file(document.mapping);
@@ -62,7 +63,7 @@ class Sequences final : public MappedDataset {
   }
 
   [[nodiscard]] std::string name(std::size_t index) const override {
-    const Document& document = holder_of(documents_, index);
+    const Document& document = base::holder_of(documents_, index);
     return fmt::format("the sequence at token {} of {}", (index - document.first) * length_, name_of(document));
   }
 
@@ -88,7 +89,7 @@ class Sequences final : public MappedDataset {
   };
 
   [[nodiscard]] std::string name_of(const Document& document) const {
-    const std::string file = printable(paths_[document.file]);
+    const std::string file = base::printable(paths_[document.file]);
     return document.line == 0 ? file : fmt::format("line {} of {}", document.line, file);
   }
 
@@ -99,12 +100,13 @@ class Sequences final : public MappedDataset {
     std::string bytes;
     for (std::uint32_t file = 0, mappings = 0; file < paths_.size(); ++file) {
       const std::string& path = paths_[file];
-      const std::optional<File> opened = paths_.size() > kManyFiles ? std::optional<File>(path) : std::nullopt;
+      const std::optional<storage::File> opened =
+          paths_.size() > kManyFiles ? std::optional<storage::File>(path) : std::nullopt;
       const bool copied = opened && opened->size() <= kSmallFile;
       if (copied) opened->read(0, kSmallFile, bytes);
       const std::string_view content = copied ? bytes : map(path);
-      const Tokens tokens =
-          about([&] { return printable(path); }, [&] { return tokens_in(path, content, format, options); });
+      const Tokens tokens = base::with_error_context([&] { return base::printable(path); },
+                                                     [&] { return tokens_in(path, content, format, options); });
       documents_.push_back({tokens, file, copied ? kSpooled : mappings++});
       if (copied) {
         spool(tokens.bytes);
@@ -122,7 +124,7 @@ class Sequences final : public MappedDataset {
         spool(text);
       });
     }
-    if (documents_.empty()) throw InputError(printable(paths_.front()) + " holds no texts");
+    if (documents_.empty()) throw InputError(base::printable(paths_.front()) + " holds no texts");
     map_spool();
   }
 
@@ -138,7 +140,7 @@ class Sequences final : public MappedDataset {
     std::size_t offset = 0;
     for (auto bytes = spooled_sizes_.begin(); Document & document : documents_) {
       if (document.mapping != kSpooled) continue;
-      document.tokens.bytes = view_of(spooled_).substr(offset, *bytes);
+      document.tokens.bytes = storage::view_of(spooled_).substr(offset, *bytes);
       offset += *bytes++;
     }
     spooled_sizes_ = {};
@@ -178,12 +180,13 @@ class Sequences final : public MappedDataset {
     std::error_code error;
     if (given != 0) return given;
     if (std::all_of(documents_.begin(), documents_.end(), [](auto& one) { return one.tokens.width == 1; })) return 256;
-    return fs::is_regular_file(meta, error) ? pickled_vocabulary(view_of(map_file(meta))) : std::nullopt;
+    return fs::is_regular_file(meta, error) ? pickled_vocabulary(storage::view_of(storage::map_file(meta)))
+                                            : std::nullopt;
   }
 
   Paths paths_;
   std::vector<Document> documents_;
-  std::optional<Spool> spool_;
+  std::optional<storage::Spool> spool_;
   std::vector<std::size_t> spooled_sizes_;
   Buffer spooled_;
   std::size_t length_;
@@ -204,4 +207,4 @@ std::shared_ptr<BuiltinDataset> open_tokens(const Paths& files, TokenFormat form
   return std::make_shared<Sequences>(files, format, options, training);
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

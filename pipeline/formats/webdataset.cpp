@@ -2,13 +2,13 @@
 
 #include <fmt/format.h>
 
-#include "pipeline/bytes.hpp"
-#include "pipeline/formats/npy.hpp"
 #include "pipeline/formats/shards.hpp"
 #include "pipeline/formats/token_files.hpp"
-#include "platform/device/random.hpp"
+#include "platform/base/bytes.hpp"
+#include "platform/base/random.hpp"
+#include "platform/storage/npy.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 /// Each text's bytes as tokens, in as many sequences as it takes. The last of them is padded.
@@ -29,7 +29,7 @@ class Texts final : public BuiltinDataset {
   [[nodiscard]] SampleSpec spec() const override {
     return {.input = {DataType::kInt64, {length_}}, .target = {DataType::kInt64, {length_}}, .classes = 256};
   }
-  [[nodiscard]] std::uint64_t fingerprint() const override { return mix(shards_->fingerprint(), length_); }
+  [[nodiscard]] std::uint64_t fingerprint() const override { return base::mix(shards_->fingerprint(), length_); }
   [[nodiscard]] std::string name(std::size_t index) const override { return shards_->name(text_of(index)); }
   [[nodiscard]] std::string place_of(std::size_t index) const override { return shards_->place_of(text_of(index)); }
   void throw_if_damaged(bool may_skip) const override { shards_->throw_if_damaged(may_skip); }
@@ -52,7 +52,7 @@ class Texts final : public BuiltinDataset {
     std::size_t first;
   };
 
-  [[nodiscard]] std::size_t text_of(std::size_t index) const { return &holder_of(texts_, index) - texts_.data(); }
+  [[nodiscard]] std::size_t text_of(std::size_t index) const { return &base::holder_of(texts_, index) - texts_.data(); }
 
   std::unique_ptr<ShardIndex> shards_;
   std::size_t length_;
@@ -66,7 +66,7 @@ class ArrayMembers final : public FileDataset {
   explicit ArrayMembers(std::unique_ptr<const FileSet> files) : FileDataset(std::move(files)) {
     for (std::size_t index = 0;; ++index) {
       try {
-        const NpyArray first = array_of(index, {});
+        const storage::NpyArray first = array_of(index, {});
         input_ = {first.natural_type(), first.shape()};
         return;
       } catch (const InputError&) {
@@ -78,7 +78,7 @@ class ArrayMembers final : public FileDataset {
   [[nodiscard]] SampleSpec spec() const override { return labelled({.input = input_}); }
 
   void read(std::size_t index, const Sample& sample) const override {
-    const NpyArray array = array_of(index, sample);
+    const storage::NpyArray array = array_of(index, sample);
     if (array.natural_type() != input_.type || array.shape() != input_.shape) {
       throw InputError(fmt::format("{}: its type or its shape ({}) is not the first sample's ({})", name(index),
                                    fmt::join(array.shape(), ", "), fmt::join(input_.shape, ", ")));
@@ -89,9 +89,9 @@ class ArrayMembers final : public FileDataset {
   }
 
  private:
-  [[nodiscard]] NpyArray array_of(std::size_t index, const Sample& sample) const {
+  [[nodiscard]] storage::NpyArray array_of(std::size_t index, const Sample& sample) const {
     const std::string_view file = load(index, sample);
-    return about([&] { return name(index); }, [&] { return NpyArray(file); });
+    return base::with_error_context([&] { return name(index); }, [&] { return storage::NpyArray(file); });
   }
 
   TensorSpec input_;
@@ -106,4 +106,4 @@ std::shared_ptr<BuiltinDataset> decode_members(std::unique_ptr<ShardIndex> shard
   return std::make_shared<Texts>(std::move(shards), length != 0 ? length : kDefaultSequenceLength);
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -3,19 +3,19 @@
 #include <fmt/format.h>
 #include <webp/decode.h>
 
-#include "pipeline/bytes.hpp"
 #include "pipeline/file_names.hpp"
 #include "pipeline/image/magick/plugin.hpp"
-#include "platform/topology/shared_library.hpp"
+#include "platform/base/bytes.hpp"
+#include "platform/base/plugin.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 using namespace std::string_view_literals;
 
 Picture decode_webp(std::string_view file, Canvas& canvas) {
   const auto* bytes = reinterpret_cast<const std::uint8_t*>(file.data());
-  if (field<std::uint32_t>(file, 4) > file.size() - 8) throw InputError("it is a truncated WebP file");
+  if (base::field<std::uint32_t>(file, 4) > file.size() - 8) throw InputError("it is a truncated WebP file");
   WebPBitstreamFeatures features{};
   if (WebPGetFeatures(bytes, file.size(), &features) != VP8_STATUS_OK) throw InputError("its WebP header is damaged");
   if (features.has_animation != 0) throw InputError("it is an animated WebP file: save one frame of it instead");
@@ -27,27 +27,16 @@ Picture decode_webp(std::string_view file, Canvas& canvas) {
   return picture;
 }
 
-/// GraphicsMagick is loaded at its first use, since it brings some thirty libraries with it.
 Picture decode_rarer(std::string_view file, Canvas& canvas) {
-  static const SharedLibrary module = SharedLibrary::module("libringside_magick.so");
-  if (!module.loaded()) {
-    throw Error(
-        fmt::format("reading BMP, GIF, TIFF or PPM needs GraphicsMagick, but Ringside was built without it or cannot "
-                    "load it ({}): install "
-                    "libgraphicsmagick1-dev, and build again",
-                    module.error()));
-  }
-  static auto* const decode = module.get<decltype(ringside_magick_decode)>("ringside_magick_decode");
-  Picture picture;
-  decode(file, image_format(file), canvas, picture);
-  return picture;
+  static auto& decode = kMagickPlugin.load("reading BMP, GIF, TIFF or PPM");
+  return decode(file, image_format(file), canvas);
 }
 
 [[noreturn]] void refuse(std::string_view file) {
   if (file.empty()) throw InputError("it is empty");
   if (file.find("ftyp") == 4) throw InputError("it is a HEIF or AVIF image: convert it to JPEG, PNG or WebP");
   throw InputError(fmt::format("it is not a JPEG, PNG, WebP, BMP, GIF, TIFF or PPM image: it starts with '{}'",
-                               printable(file.substr(0, 24))));
+                               base::printable(file.substr(0, 24))));
 }
 
 }  // namespace
@@ -56,18 +45,20 @@ ImageFormat image_format(std::string_view file) {
   if (file.starts_with("\xff\xd8\xff")) return ImageFormat::kJpeg;
   if (file.starts_with("\x89PNG")) return ImageFormat::kPng;
   if (file.starts_with("RIFF") && file.size() >= 12 && file.substr(8, 4) == "WEBP") return ImageFormat::kWebp;
-  if (file.starts_with("BM") && file.size() >= 18 && load<std::uint32_t>(&file[14]) <= 124) return ImageFormat::kBmp;
+  if (file.starts_with("BM") && file.size() >= 18 && base::load<std::uint32_t>(&file[14]) <= 124)
+    return ImageFormat::kBmp;
   if (file.starts_with('P') && file.find_first_of("123456") == 1 && file.find_first_of(" \t\r\n") == 2)
     return ImageFormat::kNetpbm;
   if (file.starts_with("GIF87a") || file.starts_with("GIF89a")) return ImageFormat::kGif;
-  if (is_among(file.substr(0, 4), std::array{"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv})) return ImageFormat::kTiff;
+  if (base::is_among(file.substr(0, 4), std::array{"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}))
+    return ImageFormat::kTiff;
   return ImageFormat::kNone;
 }
 
 bool has_image_ending(std::string_view name) {
   constexpr std::array kEndings{"jpg"sv, "jpeg"sv, "png"sv,  "webp"sv, "jfif"sv, "jpe"sv, "bmp"sv,
                                 "gif"sv, "tif"sv,  "tiff"sv, "ppm"sv,  "pgm"sv,  "pbm"sv, "pnm"sv};
-  return is_among(ending_of(name), kEndings);
+  return base::is_among(ending_of(name), kEndings);
 }
 
 Picture decode_image(std::string_view file, JpegDecoder& jpeg, Canvas& canvas) {
@@ -85,4 +76,4 @@ Picture decode_image(std::string_view file, JpegDecoder& jpeg, Canvas& canvas) {
   }
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

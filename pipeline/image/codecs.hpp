@@ -8,7 +8,7 @@
 
 #include "pipeline/image/picture.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 
 enum class ImageFormat { kNone, kJpeg, kPng, kWebp, kBmp, kNetpbm, kGif, kTiff };
 
@@ -47,4 +47,4 @@ Picture decode_image(std::string_view file, JpegDecoder& jpeg, Canvas& canvas);
 /// Of 1 or 3 channels.
 std::string encode_png(const Picture& picture);
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

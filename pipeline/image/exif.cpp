@@ -1,16 +1,16 @@
 #include <libexif/exif-data.h>
 
-#include "pipeline/bytes.hpp"
 #include "pipeline/image/codecs.hpp"
+#include "platform/base/bytes.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 constexpr std::string_view kExifMark("Exif\0\0", 6);
 
 std::string_view exif_of_png(std::string_view file) {
   for (std::size_t at = 8; at + 8 <= file.size();) {
-    const std::size_t length = load<std::uint32_t>(&file[at], true);
+    const std::size_t length = base::load<std::uint32_t>(&file[at], true);
     if (file.substr(at + 4, 4) == "eXIf") return file.substr(at + 8, length);
     at += 12 + length;
   }
@@ -19,7 +19,7 @@ std::string_view exif_of_png(std::string_view file) {
 
 std::string_view exif_of_webp(std::string_view file) {
   for (std::size_t at = 12; at + 8 <= file.size();) {
-    const std::size_t length = load<std::uint32_t>(&file[at + 4]);
+    const std::size_t length = base::load<std::uint32_t>(&file[at + 4]);
     if (file.substr(at, 4) == "EXIF") return file.substr(at + 8, length);
     at += 8 + length + length % 2;
   }
@@ -47,4 +47,4 @@ int exif_orientation(std::string_view file) {
   return orientation_in(std::string(chunk.starts_with(kExifMark) ? "" : kExifMark).append(chunk));
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

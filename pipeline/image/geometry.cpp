@@ -7,17 +7,17 @@
 
 #include <ringside/error.hpp>
 
-#include "platform/device/random.hpp"
+#include "platform/base/random.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 class Draws {
  public:
   explicit Draws(std::uint64_t seed) : seed_(seed) {}
 
-  std::uint64_t bits() { return mix(seed_, count_++); }
-  double between(double low, double high) { return low + (high - low) * unit_float(bits()); }
+  std::uint64_t bits() { return base::mix(seed_, count_++); }
+  double between(double low, double high) { return low + (high - low) * base::unit_float(bits()); }
   int up_to(int most) { return static_cast<int>(bits() % (most + 1)); }
 
  private:
@@ -31,8 +31,7 @@ int rounded(double value) { return static_cast<int>(std::nearbyint(value)); }
 Rect random_area(const Step& step, Size image, Draws& draws) {
   constexpr double kWidest = 4.0 / 3;
   for (int attempt = 0; attempt < 10; ++attempt) {
-    const double area =
-        static_cast<double>(image.width) * image.height * draws.between(step.least_area, step.most_area);
+    const double area = static_cast<double>(image.width) * image.height * draws.between(step.least_area, step.max_area);
     const double ratio = std::exp(draws.between(-std::log(kWidest), std::log(kWidest)));
     const int width = rounded(std::sqrt(area * ratio));
     const int height = rounded(std::sqrt(area / ratio));
@@ -147,4 +146,4 @@ void plan_passes(const std::vector<Step>& steps, Size image, std::uint64_t seed,
   }
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

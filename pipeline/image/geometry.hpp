@@ -7,7 +7,7 @@
 
 #include "pipeline/image/transform.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 
 /// As many steps as one sweep over the pixels can do: cut `source` out, resize it to `scaled`, cut `window` out of
 /// that (black where it juts out), mirror it, and hand it to a step of the user's.
@@ -25,4 +25,4 @@ struct Pass {
 /// Replaces `passes` with at least one. Sizes and chances follow torchvision's.
 void plan_passes(const std::vector<Step>& steps, Size image, std::uint64_t seed, std::vector<Pass>& passes);
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -3,18 +3,18 @@
 #include <fmt/format.h>
 #include <xxhash.h>
 
-#include "pipeline/bytes.hpp"
 #include "pipeline/image/codecs.hpp"
 #include "pipeline/image/renderer.hpp"
-#include "platform/device/waiting.hpp"
+#include "platform/base/bytes.hpp"
+#include "platform/base/clock.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 /// A thread's tools and memory, which it keeps from one image to the next.
-struct Workbench {
-  static Workbench& own() {
-    thread_local Workbench bench;
+struct DecodeScratch {
+  static DecodeScratch& own() {
+    thread_local DecodeScratch bench;
     return bench;
   }
 
@@ -43,7 +43,7 @@ class Output {
   }
 
   /// Takes the size that an image of this size comes to.
-  void fit(Size image) { size_ = Workbench::own().renderer.plan(transform_.steps, image, 0); }
+  void fit(Size image) { size_ = DecodeScratch::own().renderer.plan(transform_.steps, image, 0); }
   void fix(Size size) { size_ = size; }
 
   [[nodiscard]] const Transform& transform() const { return transform_; }
@@ -63,7 +63,7 @@ class Output {
     return XXH3_64bits_withSeed(text.data(), text.size(), content);
   }
 
-  void plan(Workbench& bench, Size image, const Sample& sample) const {
+  void plan(DecodeScratch& bench, Size image, const Sample& sample) const {
     const Size result = bench.renderer.plan(transform_.steps, image, sample.seed);
     if (result == size_) return;
     throw InputError(fmt::format(
@@ -72,7 +72,7 @@ class Output {
         result.width, result.height, size_.width, size_.height));
   }
 
-  void render(Workbench& bench, const Picture& needed, const Sample& sample) const {
+  void render(DecodeScratch& bench, const Picture& needed, const Sample& sample) const {
     const Picture part = with_channels(needed, channels_, bench.recoloured);
     auto* slot = reinterpret_cast<std::uint8_t*>(sample.input.data());
     if (is_interleaved() || channels_ == 1) return bench.renderer.render(part, Picture::packed(slot, size_, channels_));
@@ -108,22 +108,22 @@ class DecodedImages final : public FileDataset {
 
   void read(std::size_t index, const Sample& sample) const override {
     const std::string_view file = load(index, sample);
-    about([&] { return name(index); },
-          [&] {
-            Workbench& bench = Workbench::own();
-            const Clock::time_point start = Clock::now();
-            const Picture needed = decode_needed(bench, file, sample);
-            const Clock::time_point decoded = Clock::now();
-            output_.render(bench, needed, sample);
-            if (sample.costs == nullptr) return;
-            sample.costs->decode += decoded - start;
-            sample.costs->transform += Clock::now() - decoded;
-          });
+    base::with_error_context([&] { return name(index); },
+                             [&] {
+                               DecodeScratch& bench = DecodeScratch::own();
+                               const base::Clock::time_point start = base::Clock::now();
+                               const Picture needed = decode_needed(bench, file, sample);
+                               const base::Clock::time_point decoded = base::Clock::now();
+                               output_.render(bench, needed, sample);
+                               if (sample.costs == nullptr) return;
+                               sample.costs->decode += decoded - start;
+                               sample.costs->transform += base::Clock::now() - decoded;
+                             });
   }
 
   [[nodiscard]] bool verify(std::size_t index) const override {
     const std::string_view file = load(index);
-    about([&] { return name(index); }, [&] { decode_whole(Workbench::own(), file); });
+    base::with_error_context([&] { return name(index); }, [&] { decode_whole(DecodeScratch::own(), file); });
     return true;
   }
 
@@ -135,7 +135,7 @@ class DecodedImages final : public FileDataset {
   void fit_first_sound_image() {
     for (std::size_t index = 0; index < size(); ++index) {
       try {
-        return output_.fit(decode_whole(Workbench::own(), load(index)).size());
+        return output_.fit(decode_whole(DecodeScratch::own(), load(index)).size());
       } catch (const InputError&) {
         continue;  // The loader reports it, or skips it, in its turn.
       }
@@ -144,13 +144,13 @@ class DecodedImages final : public FileDataset {
 
   [[nodiscard]] int orientation_of(std::string_view file) const { return apply_exif_ ? exif_orientation(file) : 1; }
 
-  Picture decode_whole(Workbench& bench, std::string_view file) const {
+  Picture decode_whole(DecodeScratch& bench, std::string_view file) const {
     const Picture stored = decode_image(file, bench.jpeg, bench.decoded);
     const int orientation = orientation_of(file);
     return orientation == 1 ? stored : upright(stored, orientation, bench.turned);
   }
 
-  Picture decode_needed(Workbench& bench, std::string_view file, const Sample& sample) const {
+  Picture decode_needed(DecodeScratch& bench, std::string_view file, const Sample& sample) const {
     if (image_format(file) != ImageFormat::kJpeg || orientation_of(file) != 1) {
       const Picture whole = decode_whole(bench, file);
       output_.plan(bench, whole.size(), sample);
@@ -231,8 +231,8 @@ class TransformedArrays final : public BuiltinDataset {
     const std::span stored(reinterpret_cast<std::byte*>(whole.data), whole.stride * whole.height);
     detail::SampleCosts costs;
     images_->read(index, {stored, sample.target, ~sample.seed, &costs});
-    const Clock::time_point start = Clock::now();
-    Workbench& bench = Workbench::own();
+    const base::Clock::time_point start = base::Clock::now();
+    DecodeScratch& bench = DecodeScratch::own();
     if (layout_.planar) {
       const std::uint8_t* planes = whole.data;
       whole = bench.decoded.make(layout_.size, layout_.channels);
@@ -243,7 +243,7 @@ class TransformedArrays final : public BuiltinDataset {
     spare = std::move(canvas);
     if (sample.costs == nullptr) return;
     sample.costs->decode += costs.decode;
-    sample.costs->transform += costs.transform + (Clock::now() - start);
+    sample.costs->transform += costs.transform + (base::Clock::now() - start);
     sample.costs->bytes_read += costs.bytes_read != 0 ? costs.bytes_read : stored.size() + sample.target.size();
   }
 
@@ -265,4 +265,4 @@ std::shared_ptr<BuiltinDataset> transform_arrays(std::shared_ptr<const Dataset> 
   return std::make_shared<TransformedArrays>(std::move(images), transform);
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -6,7 +6,7 @@
 #include "pipeline/file_set.hpp"
 #include "pipeline/image/transform.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 
 /// Decodes and transforms image files.
 std::shared_ptr<BuiltinDataset> decode_images(std::unique_ptr<const FileSet> files, const Transform& transform,
@@ -15,4 +15,4 @@ std::shared_ptr<BuiltinDataset> decode_images(std::unique_ptr<const FileSet> fil
 /// Transforms a data set's inputs, which must be images of bytes.
 std::shared_ptr<BuiltinDataset> transform_arrays(std::shared_ptr<const Dataset> images, const Transform& transform);
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

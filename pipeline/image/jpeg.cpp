@@ -12,7 +12,7 @@
 
 #include "pipeline/image/codecs.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 /// libjpeg gives four channels as Adobe stores them, inverted.
@@ -32,15 +32,15 @@ Picture cmyk_to_rgb(const Picture& picture) {
 }  // namespace
 
 struct JpegDecoder::State {
-  static constexpr int kMostScans = 500;
+  static constexpr int kMaxScans = 500;
 
   /// libjpeg reports an error by a jump, so `calls` must hold nothing that has a destructor.
   template <class Calls>
   void guard(Calls calls) {
     if (setjmp(escape) == 0) return calls();
     if (errors.msg_code == JWRN_JPEG_EOF) throw InputError("it is a truncated JPEG file");
-    if (info.input_scan_number > kMostScans)
-      throw InputError(fmt::format("it has over {} scans, which is the limit", kMostScans));
+    if (info.input_scan_number > kMaxScans)
+      throw InputError(fmt::format("it has over {} scans, which is the limit", kMaxScans));
     std::array<char, JMSG_LENGTH_MAX> message{};
     errors.format_message(reinterpret_cast<j_common_ptr>(&info), message.data());
     throw InputError(fmt::format("it cannot be decoded as JPEG: {}", message.data()));
@@ -61,7 +61,7 @@ struct JpegDecoder::State {
 
   /// Each scan costs a sweep over the image, however few bytes it has.
   static void on_progress(j_common_ptr common) {
-    if (reinterpret_cast<j_decompress_ptr>(common)->input_scan_number > kMostScans)
+    if (reinterpret_cast<j_decompress_ptr>(common)->input_scan_number > kMaxScans)
       ERREXIT(common, JERR_BAD_PROG_SCRIPT);
   }
 
@@ -140,4 +140,4 @@ Picture JpegDecoder::decode(Rect part, int divisor, bool fast, Canvas& canvas) {
   return cmyk ? cmyk_to_rgb(rows) : rows;
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

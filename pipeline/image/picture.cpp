@@ -6,15 +6,15 @@
 
 #include <ringside/error.hpp>
 
-namespace ringside {
+namespace ringside::pipeline {
 
 Size checked_size(std::int64_t width, std::int64_t height) {
-  constexpr std::int64_t kMostPixels = 178'956'970;
+  constexpr std::int64_t kMaxPixels = 178'956'970;
   constexpr std::int64_t kLongestSide = 1 << 20;
   if (width < 1 || height < 1) throw InputError(fmt::format("an image cannot have {} x {} pixels", width, height));
-  if (std::max(width, height) > kLongestSide || width * height > kMostPixels) {
+  if (std::max(width, height) > kLongestSide || width * height > kMaxPixels) {
     throw InputError(fmt::format("{} x {} pixels is too large: the limit is {} in all, and {} on a side", width, height,
-                                 kMostPixels, kLongestSide));
+                                 kMaxPixels, kLongestSide));
   }
   return {static_cast<int>(width), static_cast<int>(height)};
 }
@@ -74,4 +74,4 @@ void from_planes(const std::uint8_t* planes, const Picture& picture) {
   }
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace ringside {
+namespace ringside::pipeline {
 
 struct Size {
   int width = 0;
@@ -54,9 +54,9 @@ class Canvas {
   static constexpr std::size_t kSlack = 64;
 
   Picture make(Size size, int channels) {
-    constexpr std::size_t kMostKept = std::size_t{64} << 20U;  // One huge image must not cost memory for good.
+    constexpr std::size_t kMaxKept = std::size_t{64} << 20U;  // One huge image must not cost memory for good.
     const std::size_t bytes = static_cast<std::size_t>(size.width) * size.height * channels + kSlack;
-    if (bytes > bytes_.size() || (bytes_.size() > kMostKept && bytes < bytes_.size() / 4)) {
+    if (bytes > bytes_.size() || (bytes_.size() > kMaxKept && bytes < bytes_.size() / 4)) {
       bytes_ = std::vector<std::uint8_t>();
       bytes_.resize(bytes);
     }
@@ -80,4 +80,4 @@ Picture upright(const Picture& picture, int orientation, Canvas& canvas);
 void to_planes(const Picture& picture, std::uint8_t* planes);
 void from_planes(const std::uint8_t* planes, const Picture& picture);
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -8,10 +8,10 @@
 
 #include <ringside/error.hpp>
 
-#include "pipeline/file_bytes.hpp"
 #include "pipeline/image/codecs.hpp"
+#include "platform/storage/file.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 class PngReader {
@@ -34,7 +34,7 @@ class PngReader {
       png_read_info(png_, info_);
     });
     const Size size = checked_size(png_get_image_width(png_, info_), png_get_image_height(png_, info_));
-    if (png_get_rowbytes(png_, info_) * size.height / kGzipLargestRatio > file_bytes) {
+    if (png_get_rowbytes(png_, info_) * size.height / storage::kGzipLargestRatio > file_bytes) {
       throw InputError(
           fmt::format("it is truncated: {} bytes cannot hold {} x {} pixels", file_bytes, size.width, size.height));
     }
@@ -100,4 +100,4 @@ std::string encode_png(const Picture& picture) {
   return file;
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 void copy(const Picture from, const Picture to, bool mirrored) {
@@ -79,4 +79,4 @@ void Renderer::run(const Pass& pass, const Picture& part, const Picture& to) {
   if (pass.own != nullptr) pass.own->apply({pixels, to.width, to.height, to.channels}, pass.own_seed);
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -7,7 +7,7 @@
 #include "pipeline/image/geometry.hpp"
 #include "pipeline/image/resize.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 
 /// Carries out a transform's steps, for one image at a time. It keeps its memory for the next.
 class Renderer {
@@ -36,4 +36,4 @@ class Renderer {
   std::array<Canvas, 2> between_;
 };
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -14,7 +14,7 @@
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
-namespace ringside::HWY_NAMESPACE {
+namespace ringside::pipeline::HWY_NAMESPACE {
 namespace {
 
 constexpr int kHalf = 1 << (Taps::kBits - 1);
@@ -22,7 +22,7 @@ constexpr int kHalf = 1 << (Taps::kBits - 1);
 // Down the columns, sums have 16 bits, 7 of them after the point. Each product is cut short by half a unit on average,
 // which the rounding makes up for. That is too coarse for a filter of very many taps.
 constexpr int kShortBits = 7;
-constexpr int kMostShortTaps = 32;
+constexpr int kMaxShortTaps = 32;
 
 int short_half(int taps) { return (1 << (kShortBits - 1)) + taps / 2; }
 
@@ -151,7 +151,7 @@ void filter_columns_with(const Picture from, const Taps& taps, int y, std::uint8
   const hn::Repartition<std::uint16_t, Bytes> shorts;
   const int width = kWidth != 0 ? kWidth : taps.width;
   const std::uint8_t* top = from.row(taps.starts[y]);
-  std::array<std::uint16_t, kWidth != 0 ? kWidth : kMostShortTaps> weights{};
+  std::array<std::uint16_t, kWidth != 0 ? kWidth : kMaxShortTaps> weights{};
   for (int tap = 0; tap < width; ++tap) weights[tap] = static_cast<std::uint16_t>(2 * taps.weight(y, tap));
   const auto high_bytes = hn::Set(shorts, 0xff00);
   const auto half = hn::Set(shorts, static_cast<std::uint16_t>(short_half(width)));
@@ -189,7 +189,7 @@ void resize_here(const Picture& from, const Taps& across, const Taps& down, cons
   constexpr int kSparePixels = 16;
   const Picture narrow =
       scratch.make({to.width + kSparePixels, from.height}, from.channels).part({0, 0, to.width, from.height});
-  const bool in_short = down.width <= kMostShortTaps;
+  const bool in_short = down.width <= kMaxShortTaps;
   for (int y = 0, ready = 0; y < to.height; ++y) {
     // A few rows at a time, which are then still in the first cache.
     if (const int wanted = down.starts[y] + down.width; wanted > ready) {
@@ -204,11 +204,11 @@ void resize_here(const Picture& from, const Taps& across, const Taps& down, cons
 }
 
 }  // namespace
-}  // namespace ringside::HWY_NAMESPACE
+}  // namespace ringside::pipeline::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace ringside {
+namespace ringside::pipeline {
 
 HWY_EXPORT(resize_here);
 
@@ -253,5 +253,5 @@ void resize(const Picture& from, const Taps& across, const Taps& down, const Pic
   HWY_DYNAMIC_DISPATCH(resize_here)(from, across, down, to, scratch);
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline
 #endif

@@ -5,7 +5,7 @@
 
 #include "pipeline/image/picture.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 
 /// Pillow's antialiased bilinear filter along one axis, for some of the output pixels.
 struct Taps {
@@ -33,4 +33,4 @@ struct Taps {
 /// pixels that matter.
 void resize(const Picture& from, const Taps& across, const Taps& down, const Picture& to, Canvas& scratch);
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

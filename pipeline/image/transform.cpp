@@ -5,10 +5,10 @@
 #include <charconv>
 #include <cmath>
 
-#include "pipeline/bytes.hpp"
-#include "platform/topology/text.hpp"
+#include "platform/base/bytes.hpp"
+#include "platform/base/text.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 using Kind = Step::Kind;
@@ -24,17 +24,18 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kPresets{
 }};
 
 int whole_number(std::string_view text, int least) {
-  const auto value = parse_integer(trim(text));
+  const auto value = base::parse_integer(base::trim(text));
   if (value && *value >= least && *value <= kLongestSide) return *value;
-  throw InputError(fmt::format("'{}' is not a number of pixels from {} to {}", printable(text), least, kLongestSide));
+  throw InputError(
+      fmt::format("'{}' is not a number of pixels from {} to {}", base::printable(text), least, kLongestSide));
 }
 
 double real_number(std::string_view text) {
-  text = trim(text);
+  text = base::trim(text);
   double value = 0;
   const auto [end, fault] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (fault == std::errc() && end == text.data() + text.size() && std::abs(value) < 1e6) return value;
-  throw InputError(fmt::format("'{}' is not a usable number", printable(text)));
+  throw InputError(fmt::format("'{}' is not a usable number", base::printable(text)));
 }
 
 /// "224", or "HEIGHTxWIDTH".
@@ -46,7 +47,7 @@ Size size_of(std::string_view text) {
 
 std::vector<float> per_channel(std::string_view text) {
   std::vector<float> values;
-  for (const std::string_view value : split(text, '/')) values.push_back(static_cast<float>(real_number(value)));
+  for (const std::string_view value : base::split(text, '/')) values.push_back(static_cast<float>(real_number(value)));
   return values;
 }
 
@@ -55,9 +56,10 @@ class Parser {
   explicit Parser(const std::vector<ImageStep>& own_steps) : own_steps_(own_steps) {}
 
   void add_all(std::string_view text) {
-    for (const std::string_view piece : split(text, ',')) {
-      about([&] { return fmt::format("the transform's step '{}'", printable(trim(piece))); },
-            [&] { add(trim(piece)); });
+    for (const std::string_view piece : base::split(text, ',')) {
+      base::with_error_context(
+          [&] { return fmt::format("the transform's step '{}'", base::printable(base::trim(piece))); },
+          [&] { add(base::trim(piece)); });
     }
   }
 
@@ -77,11 +79,11 @@ class Parser {
       if (!own.apply) throw InputError("it has no function");
       return add_step({.kind = Kind::kOwn, .own = own});
     }
-    std::string text = lower_case(piece);
+    std::string text = base::lower_case(piece);
     std::replace(text.begin(), text.end(), '_', '-');
     std::replace(text.begin(), text.end(), '=', ':');
-    Words values = split(text, ':');
-    const std::string_view name = trim(values.front());
+    Words values = base::split(text, ':');
+    const std::string_view name = base::trim(values.front());
     values.erase(values.begin());
     if (add_geometry(name, values)) return;
     if (name == "normalize" || name == "normalise") return add_normalization(values);
@@ -104,8 +106,8 @@ class Parser {
       expect(values, 1, 3, "random-resized-crop:SIZE[:LEAST_AREA[:MOST_AREA]]");
       step = {Kind::kRandomResizedCrop, size_of(values[0])};
       if (values.size() > 1) step.least_area = real_number(values[1]);
-      if (values.size() > 2) step.most_area = real_number(values[2]);
-      if (step.least_area <= 0 || step.least_area > step.most_area || step.most_area > 1) {
+      if (values.size() > 2) step.max_area = real_number(values[2]);
+      if (step.least_area <= 0 || step.least_area > step.max_area || step.max_area > 1) {
         throw InputError("the areas must be above 0, at most 1, and in order");
       }
     } else if (name == "resize") {
@@ -149,7 +151,7 @@ class Parser {
   bool add_setting(std::string_view name) {
     const auto* preset = std::find_if(kPresets.begin(), kPresets.end(), [&](auto& one) { return one.first == name; });
     if (preset != kPresets.end()) {
-      for (const std::string_view piece : split(preset->second, ',')) add(piece);
+      for (const std::string_view piece : base::split(preset->second, ',')) add(piece);
     } else if (name == "fp32" || name == "float32") {
       type_ = DataType::kFloat32;
     } else if (name == "bf16" || name == "bfloat16") {
@@ -184,7 +186,7 @@ std::string Transform::canonical() const {
   std::string text = fmt::format("{} {} {}", channels, channels_last, fast_decode);
   for (const Step& step : steps) {
     text += fmt::format(",{} {} {} {} {} {} {} {}", static_cast<int>(step.kind), step.size.width, step.size.height,
-                        step.padding, step.least_area, step.most_area, step.chance, step.own.name);
+                        step.padding, step.least_area, step.max_area, step.chance, step.own.name);
   }
   if (!normalization) return text;
   return text + fmt::format(",{}:{}:{}", fmt::join(normalization->mean, "/"), fmt::join(normalization->deviation, "/"),
@@ -212,8 +214,8 @@ Transform Transform::for_evaluation() const {
 
 Transform parse_transform(std::string_view text, const std::vector<ImageStep>& own_steps) {
   Parser parser(own_steps);
-  if (!trim(text).empty()) parser.add_all(text);
+  if (!base::trim(text).empty()) parser.add_all(text);
   return parser.finish();
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -9,7 +9,7 @@
 
 #include "pipeline/image/picture.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 
 struct Step {
   enum class Kind { kRandomResizedCrop, kResize, kResizeShorterSide, kCenterCrop, kRandomCrop, kFlip, kOwn };
@@ -19,7 +19,7 @@ struct Step {
   int padding = 0;
   /// Shares of the area, for a random resized crop.
   double least_area = 0.08;
-  double most_area = 1;
+  double max_area = 1;
   /// Of a flip.
   double chance = 0.5;
   ImageStep own{};
@@ -47,4 +47,4 @@ struct Transform {
 /// Reads the language of `--transform`.
 Transform parse_transform(std::string_view text, const std::vector<ImageStep>& own_steps = {});
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -4,12 +4,12 @@
 
 #include <set>
 
-#include "pipeline/bytes.hpp"
 #include "pipeline/formats/formats.hpp"
 #include "pipeline/inventory/set_names.hpp"
 #include "pipeline/inventory/survey.hpp"
+#include "platform/base/bytes.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 using Strings = std::vector<std::string>;
@@ -26,7 +26,7 @@ Split wanted_split(const std::map<Split, Strings>& by_split, const Survey& surve
   if (survey.names_split || SetName(folder_name(survey.set.folder)).is_test()) return test->first;
   // Training on it would hide that the training files are missing.
   throw InputError(fmt::format("{} has a test set but no training set; to open that, name {} as --data",
-                               printable(survey.set.folder), printable(test->second.front())));
+                               base::printable(survey.set.folder), base::printable(test->second.front())));
 }
 
 /// Keeps the paths of the wanted split, and accounts for the others.
@@ -46,7 +46,7 @@ void keep_split(Strings& paths, Survey& survey) {
     // The word may be a part of a title, and --format must not then leave out all the rest.
     throw InputError(
         fmt::format("{} is named as a split, but {} other files are not: name those to read as --data, with a pattern",
-                    printable(paths.front()), unnamed.size()));
+                    base::printable(paths.front()), unnamed.size()));
   }
   if (!unnamed.empty())
     survey.unexplained(unnamed.size(), unnamed.front(),
@@ -58,7 +58,7 @@ void refuse_copies(const Strings& paths, const Survey& survey) {
   // Texts have titles, one of which may well start as another does.
   const bool titled = survey.set.format == Kind::kText && name_of_file(paths.front()).split() == Split::kNone;
   const bool has_txt =
-      std::any_of(paths.begin(), paths.end(), [](auto& path) { return lower_case(path).ends_with(".txt"); });
+      std::any_of(paths.begin(), paths.end(), [](auto& path) { return base::lower_case(path).ends_with(".txt"); });
   std::set<std::string> names;
   std::set<std::string> targets;
   std::set<std::string> copies;
@@ -67,8 +67,8 @@ void refuse_copies(const Strings& paths, const Survey& survey) {
   }
   for (const std::string& path : paths) {
     std::string name = titled ? "" : name_of_file(path).rest();
-    bool is_copy = copies.contains(path) || lower_case(file_name(path)).starts_with("copy of ") ||
-                   (has_txt && !lower_case(path).ends_with(".txt"));
+    bool is_copy = copies.contains(path) || base::lower_case(file_name(path)).starts_with("copy of ") ||
+                   (has_txt && !base::lower_case(path).ends_with(".txt"));
     while (!name.empty() && !is_copy) {
       name.erase(name.rfind(' ') == std::string::npos ? 0 : name.rfind(' '));
       is_copy = names.contains(name);
@@ -79,7 +79,7 @@ void refuse_copies(const Strings& paths, const Survey& survey) {
       throw InputError(
           fmt::format("{} looks like a copy of another file, or a note on one: name the set's own files as "
                       "--data, or pass --format {} to read this one too",
-                      printable(path), name_of(survey.set.format)));
+                      base::printable(path), name_of(survey.set.format)));
     }
   }
 }
@@ -98,7 +98,7 @@ void require_whole_series(const Strings& paths, const Survey& survey) {
     if (files.size() >= series.second) continue;
     throw InputError(
         fmt::format("{} is one of {} files, and only {} of them can be found: to read those, pass --format {}",
-                    printable(files.front()), series.second, files.size(), name_of(survey.set.format)));
+                    base::printable(files.front()), series.second, files.size(), name_of(survey.set.format)));
   }
 }
 
@@ -139,4 +139,4 @@ void choose_files(Strings paths, Survey& survey) {
   set.files = std::move(paths);
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -2,20 +2,20 @@
 
 #include <fmt/format.h>
 
-#include "pipeline/bytes.hpp"
-#include "pipeline/file_bytes.hpp"
 #include "pipeline/file_names.hpp"
 #include "pipeline/formats/foreign.hpp"
 #include "pipeline/formats/formats.hpp"
 #include "pipeline/formats/json_lines.hpp"
-#include "pipeline/formats/npy.hpp"
-#include "pipeline/formats/npz.hpp"
-#include "pipeline/formats/tar.hpp"
 #include "pipeline/formats/token_files.hpp"
 #include "pipeline/image/codecs.hpp"
 #include "pipeline/inventory/set_names.hpp"
+#include "platform/base/bytes.hpp"
+#include "platform/storage/file.hpp"
+#include "platform/storage/npy.hpp"
+#include "platform/storage/npz.hpp"
+#include "platform/storage/tar.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 using namespace std::string_view_literals;
@@ -35,9 +35,9 @@ bool has_idx_name(std::string_view name) {
 Kind by_header(std::string_view start, std::string_view name) {
   // Bare tokens and text have no header, and may start like any short one.
   const bool bare = name.ends_with(".bin") || name.ends_with(".txt");
-  if (start.starts_with(kNpyMagic)) return Kind::kArrays;
+  if (start.starts_with(storage::kNpyMagic)) return Kind::kArrays;
   if (is_llmc(start)) return Kind::kTokens;
-  if (is_tar(start)) return Kind::kShards;
+  if (storage::is_tar(start)) return Kind::kShards;
   if (is_idx(start) && (has_idx_name(name) || !bare)) return Kind::kIdx;
   return image_format(start) != ImageFormat::kNone && !bare ? Kind::kImages : Kind::kUnknown;
 }
@@ -48,7 +48,7 @@ Kind by_name(std::string_view name) {
   if (ending == "npy") return Kind::kArrays;
   if (ending == "tar" || ending == "tgz" || name.ends_with(".tar.gz")) return Kind::kShards;
   if (ending == "jsonl" || ending == "ndjson") return Kind::kJsonLines;
-  if (is_among(ending, kTableEndings)) return Kind::kTable;
+  if (base::is_among(ending, kTableEndings)) return Kind::kTable;
   if (has_idx_name(name) && (ending.empty() || name.find("ubyte") != std::string_view::npos)) return Kind::kIdx;
   if (ending == "bin" && (name.starts_with("data_batch") || name.starts_with("test_batch"))) return Kind::kCifar;
   return has_image_ending(name) ? Kind::kImages : Kind::kUnknown;
@@ -60,13 +60,13 @@ std::string_view name_of(Kind format) { return kFormatNames.at(static_cast<std::
 
 std::optional<Kind> parse_format(std::string_view name) {
   if (name.empty()) return std::nullopt;
-  const std::string lower = lower_case(name);
+  const std::string lower = base::lower_case(name);
   if (lower == "webdataset" || lower == "tar") return Kind::kShards;
   if (lower == "npy" || lower == "npz") return Kind::kArrays;
   const auto* found = std::find(kFormatNames.begin(), kFormatNames.end(), lower);
   if (found != kFormatNames.end()) return static_cast<Kind>(found - kFormatNames.begin());
   throw InputError(
-      fmt::format("there is no format '{}': --format takes {}", excerpt(name), fmt::join(kFormatNames, ", ")));
+      fmt::format("there is no format '{}': --format takes {}", base::excerpt(name), fmt::join(kFormatNames, ", ")));
 }
 
 bool is_own_output(std::string_view name) {
@@ -81,11 +81,11 @@ Kind kind_in_folder(const std::string& folder, std::string_view name) {
       name.find("_indexmap_") != std::string_view::npos || name.find("GPTDataset") != std::string_view::npos;
   if (is_cache) return Kind::kNote;
   if (ending == "npy" || ending == "npz") return Kind::kArrays;
-  if (is_among(ending, kNoteEndings) || is_note_by_name(name) || is_own_output(name) || name == "meta.pkl")
+  if (base::is_among(ending, kNoteEndings) || is_note_by_name(name) || is_own_output(name) || name == "meta.pkl")
     return Kind::kNote;
   if (ending == "txt") return Kind::kText;
-  if (ending != "json" && is_among(ending, kTableEndings)) return Kind::kTable;
-  Kind kind = by_name(lower_case(name));
+  if (ending != "json" && base::is_among(ending, kTableEndings)) return Kind::kTable;
+  Kind kind = by_name(base::lower_case(name));
   try {
     kind = kind_of(join_path(folder, name));
   } catch (const InputError&) {
@@ -97,42 +97,44 @@ Kind kind_in_folder(const std::string& folder, std::string_view name) {
 
 Kind kind_of(const std::string& path) {
   constexpr std::size_t kLongestHeader = 512;
-  const std::string name = lower_case(path.substr(path.rfind('/') + 1));
-  if (has_npz_ending(name)) return Kind::kArrays;
-  const File file(path);
+  const std::string name = base::lower_case(path.substr(path.rfind('/') + 1));
+  if (storage::has_npz_ending(name)) return Kind::kArrays;
+  const storage::File file(path);
   std::string start;
   file.read(0, 8 * kLongestHeader, start);
   if (megatron_index_of(path) || start.starts_with(kMegatronMagic)) return Kind::kTokens;
-  const bool packed = is_gzip(start) && !name.ends_with(".bin");
+  const bool packed = storage::is_gzip(start) && !name.ends_with(".bin");
   try {
-    const Kind kind = by_header(packed ? view_of(gunzip(start, kLongestHeader, path)) : start, name);
+    const Kind kind = by_header(packed ? storage::view_of(storage::gunzip(start, kLongestHeader, path)) : start, name);
     if (packed ? kind == Kind::kIdx || kind == Kind::kShards : kind != Kind::kUnknown) return kind;
   } catch (const InputError&) {
     return has_idx_name(name) && by_name(name) == Kind::kUnknown ? Kind::kIdx : by_name(name);
   }
   if (!packed && advice_on(start) != nullptr) return Kind::kUnknown;
-  if (!packed && name.ends_with(".json") && has_several_json_lines(view_of(file.map()))) return Kind::kJsonLines;
+  if (!packed && name.ends_with(".json") && has_several_json_lines(storage::view_of(file.map())))
+    return Kind::kJsonLines;
   if (packed || by_name(name) != Kind::kUnknown) return by_name(name);
   const Buffer content = file.map();
-  if (cifar_record_bytes(view_of(content)) != 0) return Kind::kCifar;
-  if (is_text(view_of(content))) return is_json_lines(view_of(content)) ? Kind::kJsonLines : Kind::kText;
+  if (cifar_record_bytes(storage::view_of(content)) != 0) return Kind::kCifar;
+  if (is_text(storage::view_of(content)))
+    return is_json_lines(storage::view_of(content)) ? Kind::kJsonLines : Kind::kText;
   return name.ends_with(".bin") && !start.empty() ? Kind::kTokens : Kind::kUnknown;
 }
 
 std::string why_unreadable(const std::string& path) {
   std::string start;
   try {
-    File(path).read(0, 64, start);
+    storage::File(path).read(0, 64, start);
   } catch (const InputError& error) {
     return error.what();
   }
   const char* why = start.empty() ? "it is empty" : advice_on(start);
-  if (why == nullptr && is_among(ending_of(path), kTableEndings))
+  if (why == nullptr && base::is_among(ending_of(path), kTableEndings))
     why =
         "tables are not read: export it as .npy or JSON Lines, or, to train on its very bytes, name it as --data with "
         "--format text";
   if (why == nullptr) why = "it is in no known format; if it holds bare tokens, name it .bin or pass --token-bytes";
-  return fmt::format("cannot use {} as data: {}", printable(path), why);
+  return fmt::format("cannot use {} as data: {}", base::printable(path), why);
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

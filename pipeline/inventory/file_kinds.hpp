@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace ringside {
+namespace ringside::pipeline {
 
 /// What a file is. The kinds before `kTable` are the formats that can be read.
 enum class Kind {
@@ -39,4 +39,4 @@ Kind kind_of(const std::string& path);
 /// What to tell a user about a file that is in no format.
 std::string why_unreadable(const std::string& path);
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

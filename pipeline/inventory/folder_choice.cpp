@@ -4,11 +4,11 @@
 
 #include <set>
 
-#include "pipeline/bytes.hpp"
 #include "pipeline/inventory/set_names.hpp"
 #include "pipeline/inventory/survey.hpp"
+#include "platform/base/bytes.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 /// The data under one entry of a folder. The folder's own files are the branch with no name.
@@ -42,13 +42,13 @@ Branches branches_of(const std::string& root, const std::vector<Files>& files) {
 }
 
 bool is_known_class(const std::string& name, const Survey& survey) {
-  return survey.training != nullptr && is_among(name, survey.training->classes);
+  return survey.training != nullptr && base::is_among(name, survey.training->classes);
 }
 
 /// Folders that hold images whatever those show.
 bool is_container(const std::string& name) {
-  return is_among(lower_case(name),
-                  std::array{"images", "imgs", "img", "jpegimages", "unknown", "unlabeled", "unlabelled"});
+  return base::is_among(base::lower_case(name),
+                        std::array{"images", "imgs", "img", "jpegimages", "unknown", "unlabeled", "unlabelled"});
 }
 
 /// Whether the folder's own files, which sort first, include one that is named as training data.
@@ -83,8 +83,8 @@ std::optional<std::string> split_branch(const std::string& root, const Branches&
   if (found.empty()) return std::nullopt;
   const std::vector<std::string>& best = found.begin()->second;
   if (best.size() == 1) return best.front();
-  throw InputError(fmt::format("{} has more than one such set, in {} and {}: name one as --data", printable(root),
-                               printable(best[0]), printable(best[1])));
+  throw InputError(fmt::format("{} has more than one such set, in {} and {}: name one as --data", base::printable(root),
+                               base::printable(best[0]), base::printable(best[1])));
 }
 
 /// Accounts for what lies beside the split that was chosen.
@@ -107,7 +107,7 @@ void leave_other_branches(const std::string& root, const Branches& branches, con
   }
   if (survey.set.format == Kind::kImages && other_folders < 2 && !has_many_loose) return survey.leave_out(others);
   survey.unexplained(others.count, others.example,
-                     fmt::format("could be data, but is not in the folder {}", printable(chosen)));
+                     fmt::format("could be data, but is not in the folder {}", base::printable(chosen)));
 }
 
 /// Whether a folder's only branch is a mere wrapper, as "images" is around "cat" and "dog".
@@ -120,9 +120,9 @@ bool is_wrapper(const Branches& branches, const Survey& survey) {
 
 /// Folders in which a project keeps pictures that are not data.
 bool is_for_figures(const std::string& name) {
-  return is_among(lower_case(name),
-                  std::array{"plots", "figures", "figs", "assets", "docs", "logs", "runs", "output", "outputs",
-                             "results", "samples", "previews", "thumbnails", "screenshots", "wandb"});
+  return base::is_among(base::lower_case(name),
+                        std::array{"plots", "figures", "figs", "assets", "docs", "logs", "runs", "output", "outputs",
+                                   "results", "samples", "previews", "thumbnails", "screenshots", "wandb"});
 }
 
 /// Why a folder that would pass for a class looks like something else, or null.
@@ -154,7 +154,7 @@ void require_classes(const std::string& root, const Branches& branches) {
     throw InputError(
         fmt::format("{} does not look like a class, {}: move it away, name the folder that holds the "
                     "classes as --data, or pass --format images if it is a class",
-                    printable(join_path(root, name)), doubt));
+                    base::printable(join_path(root, name)), doubt));
   }
 }
 
@@ -165,9 +165,9 @@ void require_each_folder_once(const Listing& listing, const std::string& folder,
     const std::string path = join_path(folder, some.folder);
     const auto [first, is_new] = by_target.emplace(listing.folders.at(path), path);
     if (is_new) continue;
-    throw InputError(
-        fmt::format("{} and {} are one folder, whose images would count twice: pass --format images if they should",
-                    printable(join_path(listing.root, first->second)), printable(join_path(listing.root, path))));
+    throw InputError(fmt::format(
+        "{} and {} are one folder, whose images would count twice: pass --format images if they should",
+        base::printable(join_path(listing.root, first->second)), base::printable(join_path(listing.root, path))));
   }
 }
 
@@ -192,7 +192,7 @@ std::string choose_folder(const Listing& listing, std::vector<Files>& files, Sur
     }
     if (survey.training == nullptr && SetName(*next).is_test() && !SetName(folder_name(root)).is_test()) {
       throw InputError(fmt::format("{} has a test set but no training set; to open that, name {} as --data",
-                                   printable(root), printable(join_path(root, *next))));
+                                   base::printable(root), base::printable(join_path(root, *next))));
     }
     std::erase_if(files, [&](const Files& some) { return first_name(some.folder) != *next; });
     for (Files& some : files) some.folder.erase(0, next->size() + 1);
@@ -229,4 +229,4 @@ void choose_classes(const Listing& listing, const std::string& folder, std::vect
   set.images = std::move(files);
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

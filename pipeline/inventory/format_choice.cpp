@@ -4,14 +4,14 @@
 
 #include <set>
 
-#include "pipeline/bytes.hpp"
-#include "pipeline/file_bytes.hpp"
 #include "pipeline/formats/formats.hpp"
-#include "pipeline/formats/npy.hpp"
 #include "pipeline/inventory/set_names.hpp"
 #include "pipeline/inventory/survey.hpp"
+#include "platform/base/bytes.hpp"
+#include "platform/storage/file.hpp"
+#include "platform/storage/npy.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 constexpr const char* kOtherKinds = "files of other kinds";
@@ -64,7 +64,7 @@ struct Claim {
   [[nodiscard]] bool is_dump() const {
     std::error_code missing;
     return kind == Kind::kArrays && std::filesystem::is_regular_file(example(), missing) &&
-           has_own_npy_header(view_of(map_file(example())));
+           storage::has_own_npy_header(storage::view_of(storage::map_file(example())));
   }
 
   [[nodiscard]] std::uintmax_t bytes() const {
@@ -160,7 +160,7 @@ Kind prevailing_format(const Listing& listing) {
     throw NoData(
         fmt::format("{} holds no data set: expected a folder of images for each class, tar shards, inputs.npy, CIFAR "
                     "batches, token files, text, or IDX files named like train-images-idx3-ubyte",
-                    printable(listing.root)));
+                    base::printable(listing.root)));
   }
   std::vector<Kind> prevailing;
   for (const Claim& data : claims) {
@@ -173,10 +173,10 @@ Kind prevailing_format(const Listing& listing) {
   for (const Claim& claim : claims) {
     kinds += fmt::format("{}{}, such as {}", kinds.empty() ? "" : "; ",
                          claim.kind == Kind::kTable ? "tables, which cannot be read" : name_of(claim.kind),
-                         printable(claim.example()));
+                         base::printable(claim.example()));
   }
   throw InputError(fmt::format("{} holds more than one kind of data ({}): say which to read with --format",
-                               printable(listing.root), kinds));
+                               base::printable(listing.root), kinds));
 }
 
 }  // namespace
@@ -186,7 +186,7 @@ std::vector<Files> choose_format(Listing& listing, Survey& survey) {
   find_tokens(listing, survey, given);
   const Kind format = survey.set.format = given ? *given : prevailing_format(listing);
   if (!listing.files.contains(format))
-    throw NoData(fmt::format("{} holds no data set of the format {}", printable(listing.root), name_of(format)));
+    throw NoData(fmt::format("{} holds no data set of the format {}", base::printable(listing.root), name_of(format)));
   // Among images, whatever is not one may have been meant as a sample.
   const bool warns = format == Kind::kImages;
   survey.leave_out({"hidden files or folders", listing.hidden, "", warns});
@@ -206,4 +206,4 @@ std::vector<Files> choose_format(Listing& listing, Survey& survey) {
   return std::move(listing.files.at(format));
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -9,7 +9,7 @@
 #include "pipeline/inventory/set_names.hpp"
 #include "pipeline/inventory/survey.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 namespace fs = std::filesystem;
@@ -40,7 +40,7 @@ void survey_listing(Listing listing, Survey& survey) {
   if (!files.front().folder.empty()) {
     throw InputError(
         fmt::format("{} has data only in folders under it: name one as --data, or all with a pattern such as '{}'",
-                    printable(root), printable(join_path(root, "*/*"))));
+                    base::printable(root), base::printable(join_path(root, "*/*"))));
   }
   std::vector<std::string> paths;
   for (const Files& some : files) {
@@ -62,7 +62,7 @@ void survey_listing(Listing listing, Survey& survey) {
 
 Kind format_of_named(const std::string& path, const Survey& survey) {
   if (is_folder(path))
-    throw InputError(fmt::format("{} is not a plain file: name it alone as --data", printable(path)));
+    throw InputError(fmt::format("{} is not a plain file: name it alone as --data", base::printable(path)));
   const Kind kind = kind_of(path);
   if (const auto given = parse_format(survey.options.format)) return *given;
   const bool headerless = kind == Kind::kUnknown || kind == Kind::kText || kind == Kind::kCifar;
@@ -84,10 +84,10 @@ void survey_named(std::vector<std::string> paths, Survey& survey) {
   for (const std::string& path : paths) {
     if (format_of_named(path, survey) != set.format) {
       throw InputError(fmt::format("{} and {} are of different formats: name fewer files as --data",
-                                   printable(paths.front()), printable(path)));
+                                   base::printable(paths.front()), base::printable(path)));
     }
     if (!seen.insert(fs::absolute(path).lexically_normal()).second)
-      throw InputError(fmt::format("--data names {} twice, so its samples would count twice", printable(path)));
+      throw InputError(fmt::format("--data names {} twice, so its samples would count twice", base::printable(path)));
   }
   if (set.format == Kind::kImages) {
     for (Files& files = set.images.emplace_back(); const std::string& path : paths) files.names.add(path);
@@ -99,19 +99,20 @@ void survey_named(std::vector<std::string> paths, Survey& survey) {
 
 /// The files whose names start as the path's last part does, up to the end of a word.
 void survey_prefix(const std::string& path, const std::error_code& why_missing, Survey& survey) {
-  const std::string prefix = lower_case(file_name(path));
+  const std::string prefix = base::lower_case(file_name(path));
   const std::string folder = folder_of(path).empty() ? "." : folder_of(path);
   std::map<Kind, PackedNames> found;
   for (const std::string& name : prefix.empty() ? std::vector<std::string>() : names_in(folder)) {
-    if (!lower_case(name).starts_with(prefix) || name.find_first_of("-_.", prefix.size()) != prefix.size()) continue;
+    if (!base::lower_case(name).starts_with(prefix) || name.find_first_of("-_.", prefix.size()) != prefix.size())
+      continue;
     if (!is_folder(join_path(folder, name))) {
       found[kind_in_folder(folder, name)].add(name);
-    } else if (lower_case(name) == prefix + ".npz") {
+    } else if (base::lower_case(name) == prefix + ".npz") {
       return survey_listing(list_tree(join_path(folder, name)), survey);
     }
   }
   if (found.empty())
-    throw InputError(fmt::format("cannot open the data at '{}': {}", printable(path), why_missing.message()));
+    throw InputError(fmt::format("cannot open the data at '{}': {}", base::printable(path), why_missing.message()));
   Listing listing{.root = folder};
   for (auto& [kind, names] : found) listing.files[kind].push_back({"", std::move(names)});
   survey.names_split = SetName(prefix).split() != Split::kNone;
@@ -126,7 +127,7 @@ void Survey::unexplained(std::size_t count, const std::string& example, const st
   throw InputError(fmt::format(
       "{} {}{}. To leave out whatever is not a part of the set, pass --format {}; or name the "
       "set's own files as --data",
-      printable(example), why, count > 1 ? fmt::format(" ({} files in all)", count) : "", name_of(set.format)));
+      base::printable(example), why, count > 1 ? fmt::format(" ({} files in all)", count) : "", name_of(set.format)));
 }
 
 fs::path normal_absolute(const std::string& path) { return (fs::absolute(path) / "").lexically_normal().parent_path(); }
@@ -142,16 +143,17 @@ Inventory take_inventory(const std::string& path, const DatasetOptions& options,
   } else if (fs::exists(fs::status(path, missing))) {
     survey_named({path}, survey);
   } else if (path.find("://") != std::string::npos || path.starts_with("pipe:")) {
-    throw InputError(
-        fmt::format("cannot open the data at '{}': only files are read, so download or mount it", printable(path)));
+    throw InputError(fmt::format("cannot open the data at '{}': only files are read, so download or mount it",
+                                 base::printable(path)));
   } else if (is_pattern(path)) {
-    survey_named(about([&] { return fmt::format("cannot open the data at '{}'", printable(path)); },
-                       [&] { return expand_pattern(path); }),
-                 survey);
+    survey_named(
+        base::with_error_context([&] { return fmt::format("cannot open the data at '{}'", base::printable(path)); },
+                                 [&] { return expand_pattern(path); }),
+        survey);
   } else {
     survey_prefix(path, missing, survey);
   }
   return std::move(survey.set);
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -13,7 +13,7 @@
 #include "pipeline/inventory/listing.hpp"
 #include "pipeline/origin.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 
 /// The files of a training set, or of a test set.
 struct Inventory {
@@ -50,4 +50,4 @@ LeftOut unused_test_files(const Inventory& training, const std::vector<std::stri
 /// Gives images in a folder such as "val" the classes of the training set beside them.
 void adopt_training_classes(Inventory& set, const DatasetOptions& options);
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

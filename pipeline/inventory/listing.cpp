@@ -7,10 +7,10 @@
 #include <utility>
 
 #include "pipeline/file_names.hpp"
-#include "pipeline/formats/npz.hpp"
 #include "pipeline/image/codecs.hpp"
+#include "platform/storage/npz.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 class Walker {
@@ -22,15 +22,15 @@ class Walker {
   bool walk(const std::string& folder) {
     const std::string path = join_path(listing_.root, folder);
     const std::string real = std::filesystem::canonical(path);
-    if (is_among(real, above_))
-      throw InputError(fmt::format("{} is a link to a folder that holds it", printable(path)));
+    if (base::is_among(real, above_))
+      throw InputError(fmt::format("{} is a link to a folder that holds it", base::printable(path)));
     std::map<Kind, PackedNames> found;
     std::vector<std::string> folders;
     PackedNames others;
     bool has_own = false;
-    const bool is_archive = is_npz_folder(path);
+    const bool is_archive = storage::is_npz_folder(path);
     if (is_archive) {
-      for (const std::string& name : npz_members(path)) found[Kind::kArrays].add(name);
+      for (const std::string& name : storage::npz_members(path)) found[Kind::kArrays].add(name);
     } else {
       const std::unique_ptr<DIR, int (*)(DIR*)> stream(opendir(path.c_str()), closedir);
       if (!stream) refuse(path);
@@ -40,7 +40,7 @@ class Walker {
           has_own = has_own || name == ".lock";
           listing_.hidden += name == "." || name == ".." ? 0 : 1;
         } else if (entry->d_type == DT_DIR ||
-                   ((entry->d_type != DT_REG || has_npz_ending(name)) && is_folder(join_path(path, name)))) {
+                   ((entry->d_type != DT_REG || storage::has_npz_ending(name)) && is_folder(join_path(path, name)))) {
           folders.emplace_back(name);
         } else {
           (has_image_ending(name) ? found[Kind::kImages] : others).add(name);
@@ -72,7 +72,7 @@ class Walker {
 
  private:
   [[noreturn]] static void refuse(const std::string& path) {
-    throw InputError(fmt::format("cannot read the folder {}: {}", printable(path), std::strerror(errno)));
+    throw InputError(fmt::format("cannot read the folder {}: {}", base::printable(path), std::strerror(errno)));
   }
 
   Listing& listing_;
@@ -111,7 +111,8 @@ void remove_entries(Listing& listing, const std::set<std::string>& entries) {
 }
 
 std::vector<std::string> names_in(const std::string& folder) {
-  std::vector<std::string> names = is_npz_folder(folder) ? npz_members(folder) : std::vector<std::string>();
+  std::vector<std::string> names =
+      storage::is_npz_folder(folder) ? storage::npz_members(folder) : std::vector<std::string>();
   std::error_code unreadable;
   for (const auto& entry : std::filesystem::directory_iterator(folder.empty() ? "." : folder, unreadable))
     names.push_back(entry.path().filename());
@@ -122,7 +123,7 @@ std::vector<std::string> names_in(const std::string& folder) {
 
 bool is_folder(const std::string& path) {
   std::error_code missing;
-  return std::filesystem::is_directory(path, missing) || is_npz_folder(path);
+  return std::filesystem::is_directory(path, missing) || storage::is_npz_folder(path);
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -9,7 +9,7 @@
 #include "pipeline/inventory/file_kinds.hpp"
 #include "pipeline/packed_names.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 
 /// Every file under a folder. An .npz file of named arrays counts as a folder of .npy files.
 struct Listing {
@@ -33,4 +33,4 @@ std::vector<std::string> names_in(const std::string& folder);
 /// Whether it is a folder or counts as one.
 bool is_folder(const std::string& path);
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -4,17 +4,17 @@
 
 #include <set>
 
-#include "pipeline/bytes.hpp"
 #include "pipeline/inventory/set_names.hpp"
 #include "pipeline/inventory/survey.hpp"
+#include "platform/base/bytes.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 std::string listed(const std::vector<std::string>& paths) {
   std::vector<std::string> names(paths.size());
   std::transform(paths.begin(), paths.end(), names.begin(), file_name);
-  return excerpt(fmt::format("{}", fmt::join(names, ", ")), 200);
+  return base::excerpt(fmt::format("{}", fmt::join(names, ", ")), 200);
 }
 
 /// Whether an array is the one that --input or --target names, in any split.
@@ -53,8 +53,9 @@ void keep_idx_images(std::vector<std::string>& paths, Survey& survey) {
   for (const std::string& path : paths) {
     const SetName name(file_name(path));
     if (name.role().first == Role::kNone) {
-      throw InputError(fmt::format(
-          "cannot pair {} with its labels: IDX files are named NAME-images... and NAME-labels...", printable(path)));
+      throw InputError(
+          fmt::format("cannot pair {} with its labels: IDX files are named NAME-images... and NAME-labels...",
+                      base::printable(path)));
     }
     const auto inputs = partners_of(path, Role::kInput, Kind::kIdx, {});
     const auto targets = partners_of(path, Role::kTarget, Kind::kIdx, {});
@@ -66,7 +67,7 @@ void keep_idx_images(std::vector<std::string>& paths, Survey& survey) {
       survey.set.named_as_test[path] = 1;
     } else {
       throw InputError(
-          fmt::format("{} has no {} file beside it", printable(path), inputs.empty() ? "images" : "labels"));
+          fmt::format("{} has no {} file beside it", base::printable(path), inputs.empty() ? "images" : "labels"));
     }
   }
   if (images.empty()) throw InputError(fmt::format("no two of {} are a pair of images and labels", listed(paths)));
@@ -78,19 +79,19 @@ std::vector<std::string> lone_arrays(const std::vector<std::string>& paths, cons
   const DatasetOptions& options = survey.options;
   if (!options.target.empty()) {
     throw InputError(fmt::format("--target {} is not beside an array of inputs: the arrays are {}; see --input too",
-                                 printable(options.target), listed(paths)));
+                                 base::printable(options.target), listed(paths)));
   }
   std::vector<std::string> kept;
   for (const std::string& path : paths) {
     const std::string name = file_name(path);
     if (!survey.named_files && options.input.empty() && (name == "inputs.npy" || name == "targets.npy")) {
-      throw InputError(fmt::format("{} has no {}.npy beside it: see --input and --target", printable(path),
+      throw InputError(fmt::format("{} has no {}.npy beside it: see --input and --target", base::printable(path),
                                    name == "inputs.npy" ? "targets" : "inputs"));
     }
     if (options.input.empty() || is_called(SetName(name), options.input)) kept.push_back(path);
   }
   if (kept.empty())
-    throw InputError(fmt::format("--input {} is none of the arrays {}", printable(options.input), listed(paths)));
+    throw InputError(fmt::format("--input {} is none of the arrays {}", base::printable(options.input), listed(paths)));
   return kept;
 }
 
@@ -103,17 +104,17 @@ std::optional<std::string> targets_of(const std::string& path, Kind format, cons
     return std::nullopt;
   const std::vector<std::string> found = partners_of(path, Role::kTarget, format, options);
   if (found.size() > 1 && format == Kind::kArrays)
-    throw InputError(
-        fmt::format("the targets of {} may be any of {}: say which with --target", printable(path), listed(found)));
+    throw InputError(fmt::format("the targets of {} may be any of {}: say which with --target", base::printable(path),
+                                 listed(found)));
   return found.empty() ? std::nullopt : std::optional(found.front());
 }
 
 void keep_inputs(std::vector<std::string>& paths, Survey& survey) {
-  constexpr std::size_t kMostFiles = 100;
-  if (paths.size() > kMostFiles) {
+  constexpr std::size_t kMaxFiles = 100;
+  if (paths.size() > kMaxFiles) {
     throw InputError(fmt::format(
         "{} is one of {} files, and the limit is {}: a set of arrays is one file of inputs, so name that as --data",
-        printable(paths.front()), paths.size(), kMostFiles));
+        base::printable(paths.front()), paths.size(), kMaxFiles));
   }
   if (survey.set.format == Kind::kIdx) return keep_idx_images(paths, survey);
   std::vector<std::string> inputs;
@@ -126,7 +127,7 @@ void keep_inputs(std::vector<std::string>& paths, Survey& survey) {
   }
   if (inputs.empty()) inputs = lone_arrays(paths, survey);
   for (const std::string& path : paths) {
-    if (is_among(path, inputs) || targets.contains(path)) continue;
+    if (base::is_among(path, inputs) || targets.contains(path)) continue;
     const SetName name(file_name(path));
     if (name.is_training() && role_of(name, survey.options) == Role::kInput) {
       survey.unexplained(1, path, "is named as inputs to train on, but has no targets beside it");
@@ -141,9 +142,9 @@ void add_targets(std::vector<std::string>& paths, const Survey& survey) {
   if (paths.size() > 1) {
     throw InputError(fmt::format(
         "{} has several sets of inputs ({}): name one as --data, or say which array is which with --input and --target",
-        printable(folder_of(paths.front())), listed(paths)));
+        base::printable(folder_of(paths.front())), listed(paths)));
   }
   if (const auto targets = targets_of(paths.front(), survey.set.format, survey.options)) paths.push_back(*targets);
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -9,33 +9,33 @@
 
 #include <ringside/error.hpp>
 
-#include "platform/topology/text.hpp"
+#include "platform/base/text.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 using Names = std::vector<std::string>;
 
 void check_count(std::size_t names, std::size_t length) {
-  constexpr std::size_t kMostNames = 1'000'000;
-  constexpr std::size_t kMostBytes = std::size_t{256} << 20U;
-  if (names > kMostNames || names * length > kMostBytes)
+  constexpr std::size_t kMaxNames = 1'000'000;
+  constexpr std::size_t kMaxBytes = std::size_t{256} << 20U;
+  if (names > kMaxNames || names * length > kMaxBytes)
     throw InputError(fmt::format("the pattern stands for too many files: the limit is {} names, or {} MiB of them",
-                                 kMostNames, kMostBytes >> 20U));
+                                 kMaxNames, kMaxBytes >> 20U));
 }
 
 /// Empty if `body` is not a range.
 Names range_of(std::string_view body) {
-  const auto words = split(body, '.');
+  const auto words = base::split(body, '.');
   if ((words.size() != 3 && words.size() != 5) || !words[1].empty() || (words.size() == 5 && !words[3].empty()))
     return {};
   const auto is_letter = [](std::string_view word) {
     return word.size() == 1 && (word[0] | 32) >= 'a' && (word[0] | 32) <= 'z';
   };
   const bool letters = is_letter(words[0]) && is_letter(words[2]);
-  const std::optional<int> first = letters ? words[0][0] : parse_integer(words[0]);
-  const std::optional<int> last = letters ? words[2][0] : parse_integer(words[2]);
-  const std::optional<int> given_step = words.size() == 5 ? parse_integer(words[4]) : 1;
+  const std::optional<int> first = letters ? words[0][0] : base::parse_integer(words[0]);
+  const std::optional<int> last = letters ? words[2][0] : base::parse_integer(words[2]);
+  const std::optional<int> given_step = words.size() == 5 ? base::parse_integer(words[4]) : 1;
   if (!first || !last || !given_step) return {};
   const std::int64_t step = std::max<std::int64_t>(1, std::abs(std::int64_t{*given_step})) * (*first <= *last ? 1 : -1);
   const std::int64_t count = (std::int64_t{*last} - *first) / step + 1;
@@ -104,7 +104,7 @@ std::string with_variables(std::string_view pattern) {
     if (close == std::string_view::npos) break;
     const std::string name = fmt::format("WDS_{}", pattern.substr(at + 2, close - at - 2));
     const char* value = std::getenv(name.c_str());
-    if (value == nullptr) throw InputError(fmt::format("the variable {} is not set", printable(name)));
+    if (value == nullptr) throw InputError(fmt::format("the variable {} is not set", base::printable(name)));
     text.append(pattern.substr(0, at)).append(value);
     pattern.remove_prefix(close + 1);
   }
@@ -140,4 +140,4 @@ Names expand_pattern(std::string_view pattern) {
   return names;
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

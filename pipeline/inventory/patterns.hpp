@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-namespace ringside {
+namespace ringside::pipeline {
 
 /// As bash does: lists such as {a,b}, ranges such as {08..12} or {8..0..2}, and nesting. Unbalanced braces are an
 /// error.
@@ -17,4 +17,4 @@ bool is_pattern(std::string_view path);
 /// wildcards expand.
 std::vector<std::string> expand_pattern(std::string_view pattern);
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

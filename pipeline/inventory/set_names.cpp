@@ -4,9 +4,9 @@
 
 #include <cctype>
 
-#include "pipeline/bytes.hpp"
+#include "platform/base/bytes.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 constexpr std::array<std::pair<std::string_view, Split>, 12> kSplitWords{{
@@ -38,10 +38,10 @@ Split split_named(std::string_view word) {
 
 /// The length of the first word in a run of letters: "xtrain", "valset" and "MNISTTrain" have two words each.
 std::size_t first_word(std::string_view letters) {
-  const std::string lower = lower_case(letters);
+  const std::string lower = base::lower_case(letters);
   if (split_named(lower) != Split::kNone) return lower.size();
   const auto is_usual = [](std::string_view word) {
-    return word == "set" || is_among(word, kInputWords) || is_among(word, kTargetWords);
+    return word == "set" || base::is_among(word, kInputWords) || base::is_among(word, kTargetWords);
   };
   const std::string_view both = lower;
   for (const auto& [word, split] : kSplitWords) {
@@ -58,7 +58,7 @@ std::size_t first_word(std::string_view letters) {
 
 /// Runs of letters and runs of digits.
 std::vector<std::string> words_of(std::string_view name) {
-  const std::string lower = lower_case(name);
+  const std::string lower = base::lower_case(name);
   const auto is_letter = [](char one) { return (one >= 'a' && one <= 'z') || (one & 0x80) != 0; };
   std::vector<std::string> words;
   for (std::size_t start = 0, end = 0; start < name.size(); start = std::max(end, start + 1)) {
@@ -83,7 +83,7 @@ SetName::SetName(std::string_view name) {
     if (const Split named = split_named(words[at]); named != Split::kNone) {
       split_ = split_ == Split::kNone ? named : std::min(split_, named);
       before_split_ = words_.size();
-    } else if (!is_among(words[at], kFillers) && (at == 0 || words[at - 1] != "idx" || !is_number(words[at]))) {
+    } else if (!base::is_among(words[at], kFillers) && (at == 0 || words[at - 1] != "idx" || !is_number(words[at]))) {
       words_.push_back(words[at]);
     }
   }
@@ -102,10 +102,10 @@ std::string SetName::series() const {
 
 std::pair<Role, std::string> SetName::role() const {
   std::vector<std::string> others = words_;
-  const bool is_target = std::erase_if(others, [](auto& word) { return is_among(word, kTargetWords); }) != 0;
-  const bool is_input = std::erase_if(others, [](auto& word) { return is_among(word, kInputWords); }) != 0;
+  const bool is_target = std::erase_if(others, [](auto& word) { return base::is_among(word, kTargetWords); }) != 0;
+  const bool is_input = std::erase_if(others, [](auto& word) { return base::is_among(word, kInputWords); }) != 0;
   const Role unless_target = is_input ? Role::kInput : Role::kNone;
   return {is_target ? Role::kTarget : unless_target, fmt::format("{}", fmt::join(others, " "))};
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace ringside {
+namespace ringside::pipeline {
 
 /// Those after `kTraining` are test sets, in order of preference.
 enum class Split { kNone, kTraining, kVal, kValid, kValidation, kDev, kEval, kTest };
@@ -35,4 +35,4 @@ class SetName {
   std::size_t before_split_ = 0;
 };
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -6,7 +6,7 @@
 
 #include "pipeline/inventory/inventory.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 
 /// Up to this many pictures or arrays may be a plot or a mean that lies beside the data. More are taken for data.
 constexpr std::size_t kFewFiles = 8;
@@ -60,4 +60,4 @@ std::filesystem::path normal_absolute(const std::string& path);
 /// The last name in a folder's path, even if that is "." or ends in a slash.
 std::string folder_name(const std::string& folder);
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

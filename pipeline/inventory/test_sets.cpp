@@ -4,11 +4,11 @@
 
 #include <set>
 
-#include "pipeline/bytes.hpp"
 #include "pipeline/inventory/set_names.hpp"
 #include "pipeline/inventory/survey.hpp"
+#include "platform/base/bytes.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 namespace fs = std::filesystem;
@@ -58,9 +58,10 @@ std::map<Split, std::vector<std::string>> test_files_beside(const Inventory& tra
 void take_classes(Inventory& set, const Inventory& training) {
   if (set.classes.empty() || training.classes.empty()) return;
   for (const std::string& name : set.classes) {
-    if (!is_among(name, training.classes)) {
+    if (!base::is_among(name, training.classes)) {
       throw InputError(fmt::format("{} is not a class of the training set in {}",
-                                   printable(join_path(set.image_root, name)), printable(training.image_root)));
+                                   base::printable(join_path(set.image_root, name)),
+                                   base::printable(training.image_root)));
     }
   }
   set.classes = training.classes;
@@ -78,7 +79,7 @@ void require_apart(const Inventory& test, const Inventory& training, bool may_be
   if (may_be_the_same && tested == trained) return;
   for (const fs::path& place : tested) {
     if (trained.contains(place))
-      throw InputError(fmt::format("{} is a part of the training set too", printable(place.native())));
+      throw InputError(fmt::format("{} is a part of the training set too", base::printable(place.native())));
   }
 }
 
@@ -124,8 +125,8 @@ std::optional<Inventory> find_test_set(const Inventory& training, const DatasetO
   if (training.named_as_test.empty() || passed_over) return std::nullopt;
   const std::string& example = training.named_as_test.begin()->first;
   if (training.format == Kind::kIdx) take_inventory(example, options, &training);  // It throws for half of a pair.
-  throw InputError(
-      fmt::format("{} is named as a test set, but the rest of its name is not the training set's", printable(example)));
+  throw InputError(fmt::format("{} is named as a test set, but the rest of its name is not the training set's",
+                               base::printable(example)));
 }
 
 LeftOut unused_test_files(const Inventory& training, const std::vector<std::string>& used) {
@@ -154,9 +155,9 @@ void adopt_training_classes(Inventory& set, const DatasetOptions& options) {
   } catch (const NoData&) {
     return;
   } catch (const InputError& error) {
-    throw InputError(
-        fmt::format("{} takes its labels from the training set beside it: {}", printable(set.folder), error.what()));
+    throw InputError(fmt::format("{} takes its labels from the training set beside it: {}", base::printable(set.folder),
+                                 error.what()));
   }
 }
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

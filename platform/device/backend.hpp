@@ -10,10 +10,10 @@
 
 #include <ringside/device.hpp>
 
-#include "platform/device/activity.hpp"
-#include "platform/device/kernels.hpp"
+#include "platform/device/kernels/kernels.hpp"
+#include "platform/device/phase.hpp"
 
-namespace ringside {
+namespace ringside::device {
 
 /// c (m by n) = a (m by k) times b (k by n), dense and row-major. A transposed operand is stored the other way round.
 struct Gemm {
@@ -37,7 +37,9 @@ using Kernel = std::variant<Gemm RINGSIDE_FOR_EACH_KERNEL(RINGSIDE_ALTERNATIVE)>
 /// Where two streams have work for a GPU, it starts the blocks of the one with the higher priority first.
 enum class StreamPriority { kUsual, kHighest };
 
-namespace detail {
+}  // namespace ringside::device
+
+namespace ringside::detail {
 
 class EventBackend {
  public:
@@ -53,7 +55,7 @@ class StreamBackend {
   virtual ~StreamBackend() = default;
 
   virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
-  virtual void launch(const Kernel& kernel) = 0;
+  virtual void launch(const device::Kernel& kernel) = 0;
   virtual void enqueue(const Task& task) = 0;
   [[nodiscard]] virtual Event record() = 0;
   /// `event` was recorded on this device.
@@ -74,7 +76,7 @@ class DeviceBackend {
   /// Takes over whole pages of host memory that are already in place, and pins them.
   virtual void pin(PinnedBuffer& memory) = 0;
   [[nodiscard]] virtual std::unique_ptr<StreamBackend> make_stream(const std::string& name,
-                                                                   StreamPriority priority) = 0;
+                                                                   device::StreamPriority priority) = 0;
   /// Gives up on a GPU: every wait on it throws `error`, and its resources are left to the end of the process, since
   /// releasing them would wait for work that may never finish. The CPU's own waits all have deadlines.
   virtual void fail(const std::exception_ptr& /*error*/) {}
@@ -84,23 +86,51 @@ class DeviceBackend {
   virtual void open_range(const char* /*name*/) {}
   virtual void close_range() {}
 
-  /// Shared with the rank's watchdog, which starts before the device.
-  std::shared_ptr<Activity> activity = std::make_shared<Activity>();
-  /// How many ranks share this host's memory.
-  int local_ranks = 1;
-  /// What `Overrides` asks of the layers that know only the device.
-  struct Tuning {
-    bool pinning = true;
-    bool prefetch = true;
-    int workers = 0;
-  } tuning;
+  /// How many pieces of work the host must keep queued so that the device never runs dry. A GPU needs a second one to
+  /// start on while the host wakes up. On the CPU, that would only delay the result of the first.
+  [[nodiscard]] virtual int queue_depth() const { return is_cuda() ? 2 : 1; }
+
+  /// Both setters are called before the device is used.
+  void set_observer(std::shared_ptr<device::PhaseObserver> observer) { observer_ = std::move(observer); }
+  [[nodiscard]] device::PhaseObserver* observer() const { return observer_.get(); }
+  /// How many processes share this host's memory, and are taken to allocate as much of it as this one.
+  void set_local_processes(int count) { local_processes_ = count; }
+  [[nodiscard]] int local_processes() const { return local_processes_; }
+
+ private:
+  std::shared_ptr<device::PhaseObserver> observer_;
+  int local_processes_ = 1;
 };
 
-}  // namespace detail
+/// The way from the API's handles to their back ends, and back.
+struct Handles {
+  static Event event(std::shared_ptr<EventBackend> backend) { return Event(std::move(backend)); }
+  static Stream stream(std::unique_ptr<StreamBackend> backend) { return Stream(std::move(backend)); }
+  static Device device(std::shared_ptr<DeviceBackend> backend, std::optional<int> numa_node = {}) {
+    return {std::move(backend), numa_node};
+  }
+  template <class Handle>
+  static const auto& backend(const Handle& handle) {
+    return handle.backend_;
+  }
+};
 
-inline void launch(Stream& stream, const Kernel& kernel) { stream.backend().launch(kernel); }
+}  // namespace ringside::detail
+
+namespace ringside::device {
+
+/// Null for an event that was never recorded.
+inline detail::EventBackend* backend_of(const Event& event) { return detail::Handles::backend(event).get(); }
+inline detail::StreamBackend& backend_of(const Stream& stream) { return *detail::Handles::backend(stream); }
+inline const std::shared_ptr<detail::DeviceBackend>& backend_of(const Device& device) {
+  return detail::Handles::backend(device);
+}
+
+inline bool is_recorded(const Event& event) { return backend_of(event) != nullptr; }
+
+inline void launch(Stream& stream, const Kernel& kernel) { backend_of(stream).launch(kernel); }
 
 /// Waits for a stream in a destructor. A failed stream has nothing left to wait for, and its error is raised elsewhere.
 void drain(Stream& stream) noexcept;
 
-}  // namespace ringside
+}  // namespace ringside::device

@@ -3,11 +3,13 @@
 #include <ringside/device.hpp>
 #include <ringside/error.hpp>
 
+#include "platform/base/host_memory.hpp"
+#include "platform/base/overrides.hpp"
+#include "platform/base/plugin.hpp"
 #include "platform/device/backend.hpp"
 #include "platform/device/cpu/cpu_device.hpp"
-#include "platform/device/cuda/module.hpp"
-#include "platform/device/host_memory.hpp"
-#include "platform/topology/shared_library.hpp"
+#include "platform/device/cuda/plugin.hpp"
+#include "platform/device/local_memory.hpp"
 
 namespace ringside {
 
@@ -38,14 +40,14 @@ void Stream::enqueue(Task task) { backend_->enqueue(task); }
 Event Stream::record() { return backend_->record(); }
 
 void Stream::wait(const Event& event) {
-  if (event.backend() != nullptr) backend_->wait(event);
+  if (event.backend_) backend_->wait(event);
 }
 
 void Stream::synchronize() { record().synchronize(); }
 
 void* Stream::native_handle() const { return backend_->native_handle(); }
 
-void drain(Stream& stream) noexcept {
+void device::drain(Stream& stream) noexcept {
   try {
     stream.synchronize();
   } catch (...) {
@@ -53,19 +55,12 @@ void drain(Stream& stream) noexcept {
   }
 }
 
-Device Device::cpu(std::optional<int> numa_node) { return Device(make_cpu_device(), numa_node); }
+Device Device::cpu(std::optional<int> numa_node) { return {device::make_cpu_device(), numa_node}; }
 
 Device Device::cuda(const std::string& pci_address, std::optional<int> numa_node) {
-  const auto address = PciAddress::parse(pci_address);
+  const auto address = topology::PciAddress::parse(pci_address);
   if (!address) throw InputError(fmt::format("'{}' is not a PCI address such as 0000:3b:00.0", pci_address));
-  const SharedLibrary module = SharedLibrary::module("libringside_cuda.so");
-  if (!module.loaded()) {
-    throw Error(fmt::format("cannot use GPU {}: Ringside was built without CUDA, or a CUDA library is missing ({})",
-                            address->to_string(), module.error()));
-  }
-  std::shared_ptr<detail::DeviceBackend> backend;
-  module.get<decltype(ringside_open_cuda)>("ringside_open_cuda")(*address, backend);
-  return Device(std::move(backend), numa_node);
+  return {device::kCudaPlugin.load("GPU " + address->to_string())(*address), numa_node};
 }
 
 Device::Device(std::shared_ptr<detail::DeviceBackend> backend, std::optional<int> numa_node)
@@ -74,20 +69,20 @@ Device::Device(std::shared_ptr<detail::DeviceBackend> backend, std::optional<int
 bool Device::is_cuda() const { return backend_->is_cuda(); }
 
 Buffer Device::allocate(std::size_t bytes) const {
-  if (!is_cuda()) require_memory(bytes, backend_->local_ranks);
+  if (!is_cuda()) base::require_memory(bytes, backend_->local_processes());
   return bytes == 0 ? Buffer() : backend_->allocate(bytes);
 }
 
 PinnedBuffer Device::allocate_pinned(std::size_t bytes) const {
   if (bytes == 0) return {.buffer = {}, .status = {.pinned = true}};
   // Pinned pages cannot move, so they are placed first.
-  PinnedBuffer memory = map_on_node(bytes, numa_node_);
-  if (backend_->tuning.pinning) backend_->pin(memory);
+  PinnedBuffer memory = device::map_on_node(bytes, numa_node_);
+  if (base::Overrides::current().pinning) backend_->pin(memory);
   return memory;
 }
 
 Stream Device::make_stream(const std::string& name) const {
-  return Stream(backend_->make_stream(name, StreamPriority::kUsual));
+  return Stream(backend_->make_stream(name, device::StreamPriority::kUsual));
 }
 
 }  // namespace ringside

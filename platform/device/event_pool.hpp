@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-namespace ringside {
+namespace ringside::device {
 
 /// Recycles a stream's events, so that recording allocates nothing. An event is reused only when no handle is left.
 template <class Backend>
@@ -36,4 +36,4 @@ class EventPool {
   std::size_t next_ = 0;
 };
 
-}  // namespace ringside
+}  // namespace ringside::device

@@ -9,16 +9,16 @@
 
 #include <ringside/error.hpp>
 
+#include "platform/base/processes.hpp"
+#include "platform/base/text.hpp"
 #include "platform/topology/fabric/hostlist.hpp"
-#include "platform/topology/processes.hpp"
-#include "platform/topology/text.hpp"
 
-namespace ringside {
+namespace ringside::launcher {
 namespace {
 
 /// Without the arguments of the rank's own program, which may look like mpirun's options.
 std::string daemon_options(int process, const Environment& environment) {
-  std::string line = process_file(process, "cmdline");
+  std::string line = base::process_file(process, "cmdline");
   std::replace(line.begin(), line.end(), '\0', ' ');
   const std::string arguments = ' ' + environment.launched_arguments + ' ';
   if (line.ends_with(arguments)) line.resize(line.size() - arguments.size());
@@ -26,7 +26,7 @@ std::string daemon_options(int process, const Environment& environment) {
 }
 
 std::string_view parameter_in(std::string_view options, std::string_view name) {
-  const std::vector<std::string_view> all = words(options);
+  const std::vector<std::string_view> all = base::words(options);
   const auto found = std::find(all.begin(), all.end(), name);
   return all.end() - found > 1 ? found[1] : "";
 }
@@ -47,23 +47,23 @@ bool ends_in(std::string_view word, std::initializer_list<std::string_view> endi
 
 std::vector<std::string> hosts_in_node_regex(std::string_view regex) {
   // It becomes one of Slurm's lists once each number has its width.
-  const std::vector<std::string_view> pieces = split(split(regex, '@').front(), '[');
+  const std::vector<std::string_view> pieces = base::split(base::split(regex, '@').front(), '[');
   std::string list(pieces.front());
   for (const std::string_view piece : std::span(pieces).subspan(1)) {
     const std::size_t colon = piece.find(':');
     const std::size_t end = piece.find(']');
-    const std::optional<int> width = parse_integer(piece.substr(0, colon));
+    const std::optional<int> width = base::parse_integer(piece.substr(0, colon));
     if (!width || *width < 0 || colon > end || end == std::string_view::npos) return {};
     char separator = '[';
-    for (const std::string_view range : split(piece.substr(colon + 1, end - colon - 1), ',')) {
-      for (const std::string_view number : split(range, '-'))
+    for (const std::string_view range : base::split(piece.substr(colon + 1, end - colon - 1), ',')) {
+      for (const std::string_view number : base::split(range, '-'))
         list += fmt::format("{}{:0>{}}", std::exchange(separator, '-'), number, *width);
       separator = ',';
     }
     list += piece.substr(end);
   }
   try {
-    return expand_hostlist(list);
+    return topology::expand_hostlist(list);
   } catch (const InputError&) {
     return {};
   }
@@ -71,7 +71,7 @@ std::vector<std::string> hosts_in_node_regex(std::string_view regex) {
 
 std::filesystem::path mpirun_prefix(const Variables& variables) {
   if (!variables.contains("PATH")) return {};
-  for (const std::filesystem::path folder : split(variables.at("PATH"), ':')) {
+  for (const std::filesystem::path folder : base::split(variables.at("PATH"), ':')) {
     std::error_code missing;
     const std::filesystem::path program = std::filesystem::canonical(folder / "mpirun", missing);
     if (!missing) return program.parent_path().parent_path();
@@ -93,8 +93,8 @@ std::vector<std::filesystem::path> mpi_parameter_files(const Variables& variable
 }
 
 void MpiSettings::add(std::string_view text) {
-  for (const std::string_view word : words(text, " \t\r\n=:\"'")) {
-    std::string plain = lower_case(word);
+  for (const std::string_view word : base::words(text, " \t\r\n=:\"'")) {
+    std::string plain = base::lower_case(word);
     std::replace(plain.begin(), plain.end(), '_', '-');
     words_.push_back(std::move(plain));
   }
@@ -106,7 +106,7 @@ void MpiSettings::add_parameters(const Variables& variables, const std::filesyst
   }
   for (const std::filesystem::path& path : mpi_parameter_files(variables, prefix)) {
     std::ifstream file(path);
-    for (std::string line; std::getline(file, line);) add(split(line, '#').front());
+    for (std::string line; std::getline(file, line);) add(base::split(line, '#').front());
   }
 }
 
@@ -142,17 +142,17 @@ bool MpiSettings::oversubscribe() const {
 }
 
 std::optional<Daemon> find_daemon(const Environment& environment) {
-  const std::optional<int> process = mpi_daemon_above();
+  const std::optional<int> process = base::mpi_daemon_above();
   if (!process) return std::nullopt;
-  auto status = process_status(*process);
-  const std::optional<CpuSet> cpus = CpuSet::parse_list(status["Cpus_allowed_list"]);
+  auto status = base::process_status(*process);
+  const std::optional<topology::CpuSet> cpus = topology::CpuSet::parse_list(status["Cpus_allowed_list"]);
   if (!cpus) return std::nullopt;
   Daemon daemon{.cpus = *cpus,
-                .visible_gpus = process_variable(*process, "CUDA_VISIBLE_DEVICES"),
+                .visible_gpus = base::process_variable(*process, "CUDA_VISIBLE_DEVICES"),
                 .is_remote = status["Name"] == "prted" || status["Name"] == "orted"};
   const std::string options = daemon_options(*process, environment);
   if (daemon.is_remote) {
-    daemon.count = parse_integer(parameter_in(options, "ess_base_num_procs")).value_or(0);
+    daemon.count = base::parse_integer(parameter_in(options, "ess_base_num_procs")).value_or(0);
     daemon.hosts = hosts_in_node_regex(parameter_in(options, "orte_node_regex"));
   }
   if (!environment.under_prrte) return daemon;
@@ -160,15 +160,15 @@ std::optional<Daemon> find_daemon(const Environment& environment) {
   // "prte" is a virtual machine that outlives its jobs, whose options are not on its command line.
   daemon.is_prterun = !daemon.is_remote && status["Name"] != "prte";
   if (!daemon.is_remote) {
-    daemon.mpirun_host = this_host();
+    daemon.mpirun_host = base::this_host();
   } else if (const std::size_t uri = options.find("prte_hnp_uri"); uri != std::string::npos) {
     daemon.mpirun_host = host_in_uri(std::string_view(options).substr(uri));
   }
   std::error_code hidden;
   const auto program = std::filesystem::read_symlink(fmt::format("/proc/{}/exe", *process), hidden);
   daemon.settings.add(options);
-  daemon.settings.add_parameters(process_variables(*process), program.parent_path().parent_path());
+  daemon.settings.add_parameters(base::process_variables(*process), program.parent_path().parent_path());
   return daemon;
 }
 
-}  // namespace ringside
+}  // namespace ringside::launcher

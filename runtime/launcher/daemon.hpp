@@ -9,10 +9,10 @@
 #include <string>
 #include <vector>
 
-#include "platform/topology/cpu_set.hpp"
+#include "platform/topology/machine/cpu_set.hpp"
 #include "runtime/launcher/environment.hpp"
 
-namespace ringside {
+namespace ringside::launcher {
 
 /// Reads Open MPI 4's list of hosts, such as "login,n[2:8-10]@0(4)" for login, n08, n09 and n10. Empty if it cannot.
 std::vector<std::string> hosts_in_node_regex(std::string_view regex);
@@ -46,7 +46,7 @@ class MpiSettings {
 
 /// The process that started an MPI rank: mpirun or mpiexec itself, or its daemon on another host.
 struct Daemon {
-  CpuSet cpus{};
+  topology::CpuSet cpus{};
   /// Its CUDA_VISIBLE_DEVICES. A rank that has the same one has it in common with the others.
   std::optional<std::string> visible_gpus{};
   /// Whether it is Open MPI 5's mpirun itself. Only then do `settings` include the job's options.
@@ -65,4 +65,4 @@ struct Daemon {
 /// Looks up through wrapper scripts. Empty if no such process can be seen.
 std::optional<Daemon> find_daemon(const Environment& environment);
 
-}  // namespace ringside
+}  // namespace ringside::launcher

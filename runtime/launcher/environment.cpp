@@ -9,12 +9,12 @@
 
 #include <ringside/error.hpp>
 
+#include "platform/base/processes.hpp"
+#include "platform/base/text.hpp"
 #include "platform/topology/fabric/hostlist.hpp"
-#include "platform/topology/processes.hpp"
-#include "platform/topology/text.hpp"
 #include "runtime/launcher/nesting.hpp"
 
-namespace ringside {
+namespace ringside::launcher {
 namespace {
 
 std::optional<std::string> text(const Variables& variables, const char* name) {
@@ -25,9 +25,9 @@ std::optional<std::string> text(const Variables& variables, const char* name) {
 std::optional<int> number(const Variables& variables, const char* name) {
   const auto value = text(variables, name);
   if (!value || value->empty()) return std::nullopt;
-  const auto parsed = parse_integer(trim(*value));
-  if (!parsed || *parsed < 0 || *parsed > kMostRanks) {
-    throw InputError(fmt::format("{}='{}' is not a whole number from 0 to {}", name, *value, kMostRanks));
+  const auto parsed = base::parse_integer(base::trim(*value));
+  if (!parsed || *parsed < 0 || *parsed > kMaxRanks) {
+    throw InputError(fmt::format("{}='{}' is not a whole number from 0 to {}", name, *value, kMaxRanks));
   }
   return parsed;
 }
@@ -37,11 +37,11 @@ std::optional<int> slurm_local_size(const Variables& variables) {
   const auto packed = text(variables, "SLURM_STEP_TASKS_PER_NODE");
   if (!packed) return std::nullopt;
   int node = number(variables, "SLURM_NODEID").value_or(0);
-  for (std::string_view run : split(*packed, ',')) {
+  for (std::string_view run : base::split(*packed, ',')) {
     if (run.ends_with(')')) run.remove_suffix(1);
     const std::size_t bracket = run.find("(x");
-    const auto tasks = parse_integer(run.substr(0, bracket));
-    const auto nodes = bracket == std::string_view::npos ? 1 : parse_integer(run.substr(bracket + 2));
+    const auto tasks = base::parse_integer(run.substr(0, bracket));
+    const auto nodes = bracket == std::string_view::npos ? 1 : base::parse_integer(run.substr(bracket + 2));
     if (!tasks || !nodes || *nodes < 1) break;
     if (node < *nodes) return tasks;
     node -= *nodes;
@@ -49,12 +49,12 @@ std::optional<int> slurm_local_size(const Variables& variables) {
   throw InputError(fmt::format("SLURM_STEP_TASKS_PER_NODE='{}' does not cover this node", *packed));
 }
 
-std::optional<CpuSet> slurm_cpus(const Variables& variables) {
+std::optional<topology::CpuSet> slurm_cpus(const Variables& variables) {
   if (!text(variables, "SLURM_CPU_BIND_TYPE").value_or("").starts_with("mask_cpu")) return std::nullopt;
   const std::string masks = text(variables, "SLURM_CPU_BIND_LIST").value_or("");
-  CpuSet all;
-  for (const std::string_view mask : split(masks, ',')) {
-    const auto cpus = CpuSet::parse_mask(mask);
+  topology::CpuSet all;
+  for (const std::string_view mask : base::split(masks, ',')) {
+    const auto cpus = topology::CpuSet::parse_mask(mask);
     if (!cpus) return std::nullopt;
     all |= *cpus;
   }
@@ -114,7 +114,8 @@ bool has_inner_launcher(const Variables& variables, const std::optional<Variable
     return false;
   if (variables.contains(kTorchrunsMark)) return true;
   // Another launcher, such as DeepSpeed's, is started once on each host and makes a larger job.
-  return at_launch && outer.local_size == 1 && parse_integer(setting(variables, "WORLD_SIZE", "")) > outer.world_size;
+  return at_launch && outer.local_size == 1 &&
+         base::parse_integer(setting(variables, "WORLD_SIZE", "")) > outer.world_size;
 }
 
 void read_ranks(Variables& variables, const std::optional<Variables>& at_launch, Environment& environment) {
@@ -132,10 +133,9 @@ void read_ranks(Variables& variables, const std::optional<Variables>& at_launch,
     std::erase_if(variables, [](const auto& variable) { return is_rank_variable(variable.first); });
   }
   if (environment.world_size == 1) environment.host_count = 1;
-  if (environment.local_rank >= environment.local_size || environment.local_size > kMostLocalRanks) {
+  if (environment.local_rank >= environment.local_size || environment.local_size > kMaxLocalRanks) {
     throw InputError(fmt::format("{}'s variables make this rank {} of {} on its host (at most {} are supported)",
-                                 environment.launcher, environment.local_rank, environment.local_size,
-                                 kMostLocalRanks));
+                                 environment.launcher, environment.local_rank, environment.local_size, kMaxLocalRanks));
   }
 }
 
@@ -146,11 +146,12 @@ void read_hosts(const Variables& variables, Environment& environment) {
     environment.host_number = number(variables, "SLURM_NODEID");
     environment.host_count = number(variables, "SLURM_STEP_NUM_NODES");
   } else if (environment.launcher == "torchrun") {
-    environment.host_number = parse_integer(setting(variables, "GROUP_RANK", setting(variables, "NODE_RANK", "")));
+    environment.host_number =
+        base::parse_integer(setting(variables, "GROUP_RANK", setting(variables, "NODE_RANK", "")));
   } else if (environment.launcher == "mpirun") {
     const std::string list = setting(variables, kHostsVariable, "");
-    const std::vector<std::string_view> hosts = words(list, ",");
-    if (const auto own = std::find(hosts.begin(), hosts.end(), this_host()); own != hosts.end()) {
+    const std::vector<std::string_view> hosts = base::words(list, ",");
+    if (const auto own = std::find(hosts.begin(), hosts.end(), base::this_host()); own != hosts.end()) {
       environment.host_number = own - hosts.begin();
       environment.host_count = hosts.size();
       return;
@@ -158,7 +159,7 @@ void read_hosts(const Variables& variables, Environment& environment) {
     environment.host_count = number(variables, "OMPI_MCA_orte_num_nodes");
     // "JOB.NUMBER;ADDRESS".
     const std::string server = setting(variables, "PMIX_SERVER_URI2", "");
-    environment.daemon_number = parse_integer(split(split(server, ';').front(), '.').back());
+    environment.daemon_number = base::parse_integer(base::split(base::split(server, ';').front(), '.').back());
     environment.mapped_by_node = setting(variables, "OMPI_MCA_rmaps_base_mapping_policy", "").starts_with("node");
   }
 }
@@ -169,7 +170,7 @@ void read_meeting_point(const Variables& variables, Environment& environment) {
   if (environment.world_size == environment.local_size) {
     environment.first_host = "127.0.0.1";
   } else if (!slurm_hosts.empty()) {
-    const std::vector<std::string> hosts = expand_hostlist(slurm_hosts);
+    const std::vector<std::string> hosts = topology::expand_hostlist(slurm_hosts);
     if (!hosts.empty()) environment.first_host = hosts.front();
   } else {
     environment.first_host = host_in_uri(setting(variables, "OMPI_MCA_orte_hnp_uri", ""));
@@ -187,10 +188,10 @@ void read_meeting_point(const Variables& variables, Environment& environment) {
 /// Those of the MPI daemon above this process, or else those with which srun started its task.
 std::optional<Variables> variables_at_launch(const Variables& variables) {
   const bool from_mpi = variables.contains("OMPI_COMM_WORLD_RANK") || variables.contains("MPI_LOCALRANKID");
-  std::optional<int> process = from_mpi ? mpi_daemon_above() : std::nullopt;
+  std::optional<int> process = from_mpi ? base::mpi_daemon_above() : std::nullopt;
   if (!process && variables.contains("SLURM_STEP_ID"))
-    process = parse_integer(setting(variables, "SLURM_TASK_PID", ""));
-  Variables found = process ? process_variables(*process) : Variables{};
+    process = base::parse_integer(setting(variables, "SLURM_TASK_PID", ""));
+  Variables found = process ? base::process_variables(*process) : Variables{};
   return found.empty() ? std::nullopt : std::optional(std::move(found));
 }
 
@@ -236,12 +237,12 @@ Environment read_environment(Variables variables, const std::optional<Variables>
                                       has("OMPI_MCA_orte_rankfile") || has("OMPI_MCA_rmaps_rank_file_path");
   }
   if (environment.launcher == "srun") environment.slurm_cpus = slurm_cpus(variables);
-  environment.slurm_gpus = parse_integer(setting(variables, "SLURM_GPUS_ON_NODE", "")).value_or(0);
+  environment.slurm_gpus = base::parse_integer(setting(variables, "SLURM_GPUS_ON_NODE", "")).value_or(0);
   if (outer && outer->placed(environment)) {
     variables = inherited;  // All that was decided for it stands.
     environment.cpus_chosen_by_user = true;
   } else if (outer) {
-    environment.outer_grant = outer->whole_grant();
+    environment.outer_cpus = outer->whole_grant();
   }
   environment.job = setting(variables, kJobVariable, "");
   for (const char* name : {"OMP_PROC_BIND", "KMP_AFFINITY", "GOMP_CPU_AFFINITY"}) {
@@ -260,9 +261,9 @@ Environment read_environment(Variables variables, const std::optional<Variables>
   if (setting(variables, "SLURM_TOPOLOGY_ADDR_PATTERN", ".").find('.') != std::string::npos)
     environment.switch_path = setting(variables, "SLURM_TOPOLOGY_ADDR", "");
   // By host, since home folders are often shared.
-  environment.saved_machine_file =
-      fmt::format("{}/ringside/machine-{}.json",
-                  setting(variables, "XDG_CONFIG_HOME", setting(variables, "HOME", "") + "/.config"), this_host());
+  environment.saved_machine_file = fmt::format(
+      "{}/ringside/machine-{}.json", setting(variables, "XDG_CONFIG_HOME", setting(variables, "HOME", "") + "/.config"),
+      base::this_host());
   environment.nccl_topology_file = setting(variables, "NCCL_TOPO_FILE", "");
   constexpr const char* kCloudTopology = "/var/run/nvidia-topologyd/virtualTopology.xml";
   if (environment.nccl_topology_file.empty() && access(kCloudTopology, F_OK) == 0)
@@ -276,9 +277,9 @@ Environment read_environment() {
   return read_environment(variables, variables_at_launch(variables));
 }
 
-std::vector<NamedPath> described_inputs() {
+std::vector<base::NamedPath> described_inputs() {
   const Variables variables = current_variables();
-  std::vector<NamedPath> inputs;
+  std::vector<base::NamedPath> inputs;
   for (const char* name : {"RINGSIDE_MACHINE", "RINGSIDE_FABRIC"})
     inputs.push_back({name, setting(variables, name, "")});
   return inputs;
@@ -300,4 +301,4 @@ std::string host_in_uri(std::string_view uri) {
   return std::string(uri.substr(0, uri.find_first_of(",:")));
 }
 
-}  // namespace ringside
+}  // namespace ringside::launcher

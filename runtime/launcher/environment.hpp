@@ -7,10 +7,10 @@
 #include <string>
 #include <string_view>
 
-#include "platform/topology/cpu_set.hpp"
-#include "platform/topology/output_file.hpp"
+#include "platform/base/output_file.hpp"
+#include "platform/topology/machine/cpu_set.hpp"
 
-namespace ringside {
+namespace ringside::launcher {
 
 using Variables = std::map<std::string, std::string>;
 
@@ -18,8 +18,8 @@ Variables current_variables();
 /// Call this only while the process has one thread.
 void set_variables(const Variables& variables);
 
-constexpr int kMostRanks = 1 << 24;
-constexpr int kMostLocalRanks = 4096;
+constexpr int kMaxRanks = 1 << 24;
+constexpr int kMaxLocalRanks = 4096;
 
 /// Only torchrun sets this, whereas anything may have set RANK and its like.
 constexpr const char* kTorchrunsMark = "TORCHELASTIC_RUN_ID";
@@ -68,12 +68,12 @@ struct Environment {
   /// The user told the launcher exactly which CPUs to use, or `ringside exec` has placed this very rank.
   bool cpus_chosen_by_user = false;
   /// All the CPUs that Slurm bound this host's tasks to.
-  std::optional<CpuSet> slurm_cpus{};
+  std::optional<topology::CpuSet> slurm_cpus{};
   /// How many GPUs Slurm gave this host's tasks together; 0 if it does not say.
   int slurm_gpus = 0;
 
   /// The CPUs of an outer `ringside exec` that had the host to itself, and whose command has started several ranks.
-  std::optional<CpuSet> outer_grant{};
+  std::optional<topology::CpuSet> outer_cpus{};
   /// A variable such as OMP_PROC_BIND, with which a library will bind threads again.
   std::string rebinding_variable{};
 
@@ -106,7 +106,7 @@ Environment read_environment(Variables variables, const std::optional<Variables>
 Environment read_environment();
 
 /// The machine file and the fabric file that this process's variables name, for `check_outputs`.
-std::vector<NamedPath> described_inputs();
+std::vector<base::NamedPath> described_inputs();
 
 /// The launcher that has started this process as one of several ranks, if one has. RANK and its like, which may only be
 /// left over in a shell, do not count.
@@ -116,4 +116,4 @@ std::optional<std::string> launcher_of_several_ranks();
 /// Empty if it has none.
 std::string host_in_uri(std::string_view uri);
 
-}  // namespace ringside
+}  // namespace ringside::launcher

@@ -6,12 +6,12 @@
 
 #include <ringside/error.hpp>
 
-#include "platform/topology/text.hpp"
+#include "platform/base/text.hpp"
 #include "runtime/launcher/host_number.hpp"
 #include "runtime/launcher/loopback.hpp"
 #include "runtime/launcher/nesting.hpp"
 
-namespace ringside {
+namespace ringside::launcher {
 namespace {
 
 Variables rank_variables(int rank, int ranks, int local_rank, int local_ranks, std::optional<int> host,
@@ -39,23 +39,24 @@ Variables rank_variables(const Host& host, const Environment& environment, bool 
 }
 
 /// Ordinal LOCAL_RANK is then the rank's own GPU, as PyTorch scripts expect, and NCCL can still reach its peers.
-Variables list_of_gpus(const Machine& machine, const std::vector<int>& shown) {
+Variables list_of_gpus(const topology::Machine& machine, const std::vector<int>& shown) {
   const bool by_uuid =
       std::all_of(shown.begin(), shown.end(), [&](int gpu) { return !machine.gpus[gpu].uuid.empty(); });
   std::vector<std::string> names;
   for (const int gpu : shown) {
     // Only the user knows which MIG instances are meant.
     if (shown.size() > 1 && !machine.gpus[gpu].instance_uuids.empty()) return {};
-    const auto ordinal = std::count_if(machine.gpus.begin(), machine.gpus.begin() + gpu, [](const Gpu& other) {
-      return other.accessible && other.vendor == Vendor::kNvidia;
-    });
+    const auto ordinal = std::count_if(
+        machine.gpus.begin(), machine.gpus.begin() + gpu,
+        [](const topology::Gpu& other) { return other.accessible && other.vendor == topology::Vendor::kNvidia; });
     names.push_back(by_uuid ? machine.gpus[gpu].uuid : std::to_string(ordinal));
   }
   return {{"CUDA_VISIBLE_DEVICES", fmt::format("{}", fmt::join(names, ","))}, {"CUDA_DEVICE_ORDER", "PCI_BUS_ID"}};
 }
 
 /// The user's or the scheduler's list keeps its entries, so that they mean what they meant without Ringside.
-Variables gpu_variables(const Machine& machine, const Environment& environment, const Seat& seat, bool own_gpu_only) {
+Variables gpu_variables(const topology::Machine& machine, const Environment& environment, const RankPlacement& seat,
+                        bool own_gpu_only) {
   if (own_gpu_only && !seat.listed.empty()) {
     const std::size_t own = seat.list_is_its_own ? 0 : environment.local_rank % seat.listed.size();
     return {{"CUDA_VISIBLE_DEVICES", seat.listed[own]}};
@@ -63,7 +64,7 @@ Variables gpu_variables(const Machine& machine, const Environment& environment, 
   if (seat.visible_by_uuid && !own_gpu_only) return {{"CUDA_VISIBLE_DEVICES", *seat.visible_by_uuid}};
   if (environment.visible_gpus || !seat.placement.gpu) return {};
   const int own = *seat.placement.gpu;
-  if (machine.gpus[own].vendor == Vendor::kNvidia)
+  if (machine.gpus[own].vendor == topology::Vendor::kNvidia)
     return list_of_gpus(machine, own_gpu_only ? std::vector{own} : seat.visible);
   if (own_gpu_only && seat.visible.size() > 1)
     throw InputError("--gpus own can hide only NVIDIA's GPUs: have the program take device LOCAL_RANK instead");
@@ -85,7 +86,7 @@ std::string meeting_host(const Host& host, const Environment& environment) {
 }
 
 /// What is set only if the user has not chosen otherwise.
-Variables defaults_for(const Host& host, const Environment& environment, const Placement& placement) {
+Variables defaults_for(const Host& host, const Environment& environment, const topology::Placement& placement) {
   Variables defaults{{"OMP_NUM_THREADS", std::to_string(std::max(1, host.machine.count_cores(placement.cpus)))},
                      {"MASTER_PORT", std::to_string(environment.meeting_port)}};
   if (const std::string address = meeting_host(host, environment); !address.empty()) defaults["MASTER_ADDR"] = address;
@@ -95,9 +96,9 @@ Variables defaults_for(const Host& host, const Environment& environment, const P
 
 }  // namespace
 
-Variables exports_for(const Host& host, const Environment& environment, const Seat& seat, bool own_gpu_only) {
-  const Machine& machine = host.machine;
-  const Placement& placement = seat.placement;
+Variables exports_for(const Host& host, const Environment& environment, const RankPlacement& seat, bool own_gpu_only) {
+  const topology::Machine& machine = host.machine;
+  const topology::Placement& placement = seat.placement;
   Variables exports;
   if (!environment.variables.contains(kNestingRecord))
     exports = rank_variables(host, environment, seat.list_is_its_own && !own_gpu_only);
@@ -114,11 +115,11 @@ Variables exports_for(const Host& host, const Environment& environment, const Se
     exports["RINGSIDE_NIC"] = machine.nics[*placement.nic].name;
   }
   if (!host.description.empty()) exports["RINGSIDE_MACHINE"] = host.description;
-  exports[kNestingRecord] = nesting_record(environment, seat.grant.cpus, exports);
+  exports[kNestingRecord] = nesting_record(environment, seat.allowed.cpus, exports);
   return exports;
 }
 
-std::vector<std::string> export_warnings(const Host& host, const Environment& environment, const Seat& seat,
+std::vector<std::string> export_warnings(const Host& host, const Environment& environment, const RankPlacement& seat,
                                          bool own_gpu_only) {
   std::vector<std::string> warnings;
   const std::size_t gpus = std::max(seat.visible.size(), seat.listed.size());
@@ -126,7 +127,7 @@ std::vector<std::string> export_warnings(const Host& host, const Environment& en
       static_cast<std::size_t>(environment.local_rank) >= gpus) {
     warnings.push_back(
         fmt::format("{} share {}, so there is no device LOCAL_RANK={}: start fewer ranks, or use --gpus own",
-                    counted(environment.local_size, "rank"), counted(gpus, "GPU"), environment.local_rank));
+                    base::counted(environment.local_size, "rank"), base::counted(gpus, "GPU"), environment.local_rank));
   }
   if (environment.variables.contains("MASTER_ADDR")) return warnings;
   const std::string advice = ": if the command needs it, set it to rank 0's host, or use 'ringside run'";
@@ -139,4 +140,4 @@ std::vector<std::string> export_warnings(const Host& host, const Environment& en
   return warnings;
 }
 
-}  // namespace ringside
+}  // namespace ringside::launcher

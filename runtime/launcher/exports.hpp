@@ -1,15 +1,15 @@
 #pragma once
 
-#include "runtime/launcher/seat.hpp"
+#include "runtime/launcher/rank_placement.hpp"
 
-namespace ringside {
+namespace ringside::launcher {
 
 /// The variables that `exec` sets for its command, over those of `environment`: they tell it of its rank and seat. With
 /// `own_gpu_only` it is shown just its own GPU, rather than all of the job's.
-Variables exports_for(const Host& host, const Environment& environment, const Seat& seat, bool own_gpu_only);
+Variables exports_for(const Host& host, const Environment& environment, const RankPlacement& seat, bool own_gpu_only);
 
 /// Says which of those variables the command cannot rely on, if this rank can tell.
-std::vector<std::string> export_warnings(const Host& host, const Environment& environment, const Seat& seat,
+std::vector<std::string> export_warnings(const Host& host, const Environment& environment, const RankPlacement& seat,
                                          bool own_gpu_only);
 
-}  // namespace ringside
+}  // namespace ringside::launcher

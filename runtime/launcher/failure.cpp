@@ -5,10 +5,10 @@
 #include <system_error>
 #include <thread>
 
-#include "platform/topology/processes.hpp"
+#include "platform/base/processes.hpp"
 #include "runtime/launcher/process.hpp"
 
-namespace ringside {
+namespace ringside::launcher {
 
 Failure failure_of(const std::exception_ptr& error) {
   try {
@@ -18,11 +18,11 @@ Failure failure_of(const std::exception_ptr& error) {
   } catch (const CannotRun& command) {
     return {command.what(), command.status()};
   } catch (const std::bad_alloc&) {
-    return {"out of memory" + describe_memory_limits(), 1};
+    return {"out of memory" + base::describe_memory_limits(), 1};
   } catch (const std::system_error& system) {
     // This is how std::thread fails, with no word of what it was doing.
     if (system.code() != std::errc::resource_unavailable_try_again) return {system.what(), 1};
-    return {"cannot start a thread: out of memory" + describe_memory_limits() +
+    return {"cannot start a thread: out of memory" + base::describe_memory_limits() +
                 ", or over 'ulimit -u' or a container's limit on processes",
             1};
   } catch (const std::exception& other) {
@@ -32,12 +32,10 @@ Failure failure_of(const std::exception_ptr& error) {
   }
 }
 
-void print_failure(const Failure& failure) { std::fprintf(stderr, "ringside: error: %s\n", failure.message.c_str()); }
-
-int report_before_mpi(const Failure& failure, int rank) {
+int report_before_mpi(const Failure& failure, int rank, const base::Log& log) {
   if (rank != 0) std::this_thread::sleep_for(std::chrono::seconds(4));
-  print_failure(failure);
+  log.error(failure.message);
   return failure.status;
 }
 
-}  // namespace ringside
+}  // namespace ringside::launcher

@@ -3,7 +3,9 @@
 #include <exception>
 #include <string>
 
-namespace ringside {
+#include "platform/base/log.hpp"
+
+namespace ringside::launcher {
 
 /// An error as the user meets it.
 struct Failure {
@@ -14,10 +16,8 @@ struct Failure {
 
 Failure failure_of(const std::exception_ptr& error);
 
-void print_failure(const Failure& failure);
-
-/// Prints a failure that ranks cannot discuss yet, and returns its status. They probably all have it, so ranks other
+/// Logs a failure that ranks cannot discuss yet, and returns its status. They probably all have it, so ranks other
 /// than 0 hold back for a moment, in which the launcher usually ends them.
-int report_before_mpi(const Failure& failure, int rank);
+int report_before_mpi(const Failure& failure, int rank, const base::Log& log = {});
 
-}  // namespace ringside
+}  // namespace ringside::launcher

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace ringside {
+namespace ringside::launcher {
 
 std::optional<int> host_number(const Environment& environment, const std::optional<Daemon>& daemon) {
   if (environment.host_number) return environment.host_number;
@@ -27,4 +27,4 @@ std::optional<int> host_number(const Environment& environment, const std::option
   return std::min(*environment.daemon_number, most);
 }
 
-}  // namespace ringside
+}  // namespace ringside::launcher

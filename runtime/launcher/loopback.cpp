@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <fstream>
 
-#include "platform/topology/text.hpp"
+#include "platform/base/text.hpp"
 #include "runtime/launcher/daemon.hpp"
 
-namespace ringside {
+namespace ringside::launcher {
 namespace {
 
 /// The value that the first of these files to have a line "NAME = VALUE" gives it.
@@ -14,8 +14,8 @@ std::optional<std::string> configured(const std::vector<std::filesystem::path>& 
   for (const std::filesystem::path& path : files) {
     std::ifstream file(path);
     for (std::string line; std::getline(file, line);) {
-      const std::vector<std::string_view> sides = split(split(line, '#').front(), '=');
-      if (sides.size() > 1 && trim(sides[0]) == name) return std::string(trim(sides[1]));
+      const std::vector<std::string_view> sides = base::split(base::split(line, '#').front(), '=');
+      if (sides.size() > 1 && base::trim(sides[0]) == name) return std::string(base::trim(sides[1]));
     }
   }
   return std::nullopt;
@@ -29,7 +29,7 @@ std::optional<std::string> transports_without_network(const Variables& variables
           : configured(mpi_parameter_files(variables, mpirun_prefix(variables)), "btl").value_or("");
   if (given.empty()) return "^tcp,ofi,uct,usnic";
   if (!given.starts_with('^')) return std::nullopt;
-  const std::vector<std::string_view> excluded = split(std::string_view(given).substr(1), ',');
+  const std::vector<std::string_view> excluded = base::split(std::string_view(given).substr(1), ',');
   const auto lacks = [&](std::string_view name) { return std::count(excluded.begin(), excluded.end(), name) == 0; };
   if (!lacks("vader") || !lacks("sm")) return std::nullopt;  // Without shared memory, the ranks need the network.
   std::string all = given;
@@ -59,4 +59,4 @@ Variables loopback_settings(const Environment& environment) {
   return settings;
 }
 
-}  // namespace ringside
+}  // namespace ringside::launcher

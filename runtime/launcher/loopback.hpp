@@ -2,10 +2,10 @@
 
 #include "runtime/launcher/environment.hpp"
 
-namespace ringside {
+namespace ringside::launcher {
 
 /// The variables that keep MPI, UCX, NCCL and Gloo from listening beyond loopback, if the job has only one host. A
 /// library whose transports or interfaces the user has chosen is left alone.
 Variables loopback_settings(const Environment& environment);
 
-}  // namespace ringside
+}  // namespace ringside::launcher

@@ -7,13 +7,13 @@
 #include <fstream>
 #include <optional>
 
+#include "platform/base/text.hpp"
 #include "platform/topology/fabric/hostlist.hpp"
-#include "platform/topology/text.hpp"
 #include "runtime/launcher/daemon.hpp"
 #include "runtime/launcher/environment.hpp"
 #include "runtime/launcher/process.hpp"
 
-namespace ringside {
+namespace ringside::launcher {
 namespace {
 
 using Words = std::vector<std::string>;
@@ -38,25 +38,25 @@ MpiSettings settings_with(const Words& options) {
 /// From version 5, Open MPI takes --oversubscribe to mean that ranks go unbound, even those of a rank file.
 bool oversubscribing_unbinds() {
   const std::string version = capture({"mpirun", "--version"}).output;  // "mpirun (Open MPI) 5.0.11"
-  const std::string_view number = split(split(version, '\n').front(), ' ').back();
-  return parse_integer(split(number, '.').front()).value_or(0) >= 5;
+  const std::string_view number = base::split(base::split(version, '\n').front(), ' ').back();
+  return base::parse_integer(base::split(number, '.').front()).value_or(0) >= 5;
 }
 
 int hosts_in_file(const std::filesystem::path& path) {
   std::ifstream file(path);
   int hosts = 0;
-  for (std::string line; std::getline(file, line);) hosts += trim(split(line, '#').front()).empty() ? 0 : 1;
+  for (std::string line; std::getline(file, line);) hosts += base::trim(base::split(line, '#').front()).empty() ? 0 : 1;
   return hosts;
 }
 
 /// The most hosts that mpirun could use with these options. Empty if only mpirun can tell.
-std::optional<int> most_hosts(const Words& options) {
+std::optional<int> max_hosts(const Words& options) {
   int named = 0;
   for (std::size_t index = 1; index < options.size(); ++index) {
     const std::string& value = options[index];
     if (has_option({options[index - 1]}, {"H", "host"})) {
-      named += static_cast<int>(value.find('[') == std::string::npos ? split(value, ',').size()
-                                                                     : expand_hostlist(value).size());
+      named += static_cast<int>(value.find('[') == std::string::npos ? base::split(value, ',').size()
+                                                                     : topology::expand_hostlist(value).size());
     } else if (has_option({options[index - 1]}, {"hostfile", "machinefile"})) {
       // Reading a pipe would leave nothing for mpirun.
       if (std::error_code missing; !std::filesystem::is_regular_file(value, missing)) return std::nullopt;
@@ -66,7 +66,7 @@ std::optional<int> most_hosts(const Words& options) {
   if (named > 0) return named;
   const Variables variables = current_variables();
   if (variables.contains("SLURM_JOB_NODELIST"))
-    return std::max<int>(1, expand_hostlist(variables.at("SLURM_JOB_NODELIST")).size());
+    return std::max<int>(1, topology::expand_hostlist(variables.at("SLURM_JOB_NODELIST")).size());
   for (const char* scheduler : {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "PE_HOSTFILE"}) {
     if (variables.contains(scheduler)) return std::nullopt;
   }
@@ -80,11 +80,11 @@ std::optional<int> most_hosts(const Words& options) {
 }
 
 void check_rank_count(int ranks, const Words& options) {
-  if (ranks > kMostRanks) throw InputError(fmt::format("a job has at most {} ranks, not {}", kMostRanks, ranks));
-  const std::optional<int> hosts = most_hosts(options);
-  if (hosts && (ranks - 1) / *hosts >= kMostLocalRanks) {
-    throw InputError(fmt::format("{} ranks are too many for {}: a host has at most {}", ranks, counted(*hosts, "host"),
-                                 kMostLocalRanks));
+  if (ranks > kMaxRanks) throw InputError(fmt::format("a job has at most {} ranks, not {}", kMaxRanks, ranks));
+  const std::optional<int> hosts = max_hosts(options);
+  if (hosts && (ranks - 1) / *hosts >= kMaxLocalRanks) {
+    throw InputError(fmt::format("{} ranks are too many for {}: a host has at most {}", ranks,
+                                 base::counted(*hosts, "host"), kMaxLocalRanks));
   }
 }
 
@@ -95,7 +95,7 @@ Words mpirun_command(int ranks, const Words& options) {
   Words command{"mpirun", "-np", std::to_string(ranks)};
   const bool names_cpus = settings_with(options).name_cpus();
   const bool maps_cores = std::any_of(options.begin(), options.end(), [](const std::string& word) {
-    return lower_case(word).find(":pe=") != std::string::npos;
+    return base::lower_case(word).find(":pe=") != std::string::npos;
   });
   if (!names_cpus && !maps_cores && !has_option(options, {"bind-to", "bindto"})) extend(command, {"--bind-to", "none"});
   // Ranks warn for themselves when they share cores.
@@ -105,14 +105,14 @@ Words mpirun_command(int ranks, const Words& options) {
   for (const std::string& word : options) {
     // mpirun does not know Slurm's "n[1-4]".
     const bool has_ranges = has_option({command.back()}, {"H", "host"}) && word.find('[') != std::string::npos;
-    command.push_back(has_ranges ? fmt::format("{}", fmt::join(expand_hostlist(word), ",")) : word);
+    command.push_back(has_ranges ? fmt::format("{}", fmt::join(topology::expand_hostlist(word), ",")) : word);
   }
   return command;
 }
 
 bool may_leave_this_host(const Words& options) {
   return has_option(options, {"H", "host", "hostfile", "machinefile"}) ||
-         current_variables().contains("SLURM_JOB_ID") || most_hosts(options) != 1;
+         current_variables().contains("SLURM_JOB_ID") || max_hosts(options) != 1;
 }
 
-}  // namespace ringside
+}  // namespace ringside::launcher

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-namespace ringside {
+namespace ringside::launcher {
 
 /// The start of an mpirun command for this many ranks, with the user's own options. Ringside binds the ranks itself.
 /// Throws if that is more ranks than a job, or its hosts, may have.
@@ -12,4 +12,4 @@ std::vector<std::string> mpirun_command(int ranks, const std::vector<std::string
 /// False if mpirun, with these options, can only start ranks on this host.
 bool may_leave_this_host(const std::vector<std::string>& options);
 
-}  // namespace ringside
+}  // namespace ringside::launcher

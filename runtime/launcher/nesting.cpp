@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "platform/topology/text.hpp"
+#include "platform/base/text.hpp"
 
-namespace ringside {
+namespace ringside::launcher {
 namespace {
 
 // A record is the rank's identity, its grant, and then NAME=VALUE or NAME=VALUE<FORMER for each export, between ';'.
@@ -19,22 +19,22 @@ std::string identity_of(const Environment& environment) {
 
 bool OuterExec::placed(const Environment& environment) const { return identity == identity_of(environment); }
 
-std::optional<CpuSet> OuterExec::whole_grant() const {
-  return identity.ends_with("/1") ? CpuSet::parse_list(grant) : std::nullopt;
+std::optional<topology::CpuSet> OuterExec::whole_grant() const {
+  return identity.ends_with("/1") ? topology::CpuSet::parse_list(grant) : std::nullopt;
 }
 
 std::optional<OuterExec> undo_outer_exec(Variables& variables) {
   const auto record = variables.extract(kNestingRecord);
   if (record.empty()) return std::nullopt;
-  const std::vector<std::string_view> fields = split(record.mapped(), ';');
+  const std::vector<std::string_view> fields = base::split(record.mapped(), ';');
   if (fields.size() < 2) return std::nullopt;
   const bool under_torchrun = variables.contains(kTorchrunsMark);
   for (std::size_t index = fields.size() - 1; index >= 2; --index) {
     const std::string_view field = fields[index];
-    const std::string name(split(field, '=').front());
+    const std::string name(base::split(field, '=').front());
     // torchrun sets these afresh, and may well set the same values.
     if (under_torchrun && (is_rank_variable(name) || name.starts_with("MASTER_"))) continue;
-    const std::vector<std::string_view> values = split(field, kBeforeFormer);
+    const std::vector<std::string_view> values = base::split(field, kBeforeFormer);
     if (!variables.contains(name) || values.front() != name + '=' + variables.at(name)) continue;
     variables.erase(name);
     if (values.size() > 1) variables.emplace(name, values[1]);
@@ -42,7 +42,7 @@ std::optional<OuterExec> undo_outer_exec(Variables& variables) {
   return OuterExec{std::string(fields[0]), std::string(fields[1])};
 }
 
-std::string nesting_record(const Environment& environment, const CpuSet& grant, const Variables& exports) {
+std::string nesting_record(const Environment& environment, const topology::CpuSet& grant, const Variables& exports) {
   const Variables& variables = environment.variables;
   // A second `exec` of the same rank adds to what the first recorded.
   std::string record = variables.contains(kNestingRecord) ? variables.at(kNestingRecord)
@@ -58,4 +58,4 @@ std::string nesting_record(const Environment& environment, const CpuSet& grant, 
   return record;
 }
 
-}  // namespace ringside
+}  // namespace ringside::launcher

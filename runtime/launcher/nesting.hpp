@@ -6,10 +6,10 @@
 #include <optional>
 #include <string>
 
-#include "platform/topology/cpu_set.hpp"
+#include "platform/topology/machine/cpu_set.hpp"
 #include "runtime/launcher/environment.hpp"
 
-namespace ringside {
+namespace ringside::launcher {
 
 constexpr const char* kNestingRecord = "RINGSIDE_SEAT";
 
@@ -18,7 +18,7 @@ struct OuterExec {
   /// Whether it placed this very rank.
   [[nodiscard]] bool placed(const Environment& environment) const;
   /// Its CPUs, if it had the host to itself.
-  [[nodiscard]] std::optional<CpuSet> whole_grant() const;
+  [[nodiscard]] std::optional<topology::CpuSet> whole_grant() const;
 
   std::string identity;
   std::string grant;
@@ -29,6 +29,6 @@ struct OuterExec {
 std::optional<OuterExec> undo_outer_exec(Variables& variables);
 
 /// The record of an `exec` that sets `exports`.
-std::string nesting_record(const Environment& environment, const CpuSet& grant, const Variables& exports);
+std::string nesting_record(const Environment& environment, const topology::CpuSet& grant, const Variables& exports);
 
-}  // namespace ringside
+}  // namespace ringside::launcher

@@ -10,10 +10,10 @@
 
 #include <ringside/error.hpp>
 
-#include "platform/topology/processes.hpp"
+#include "platform/base/processes.hpp"
 #include "runtime/launcher/environment.hpp"
 
-namespace ringside {
+namespace ringside::launcher {
 namespace {
 
 /// A process may write over its environment, and one that is exiting has none. But an orphaned rank also shows as a
@@ -27,19 +27,20 @@ bool is_adopted_rank(int pid, int parent) {
 void end_old_ranks(const std::string& job) {
   constexpr auto kPoll = std::chrono::milliseconds(50);
   constexpr int kPollsBeforeKilling = 100;
-  constexpr int kMostPolls = 1200;
+  constexpr int kMaxPolls = 1200;
   std::set<int> left;
   for (int poll = 0;; ++poll) {
-    for (const auto& [parent, pid] : children_by_parent()) {
-      const bool is_old = is_adopted_rank(pid, parent) || process_variable(pid, kJobVariable) == job;
+    for (const auto& [parent, pid] : base::children_by_parent()) {
+      const bool is_old = is_adopted_rank(pid, parent) || base::process_variable(pid, kJobVariable) == job;
       if (!is_old || !left.insert(pid).second) continue;
       kill(pid, SIGTERM);
       kill(pid, SIGCONT);
     }
-    std::erase_if(left, [](int pid) { return !is_running(pid); });
+    std::erase_if(left, [](int pid) { return !base::is_running(pid); });
     if (left.empty()) return;
-    if (poll == kMostPolls)
-      throw Error(fmt::format("process {} of the failed job, on {}, cannot be killed", *left.begin(), this_host()));
+    if (poll == kMaxPolls)
+      throw Error(
+          fmt::format("process {} of the failed job, on {}, cannot be killed", *left.begin(), base::this_host()));
     if (poll >= kPollsBeforeKilling) {
       for (const int pid : left) kill(pid, SIGKILL);
     }
@@ -47,4 +48,4 @@ void end_old_ranks(const std::string& job) {
   }
 }
 
-}  // namespace ringside
+}  // namespace ringside::launcher

@@ -11,13 +11,13 @@
 #include <csignal>
 #include <cstring>
 
-#include "platform/topology/descriptor.hpp"
-#include "platform/topology/shared_library.hpp"
+#include "platform/base/descriptor.hpp"
+#include "platform/base/plugin.hpp"
 #include "runtime/launcher/failure.hpp"
 
-namespace ringside {
+namespace ringside::launcher {
 
-std::string ringside_program() { return installation() / "bin" / "ringside"; }
+std::string ringside_program() { return base::installation() / "bin" / "ringside"; }
 
 void replace_process(const std::vector<std::string>& command) {
   std::vector<char*> words;
@@ -34,24 +34,24 @@ pid_t start(const std::vector<std::string>& command, int output, const std::vect
             bool own_process_group) {
   const pid_t parent = getpid();
   const pid_t child = fork();
-  check_call(child >= 0, "fork");
+  base::check_call(child >= 0, "fork");
   if (child != 0) return child;
   try {
-    if (own_process_group) check_call(setpgid(0, 0) == 0, "setpgid");
+    if (own_process_group) base::check_call(setpgid(0, 0) == 0, "setpgid");
     sigset_t mask;
     sigemptyset(&mask);
     for (const int signal : blocked) sigaddset(&mask, signal);
-    check_call(sigprocmask(SIG_SETMASK, &mask, nullptr) == 0, "sigprocmask");
-    check_call(prctl(PR_SET_PDEATHSIG, SIGTERM) == 0, "prctl");
+    base::check_call(sigprocmask(SIG_SETMASK, &mask, nullptr) == 0, "sigprocmask");
+    base::check_call(prctl(PR_SET_PDEATHSIG, SIGTERM) == 0, "prctl");
     if (getppid() != parent) _exit(128 + SIGTERM);
     if (output >= 0) {
-      check_call(dup2(output, STDOUT_FILENO) >= 0 && dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) >= 0,
-                 "dup2");
+      base::check_call(
+          dup2(output, STDOUT_FILENO) >= 0 && dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) >= 0, "dup2");
     }
     replace_process(command);
   } catch (...) {
     const Failure failure = failure_of(std::current_exception());
-    print_failure(failure);
+    base::Log().error(failure.message);
     _exit(failure.status);
   }
 }
@@ -71,18 +71,18 @@ int exit_status(int wait_status) {
 
 Outcome capture(const std::vector<std::string>& command, const std::vector<int>& blocked) {
   std::array<int, 2> ends{};
-  check_call(pipe2(ends.data(), O_CLOEXEC) == 0, "pipe2");
-  const Descriptor reader(ends[0]);
-  const pid_t child = start(command, Descriptor(ends[1]).get(), blocked);
+  base::check_call(pipe2(ends.data(), O_CLOEXEC) == 0, "pipe2");
+  const base::Descriptor reader(ends[0]);
+  const pid_t child = start(command, base::Descriptor(ends[1]).get(), blocked);
   Outcome outcome;
   std::array<char, 4096> block{};
   for (ssize_t bytes = 0; (bytes = TEMP_FAILURE_RETRY(read(reader.get(), block.data(), block.size()))) > 0;) {
     outcome.output.append(block.data(), bytes);
   }
   int status = 0;
-  check_call(TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child, "waitpid");
+  base::check_call(TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child, "waitpid");
   outcome.status = exit_status(status);
   return outcome;
 }
 
-}  // namespace ringside
+}  // namespace ringside::launcher

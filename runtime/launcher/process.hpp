@@ -7,7 +7,7 @@
 
 #include <ringside/error.hpp>
 
-namespace ringside {
+namespace ringside::launcher {
 
 // A command is a program, which is looked for in PATH, and its arguments. No shell sees it.
 
@@ -50,4 +50,4 @@ struct Outcome {
 /// Runs a command to its end and collects its standard output.
 Outcome capture(const std::vector<std::string>& command, const std::vector<int>& blocked = {});
 
-}  // namespace ringside
+}  // namespace ringside::launcher

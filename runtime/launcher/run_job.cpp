@@ -9,16 +9,16 @@
 #include <map>
 #include <random>
 
-#include "platform/topology/processes.hpp"
-#include "platform/topology/standard_streams.hpp"
-#include "platform/topology/text.hpp"
+#include "platform/base/processes.hpp"
+#include "platform/base/standard_streams.hpp"
+#include "platform/base/text.hpp"
 #include "runtime/launcher/environment.hpp"
 #include "runtime/launcher/mpirun.hpp"
 #include "runtime/launcher/old_ranks.hpp"
 #include "runtime/launcher/process.hpp"
 #include "runtime/launcher/supervisor.hpp"
 
-namespace ringside {
+namespace ringside::launcher {
 namespace {
 
 using Words = std::vector<std::string>;
@@ -31,9 +31,10 @@ Words ask_for_hosts(const Words& mpirun) {
          {"sh", "-c", R"(test "$OMPI_COMM_WORLD_LOCAL_RANK" != 0 || echo " host:$OMPI_COMM_WORLD_RANK:$(uname -n) ")"});
   const std::string output = capture(command, ignored_signals()).output;
   std::map<int, std::string> by_first_rank;
-  for (const std::string_view word : words(output)) {
-    const std::vector<std::string_view> fields = split(word, ':');
-    if (fields.size() == 3 && fields[0] == "host") by_first_rank[parse_integer(fields[1]).value_or(0)] = fields[2];
+  for (const std::string_view word : base::words(output)) {
+    const std::vector<std::string_view> fields = base::split(word, ':');
+    if (fields.size() == 3 && fields[0] == "host")
+      by_first_rank[base::parse_integer(fields[1]).value_or(0)] = fields[2];
   }
   Words hosts;
   for (const auto& [rank, host] : by_first_rank) hosts.push_back(host);
@@ -90,7 +91,7 @@ int run_job(int ranks, const Words& mpirun_options, const Words& exec_options, c
   forget_other_job();
   const Words mpirun = mpirun_command(ranks, mpirun_options);
   const bool uses_other_hosts = may_leave_this_host(mpirun_options);
-  const std::string job = fmt::format("{}-{}-{:x}", this_host(), getpid(), std::random_device()());
+  const std::string job = fmt::format("{}-{}-{:x}", base::this_host(), getpid(), std::random_device()());
   Words launch = mpirun;
   extend(launch, meeting_options(mpirun, uses_other_hosts && ranks > 1 ? ask_for_hosts(mpirun) : Words{}));
   extend(launch, {"-x", fmt::format("{}={}", kJobVariable, job)});
@@ -105,8 +106,8 @@ int run_job(int ranks, const Words& mpirun_options, const Words& exec_options, c
     if (status == 0 || status == 2 || status == 126 || status == 127 || restart > restarts) return status;
     if (!supervisor.signalled() && uses_other_hosts) supervisor.run(sweep, STDERR_FILENO);
     if (supervisor.signalled()) return status;
-    print_message(fmt::format("the job ended with status {}: restart {} of {}", status, restart, restarts));
+    base::print_message(fmt::format("the job ended with status {}: restart {} of {}", status, restart, restarts));
   }
 }
 
-}  // namespace ringside
+}  // namespace ringside::launcher

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-namespace ringside {
+namespace ringside::launcher {
 
 /// Runs `ringside exec` with `exec_options` on each rank, around `command`, and returns the job's exit status. A job
 /// that fails is started up to `restarts` more times, unless it was signalled or its input was bad.
@@ -20,4 +20,4 @@ constexpr const char* kNohupOption = "--nohup";
 /// There is no command: the old ranks of the job that is named next are to be ended.
 constexpr const char* kEndOldRanksOption = "--end-old-ranks";
 
-}  // namespace ringside
+}  // namespace ringside::launcher

@@ -13,11 +13,11 @@
 #include <thread>
 #include <utility>
 
-#include "platform/topology/processes.hpp"
-#include "platform/topology/text.hpp"
+#include "platform/base/processes.hpp"
+#include "platform/base/text.hpp"
 #include "runtime/launcher/process.hpp"
 
-namespace ringside {
+namespace ringside::launcher {
 namespace {
 
 using namespace std::chrono_literals;
@@ -37,14 +37,14 @@ struct LocalRanks {
   /// A process shows no variables while it execs, so one that has been seen to be a rank stays one.
   void update(pid_t mpirun) {
     const std::vector<int> known = std::exchange(pids, {});
-    for (const auto& [parent, child] : children_by_parent()) {
+    for (const auto& [parent, child] : base::children_by_parent()) {
       if (parent != mpirun) continue;
-      auto variables = process_variables(child);
-      const std::optional<int> local_size = parse_integer(variables["OMPI_COMM_WORLD_LOCAL_SIZE"]);
+      auto variables = base::process_variables(child);
+      const std::optional<int> local_size = base::parse_integer(variables["OMPI_COMM_WORLD_LOCAL_SIZE"]);
       if (local_size || std::count(known.begin(), known.end(), child) != 0) pids.push_back(child);
       if (!local_size) continue;
       expected = local_size;
-      are_the_job = local_size == parse_integer(variables["OMPI_COMM_WORLD_SIZE"]);
+      are_the_job = local_size == base::parse_integer(variables["OMPI_COMM_WORLD_SIZE"]);
     }
   }
   [[nodiscard]] bool all_started() const { return expected == std::ssize(pids); }
@@ -104,7 +104,7 @@ class Launch {
     if (now - started_at_ > kLongestHold) return false;
     if (!ranks_seen_at_) return true;
     // SIGUSR1 and SIGUSR2 are not meant to kill, as they would a program that has not yet set its handler.
-    const auto handles = [signal](int pid) { return has_handler(pid, signal); };
+    const auto handles = [signal](int pid) { return base::has_handler(pid, signal); };
     return now - *ranks_seen_at_ < kTimeToStart && !std::all_of(ranks_.pids.begin(), ranks_.pids.end(), handles);
   }
 
@@ -115,7 +115,7 @@ class Launch {
     const Time::time_point deadline = Time::now() + 2s;
     do {
       std::this_thread::sleep_for(200ms);  // Also for its word to reach other hosts.
-    } while (!std::all_of(ranks_.pids.begin(), ranks_.pids.end(), is_stopped) && Time::now() < deadline);
+    } while (!std::all_of(ranks_.pids.begin(), ranks_.pids.end(), base::is_stopped) && Time::now() < deadline);
     if (is_pending(SIGCONT)) return;
     kill(mpirun_, SIGSTOP);
     raise(SIGSTOP);
@@ -180,4 +180,4 @@ int Supervisor::run(const std::vector<std::string>& command, int output) {
 
 bool Supervisor::signalled() const { return signalled_ || std::any_of(kHandedOn.begin(), kHandedOn.end(), is_pending); }
 
-}  // namespace ringside
+}  // namespace ringside::launcher

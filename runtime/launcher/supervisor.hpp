@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-namespace ringside {
+namespace ringside::launcher {
 
 /// Stands between the user's signals and mpirun, which would turn most of them into SIGTERM and follow that with
 /// SIGKILL a second later. Once one exists, the process takes those signals only inside `run`, so none is lost. A
@@ -29,4 +29,4 @@ class Supervisor {
   bool signalled_ = false;
 };
 
-}  // namespace ringside
+}  // namespace ringside::launcher

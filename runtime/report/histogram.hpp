@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace ringside {
+namespace ringside::report {
 
 /// Quantiles of any number of durations, to half a per cent, in fixed memory.
 class Histogram {
@@ -35,4 +35,4 @@ class Histogram {
   std::uint64_t total_ = 0;
 };
 
-}  // namespace ringside
+}  // namespace ringside::report

@@ -10,9 +10,9 @@
 
 #include <ringside/error.hpp>
 
-#include "platform/topology/processes.hpp"
+#include "platform/base/processes.hpp"
 
-namespace ringside {
+namespace ringside::report {
 namespace {
 
 // An event file is a series of TFRecords, each holding a protocol buffer: Event {1: wall time, 2: step, 3: file
@@ -48,14 +48,14 @@ std::uint32_t masked_crc32c(std::string_view bytes) {
   return std::rotr(~crc, 15) + 0xa282ead8U;
 }
 
-double wall_time() { return Seconds(std::chrono::system_clock::now().time_since_epoch()).count(); }
+double wall_time() { return base::Seconds(std::chrono::system_clock::now().time_since_epoch()).count(); }
 
 }  // namespace
 
 MetricsLog::MetricsLog(const std::filesystem::path& folder)
     : folder_(folder),
       lines_(folder / "metrics.jsonl"),
-      events_(folder / fmt::format("events.out.tfevents.{:.0f}.{}.{}", wall_time(), this_host(), getpid())) {
+      events_(folder / fmt::format("events.out.tfevents.{:.0f}.{}.{}", wall_time(), base::this_host(), getpid())) {
   constexpr std::size_t kRoomForSomeSteps = 8192;
   unwritten_lines_.reserve(kRoomForSomeSteps);
   unwritten_events_.reserve(kRoomForSomeSteps);
@@ -68,7 +68,8 @@ MetricsLog::MetricsLog(const std::filesystem::path& folder)
 
 void MetricsLog::start_at(std::uint64_t step) {
   constexpr std::string_view kStatusStart = "\x08\x01";
-  if (std::exchange(started_, true)) return;
+  if (started_) return;
+  started_ = true;
   // TensorBoard's Python loader ignores the first that it meets, and an earlier run may have written none.
   for (int copy = 0; copy < 2; ++copy) {
     start_event(step);
@@ -101,9 +102,11 @@ void MetricsLog::write(std::uint64_t step, std::initializer_list<Metric> metrics
   const auto out = std::back_inserter(text_);
   fmt::format_to(out, R"({{"step": {}, "time": {:.3f})", step, wall_time());
   for (const auto& [name, value] : metrics) {
-    std::isfinite(value) ? fmt::format_to(out, R"(, "{}": {:.9g})", name, value)
-                         : fmt::format_to(out, R"(, "{}": null)", name);
-    if (!std::isfinite(value)) continue;
+    if (!std::isfinite(value)) {
+      fmt::format_to(out, R"(, "{}": null)", name);
+      continue;
+    }
+    fmt::format_to(out, R"(, "{}": {:.9g})", name, value);
     constexpr std::size_t kBesidesTheName = 2 + 1 + sizeof(float);
     put_key(summary_, 1, kDelimited);
     put_varint(summary_, name.size() + kBesidesTheName);
@@ -116,7 +119,7 @@ void MetricsLog::write(std::uint64_t step, std::initializer_list<Metric> metrics
   start_event(step);
   put_text(text_, 5, summary_);
   end_event();
-  if (at_once || step % 16 == 0 || Clock::now() - flushed_ > Seconds(1)) flush();
+  if (at_once || step % 16 == 0 || base::Clock::now() - flushed_ > base::Seconds(1)) flush();
 }
 
 void MetricsLog::flush() {
@@ -127,7 +130,7 @@ void MetricsLog::flush() {
     // What could not be written is lost, but for the newline that ends a torn line.
     records->resize(!written && file == &lines_ && records->starts_with('\n') ? 1 : 0);
   }
-  flushed_ = Clock::now();
+  flushed_ = base::Clock::now();
 }
 
-}  // namespace ringside
+}  // namespace ringside::report

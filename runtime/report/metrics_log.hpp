@@ -6,10 +6,10 @@
 #include <string>
 #include <string_view>
 
-#include "platform/device/waiting.hpp"
-#include "platform/topology/output_file.hpp"
+#include "platform/base/clock.hpp"
+#include "platform/base/output_file.hpp"
 
-namespace ringside {
+namespace ringside::report {
 
 /// Appends numbers to `metrics.jsonl`, and to a new TensorBoard event file beside it.
 class MetricsLog {
@@ -42,8 +42,8 @@ class MetricsLog {
   void end_event();
 
   std::string folder_;
-  LogFile lines_;
-  LogFile events_;
+  base::LogFile lines_;
+  base::LogFile events_;
   bool started_ = false;
   /// Whole records that have yet to be appended.
   std::string unwritten_lines_;
@@ -51,8 +51,8 @@ class MetricsLog {
   /// Reused, so that a step allocates nothing.
   std::string text_;
   std::string summary_;
-  Clock::time_point flushed_ = Clock::now();
+  base::Clock::time_point flushed_ = base::Clock::now();
   std::string failure_;
 };
 
-}  // namespace ringside
+}  // namespace ringside::report

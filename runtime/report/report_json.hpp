@@ -1,8 +1,10 @@
 #pragma once
 
+// The parts of a report whose JSON has just their members.
+
 #include <ringside/report.hpp>
 
-#include "platform/topology/json.hpp"
+#include "platform/base/json.hpp"
 
 namespace ringside {
 
@@ -10,5 +12,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TimeShares, input, copy, all_reduce, compute,
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(EpochReport, loss, samples_per_second)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankReport, host, device, device_name, gpu, cpus, numa_node, pinned,
                                    local_page_fraction, peak_resident_bytes, weights_digest, shares, peak_device_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepSeconds, median, p99)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WarmUp, steps, seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoaderReport, workers, read, decode, transform)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TimelineSpan, rank, step, part, start, seconds)
 
 }  // namespace ringside

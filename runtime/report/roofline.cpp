@@ -6,11 +6,11 @@
 
 #include "platform/device/backend.hpp"
 
-namespace ringside {
+namespace ringside::report {
 namespace {
 
 constexpr double kLongEnough = 2e-3;
-constexpr std::size_t kMostBytes = std::size_t{192} << 20U;
+constexpr std::size_t kMaxBytes = std::size_t{192} << 20U;
 
 /// Doubles the size until a run takes long enough, and returns the best rate at that size, or 0.
 template <class Bytes, class Run>
@@ -23,7 +23,7 @@ double rate_of(Device& device, std::size_t size, Bytes bytes_for, Run run) {
     } catch (const Error&) {
       return 0;  // A model that fills the device must not cost its run the report.
     }
-    launch(stream, kernels::Fill{memory.data<float>(), 1.0F, memory.bytes() / sizeof(float)});
+    device::launch(stream, kernels::Fill{memory.data<float>(), 1.0F, memory.bytes() / sizeof(float)});
     double seconds = 1e300;
     double amount = 0;
     for (int repeat = 0; repeat < 3; ++repeat) {
@@ -33,7 +33,7 @@ double rate_of(Device& device, std::size_t size, Bytes bytes_for, Run run) {
       after.synchronize();
       seconds = std::min(seconds, after.seconds_since(before));
     }
-    if (seconds >= kLongEnough || bytes_for(2 * size) > kMostBytes) return amount / seconds;
+    if (seconds >= kLongEnough || bytes_for(2 * size) > kMaxBytes) return amount / seconds;
   }
 }
 
@@ -42,7 +42,7 @@ double rate_of(Device& device, std::size_t size, Bytes bytes_for, Run run) {
 Roof measure_roof(Device& device) {
   Stream& stream = device.compute();
   const auto multiply = [&](float* memory, std::size_t n) {
-    launch(stream, Gemm{memory, memory + n * n, memory + 2 * n * n, false, false, n, n, n});
+    device::launch(stream, device::Gemm{memory, memory + n * n, memory + 2 * n * n, false, false, n, n, n});
     return 2.0 * static_cast<double>(n * n * n);
   };
   const auto copy = [&](float* memory, std::size_t count) {
@@ -55,4 +55,4 @@ Roof measure_roof(Device& device) {
               device, std::size_t{1} << 20U, [](std::size_t count) { return 2 * count * sizeof(float); }, copy)};
 }
 
-}  // namespace ringside
+}  // namespace ringside::report

@@ -2,7 +2,7 @@
 
 #include <ringside/device.hpp>
 
-namespace ringside {
+namespace ringside::report {
 
 /// The most that a device does in a second, or 0 where it had no memory to spare for measuring that.
 struct Roof {
@@ -15,4 +15,4 @@ struct Roof {
 /// Takes a few tens of milliseconds. Ranks that share memory should measure at the same time.
 Roof measure_roof(Device& device);
 
-}  // namespace ringside
+}  // namespace ringside::report

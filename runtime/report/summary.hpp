@@ -1,24 +1,28 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include <ringside/model.hpp>
 #include <ringside/report.hpp>
 
-#include "runtime/job.hpp"
-#include "runtime/report/step_log.hpp"
+#include "runtime/report/roofline.hpp"
+#include "runtime/report/step_recorder.hpp"
+#include "runtime/session/rank.hpp"
 
-namespace ringside {
+namespace ringside::report {
 
-/// What a report needs that the step log does not have.
+/// What a report needs that a `StepRecorder` does not have.
 struct RunFacts {
   /// On the device.
   std::vector<NamedTensor> weights{};
   std::vector<std::size_t> bucket_bytes{};
-  /// Of one step on one rank.
+  /// Of one step on one rank, and what this rank's device can do. With both, the report has a roofline.
   std::optional<Work> work{};
+  std::function<Roof()> roof{};
   std::optional<Evaluation> evaluation{};
   bool interrupted = false;
   std::filesystem::path trace_file{};
@@ -26,7 +30,8 @@ struct RunFacts {
   Execution execution{};
 };
 
-/// Puts every rank's figures together. The log must be paused. Collective.
-Report summarise(detail::Job& job, StepLog& log, const RunFacts& facts);
+/// Puts every rank's figures together. The recorder must be paused. If the ranks' weights differ, the job will fail
+/// when its session closes. Collective.
+Report summarise(detail::Rank& rank, const StepRecorder& recorder, const RunFacts& facts);
 
-}  // namespace ringside
+}  // namespace ringside::report

@@ -1,24 +1,21 @@
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
-
 #include <cstdint>
 #include <filesystem>
 #include <vector>
 
 #include <ringside/report.hpp>
 
-#include "runtime/job.hpp"
+#include "runtime/report/step_marks.hpp"
+#include "runtime/session/rank.hpp"
 
-namespace ringside {
-
-struct StepMarks;
+namespace ringside::report {
 
 /// When each part of a rank's latest steps ran, in fixed memory.
 class Timeline {
  public:
   /// Over all ranks, when tracing.
-  static constexpr std::size_t kMostSpans = 200'000;
+  static constexpr std::size_t kMaxSpans = 200'000;
   /// What a report always has.
   static constexpr std::size_t kShownSteps = 4;
   static constexpr int kShownRanks = 16;
@@ -29,7 +26,7 @@ class Timeline {
   void add(const StepMarks& marks, const TimeShares& parts);
   /// Puts all ranks' spans on rank 0's clock, has rank 0 write them to `trace_file` unless that is empty, and returns
   /// the last few steps of the first few ranks. Collective.
-  nlohmann::json gather(detail::Job& job, const std::filesystem::path& trace_file) const;
+  std::vector<TimelineSpan> gather(detail::Rank& rank, const std::filesystem::path& trace_file) const;
 
  private:
   enum class Part : std::uint32_t { kInput, kCopy, kCompute, kAllReduce, kOptimizer, kCopying, kBucket };
@@ -41,6 +38,8 @@ class Timeline {
     Part part;
   };
 
+  /// Every rank's spans, with times from the earliest of them. Only the first few ranks have any, unless `all_ranks`.
+  [[nodiscard]] std::vector<TimelineSpan> spans_of_job(detail::Rank& rank, bool all_ranks) const;
   void push(std::uint64_t step, Part part, double start, double seconds);
 
   std::vector<Span> spans_;
@@ -50,7 +49,4 @@ class Timeline {
   double last_time_ = 0;
 };
 
-/// How far this rank's steady clock is ahead of rank 0's, to within half a round trip. Collective.
-double clock_offset(Group& group);
-
-}  // namespace ringside
+}  // namespace ringside::report

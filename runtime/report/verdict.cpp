@@ -5,21 +5,20 @@
 #include <algorithm>
 #include <array>
 
-#include "platform/topology/text.hpp"
-#include "runtime/report/step_log.hpp"
+#include "platform/base/text.hpp"
+#include "runtime/report/step_marks.hpp"
 
-namespace ringside {
+namespace ringside::report {
 namespace {
 
 constexpr double kWorthNaming = 0.2;
 constexpr double kWorthMending = 0.03;
 
-std::string for_input(const Circumstances& run) {
+std::string for_input(const VerdictInputs& run) {
   if (run.reading > 0.5) {
     return fmt::format(
         "reading takes {:.0f}% of the loader's time: use faster or local storage, a block-shuffled order, or more "
-        "workers than "
-        "{}",
+        "workers than {}",
         run.reading * 100, run.workers);
   }
   return fmt::format(
@@ -37,13 +36,12 @@ std::string for_copy(const std::vector<RankReport>& ranks) {
          "'ringside bench copy'";
 }
 
-std::string for_communication(const Circumstances& run) {
-  return fmt::format("{}give each rank a larger batch{}",
-                     run.compressed ? "" : "send gradients as bf16, which halves them, or ",
-                     run.hosts > 2 && !run.hosts_ordered
-                         ? "; then order the hosts, with planned rings and a fabric file, or use faster links"
-                     : run.hosts > 1 ? "; or use faster links"
-                                     : "");
+std::string for_communication(const VerdictInputs& run) {
+  std::string advice = run.compressed ? "" : "send gradients as bf16, which halves them, or ";
+  advice += "give each rank a larger batch";
+  if (run.hosts > 2 && !run.hosts_ordered)
+    return advice + "; then order the hosts, with planned rings and a fabric file, or use faster links";
+  return run.hosts > 1 ? advice + "; or use faster links" : advice;
 }
 
 std::string for_straggler(const std::vector<RankReport>& ranks, int slow, bool always) {
@@ -58,7 +56,7 @@ std::string for_straggler(const std::vector<RankReport>& ranks, int slow, bool a
   return fmt::format(
       "rank {} on {} holds the others up, mostly in {}: look for other work on its cores, and check it while it runs "
       "with 'ringside doctor --pid PID'",
-      slow, printable(ranks[slow].host), std::max_element(excess.begin(), excess.end())->second);
+      slow, base::printable(ranks[slow].host), std::max_element(excess.begin(), excess.end())->second);
 }
 
 }  // namespace
@@ -71,7 +69,7 @@ TimeShares mean_shares(const std::vector<RankReport>& ranks) {
   return mean;
 }
 
-Verdict judge(const std::vector<RankReport>& ranks, const Circumstances& circumstances) {
+Verdict judge(const std::vector<RankReport>& ranks, const VerdictInputs& run) {
   const TimeShares mean = mean_shares(ranks);
   // The slow rank is the one that waits least. Mending it leaves the next slowest.
   std::vector<std::pair<double, int>> waits;
@@ -94,18 +92,19 @@ Verdict judge(const std::vector<RankReport>& ranks, const Circumstances& circums
         mean.other * 100);
   } else if (share < kWorthMending) {
     verdict.gain = 1;
-    verdict.advice = circumstances.memory_bound.value_or(false)
-                         ? "the model is bound by memory, so a larger batch or bf16 would help most"
-                         : "little is lost outside the model, so only more or faster devices would help";
+    verdict.advice = run.memory_bound ? "the model is bound by memory, so a larger batch or bf16 would help most"
+                                      : "little is lost outside the model, so only more or faster devices would help";
   } else if (name == "straggler") {
     verdict.advice = for_straggler(ranks, waits.front().second, always);
     if (always) verdict.slow_rank = waits.front().second;
+  } else if (name == "input") {
+    verdict.advice = for_input(run);
+  } else if (name == "copy") {
+    verdict.advice = for_copy(ranks);
   } else {
-    verdict.advice = name == "input"  ? for_input(circumstances)
-                     : name == "copy" ? for_copy(ranks)
-                                      : for_communication(circumstances);
+    verdict.advice = for_communication(run);
   }
   return verdict;
 }
 
-}  // namespace ringside
+}  // namespace ringside::report

@@ -6,17 +6,17 @@
 
 #include <ringside/report.hpp>
 
-namespace ringside {
+namespace ringside::report {
 
 /// What the advice depends on, besides each rank's shares.
-struct Circumstances {
+struct VerdictInputs {
   /// Of the loaders' work, the share that is reading rather than decoding and transforming.
   double reading = 0;
   int workers = 0;
   int hosts = 1;
   bool hosts_ordered = false;
   bool compressed = false;
-  std::optional<bool> memory_bound{};
+  bool memory_bound = false;
 };
 
 struct Verdict {
@@ -29,6 +29,6 @@ struct Verdict {
 TimeShares mean_shares(const std::vector<RankReport>& ranks);
 
 /// Names the largest loss if that is a fifth of the time or more, and otherwise compute.
-Verdict judge(const std::vector<RankReport>& ranks, const Circumstances& circumstances);
+Verdict judge(const std::vector<RankReport>& ranks, const VerdictInputs& run);
 
-}  // namespace ringside
+}  // namespace ringside::report

@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 
-#include "platform/topology/shared_library.hpp"
-#include "runtime/job.hpp"
+#include "platform/base/plugin.hpp"
+#include "runtime/session/rank.hpp"
 #include "tests/contract/contract.hpp"
 #include "tests/support/all_reduce_check.hpp"
 
@@ -21,7 +21,7 @@ TEST(CommunicatorContract, ABarrierHoldsEveryRankUntilTheLastArrives) {
   const Event passed = device().compute().record();
   std::this_thread::sleep_for(std::chrono::milliseconds(20));
   EXPECT_FALSE(passed.done());
-  context().job().group().exchange("everyone has looked", {});
+  detail::Rank::of(context()).control.exchange("everyone has looked", {});
   gate.open();
   passed.synchronize();
 }
@@ -29,7 +29,7 @@ TEST(CommunicatorContract, ABarrierHoldsEveryRankUntilTheLastArrives) {
 TEST(CommunicatorContract, GivesEveryRankTheSameBits) {
   const OnDevice<> values(device(), Dice(context().rank()).floats(999));
   context().communicator().all_reduce(values.data(), 999, device().compute());
-  const auto all = context().job().group().exchange("comparing", values.read());
+  const auto all = detail::Rank::of(context()).control.exchange("comparing", values.read());
   EXPECT_EQ(std::count(all.begin(), all.end(), all.front()), context().world_size());
 }
 
@@ -54,7 +54,7 @@ TEST(CommunicatorContract, RunsInStreamOrderWithoutBlockingTheCaller) {
 
 TEST(CommunicatorContract, RefusesAStreamThatIsBeingCapturedAndWorksAfterwards) {
   if (!device().is_cuda() || context().world_size() == 1) GTEST_SKIP() << "only NCCL's collectives could be captured";
-  const SharedLibrary cuda = SharedLibrary::module("libringside_cuda.so");
+  const base::SharedLibrary cuda(base::plugin_file("cuda"));
   const OnDevice<> value(device(), {1});
   Stream stream = device().make_stream("test");
   constexpr int kThreadLocalMode = 1;

@@ -1,7 +1,7 @@
 #include <cstdint>
 
 #include "platform/device/backend.hpp"
-#include "runtime/job.hpp"
+#include "runtime/session/rank.hpp"
 #include "tests/contract/contract.hpp"
 
 namespace ringside::test {
@@ -50,9 +50,9 @@ TEST(DeviceContract, StreamsAreOrderedByEventsAndByNothingElse) {
   Stream consumer = device().make_stream("consumer");
   Gate gate;
   producer.enqueue([&gate] { gate.pass(); });
-  launch(producer, kernels::Fill{value.data(), 2, 1});
+  device::launch(producer, kernels::Fill{value.data(), 2, 1});
 
-  launch(consumer, kernels::Fill{unrelated.data(), 3, 1});
+  device::launch(consumer, kernels::Fill{unrelated.data(), 3, 1});
   const Event independent = consumer.record();
   consumer.wait(producer.record());
   consumer.copy(copy.data(), value.data(), sizeof(float));
@@ -86,8 +86,8 @@ TEST(DeviceContract, AnyThreadMayUseIt) {
   std::thread([&] {
     const Buffer own = device().allocate(sizeof(float));
     Stream stream = device().make_stream("thread");
-    launch(stream, kernels::Fill{own.data<float>(), 5, 1});
-    launch(stream, kernels::AddBias{value.data(), own.data<float>(), 0.0F, 1, 1});
+    device::launch(stream, kernels::Fill{own.data<float>(), 5, 1});
+    device::launch(stream, kernels::AddBias{value.data(), own.data<float>(), 0.0F, 1, 1});
   }).join();
   EXPECT_THAT(value.read(), ElementsAre(5));
 }
@@ -101,7 +101,8 @@ TEST(DeviceContract, SurvivesARequestForTooMuchMemory) {
 TEST(DeviceContract, AFailureReachesWhoeverWaits) {
   // A second handle on the same hardware, since a failed one is of no further use.
 
-  Device doomed = device().is_cuda() ? Device::cuda(context().job().gpu_address().value()) : Device::cpu();
+  Device doomed =
+      device().is_cuda() ? Device::cuda(detail::Rank::of(context()).site.gpu_address().value()) : Device::cpu();
   Stream failing = doomed.make_stream("failing");
   Gate gate;
   bool ran_on = false;

@@ -19,15 +19,15 @@ TEST(KernelContract, FillsScalesAndGatesAtAnyOffset) {
   Dice dice(1);
   for_awkward_arrays([&](std::size_t count, std::size_t offset, std::size_t other) {
     const Guarded<> values(dice.floats(count), offset);
-    launch(device().compute(), kernels::Fill{values.data(), 7, count});
+    device::launch(device().compute(), kernels::Fill{values.data(), 7, count});
     EXPECT_TRUE(values.read() == std::vector<float>(count, 7));
 
     const std::vector<std::uint8_t> bytes = random_bytes(dice, count);
     const std::vector<float> outputs = dice.floats(count);
     const Guarded<std::uint8_t> device_bytes(bytes, other);
     const Guarded<> device_outputs(outputs, other);
-    launch(device().compute(), kernels::ScaleBytes{values.data(), device_bytes.data(), 2, count});
-    launch(device().compute(), kernels::ReluBackward{values.data(), device_outputs.data(), count});
+    device::launch(device().compute(), kernels::ScaleBytes{values.data(), device_bytes.data(), 2, count});
+    device::launch(device().compute(), kernels::ReluBackward{values.data(), device_outputs.data(), count});
     std::vector<float> expected(count);
     for (std::size_t i = 0; i < count; ++i) expected[i] = outputs[i] > 0 ? 2 * bytes[i] : 0;
     EXPECT_EQ(largest_difference(values.read(), expected), 0);
@@ -37,7 +37,7 @@ TEST(KernelContract, FillsScalesAndGatesAtAnyOffset) {
 /// The bytes of numbers that the type holds exactly, or that an integer type truncates.
 std::vector<std::uint8_t> stored_as(DataType type, const std::vector<double>& numbers) {
   std::vector<std::uint8_t> bytes(numbers.size() * size_of(type));
-  kernels::with_format(type, [&]<class Format>(Format) {
+  base::with_format(type, [&]<class Format>(Format) {
     for (std::size_t i = 0; i < numbers.size(); ++i) {
       const auto stored = Format::store(static_cast<decltype(Format::load(0))>(numbers[i]));
       std::memcpy(&bytes[i * sizeof stored], &stored, sizeof stored);
@@ -62,7 +62,7 @@ void expect_combined(DataType type, std::size_t count, std::size_t offset, std::
     }
     const Guarded<std::uint8_t> device_terms(stored_as(type, terms), other * size_of(type));
     const std::uint8_t* given = reduction == Reduction::kMean ? nullptr : device_terms.data();
-    launch(device().compute(), kernels::Combine{values.data(), given, type, reduction, 4, count});
+    device::launch(device().compute(), kernels::Combine{values.data(), given, type, reduction, 4, count});
     EXPECT_TRUE(values.read() == stored_as(type, expected)) << "reduction " << static_cast<int>(reduction);
   }
 }
@@ -96,8 +96,8 @@ TEST(KernelContract, NarrowsAndWidensAtAnyOffset) {
       for (float& value : values) value += std::copysign(0.01F, value);  // Clear of float16's subnormal numbers.
       const Guarded<> wide(values, offset);
       const Guarded<std::uint16_t> narrow(std::vector<std::uint16_t>(count), other);
-      launch(device().compute(), kernels::Convert{wide.data(), narrow.data(), type, false, count});
-      launch(device().compute(), kernels::Convert{wide.data(), narrow.data(), type, true, count});
+      device::launch(device().compute(), kernels::Convert{wide.data(), narrow.data(), type, false, count});
+      device::launch(device().compute(), kernels::Convert{wide.data(), narrow.data(), type, true, count});
       for (float& value : values) value = rounded_to(bits, value);
       EXPECT_EQ(largest_difference(wide.read(), values), 0) << bits;
       static_cast<void>(narrow.read());
@@ -114,19 +114,19 @@ void expect_steps(float clip, std::size_t count, std::size_t offset, std::size_t
   std::vector<float> mean = dice.floats(count);
   std::vector<float> variance = dice.floats(count);
   for (float& value : variance) value += 2;
-  kernels::Ledger plan{};
+  kernels::StepScalars plan{};
   plan.gradient_scale = clip;
   plan.step_size = 0.25F;
   plan.deviation_scale = 3;
-  const OnDevice<kernels::Ledger> ledger(device(), {plan});
+  const OnDevice<kernels::StepScalars> scalars(device(), {plan});
   const Guarded<> g(gradients, other);
   const Guarded<> w(weights, offset);
   const Guarded<> u(velocity, offset);
   const Guarded<> m(mean, offset);
   const Guarded<> v(variance, offset);
-  launch(device().compute(), kernels::SgdStep{w.data(), u.data(), g.data(), ledger.data(), 0.9F, 0.1F, count});
-  launch(device().compute(),
-         kernels::AdamWStep{w.data(), m.data(), v.data(), g.data(), ledger.data(), 0.8F, 0.7F, 0.01F, 0.95F, count});
+  device::launch(device().compute(), kernels::SgdStep{w.data(), u.data(), g.data(), scalars.data(), 0.9F, 0.1F, count});
+  device::launch(device().compute(), kernels::AdamWStep{w.data(), m.data(), v.data(), g.data(), scalars.data(), 0.8F,
+                                                        0.7F, 0.01F, 0.95F, count});
   for (std::size_t i = 0; clip >= 0 && i < count; ++i) {
     const double gradient = static_cast<double>(clip) * gradients[i];
     const double direction = 0.9 * velocity[i] + gradient + 0.1 * weights[i];
@@ -168,7 +168,7 @@ void expect_images(kernels::NormalizeImages kernel, std::size_t offset, std::siz
                                   offset * size_of(kernel.type));
   kernel.bytes = in.data();
   kernel.values = reinterpret_cast<std::byte*>(out.data());
-  launch(device().compute(), kernel);
+  device::launch(device().compute(), kernel);
   EXPECT_TRUE(out.read() == stored_as(kernel.type, expected))
       << kernel.images << " x " << kernel.pixels << " x " << kernel.channels << " of " << size_of(kernel.type)
       << " bytes at " << offset << " and " << other << ", channels last: " << kernel.channels_last;

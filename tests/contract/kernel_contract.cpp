@@ -20,8 +20,8 @@ TEST(KernelContract, MultipliesEveryLayoutOfOperands) {
     const OnDevice<> device_a(device(), a);
     const OnDevice<> device_b(device(), b);
     const OnDevice<> c(device(), std::vector<float>(m * n, NAN));
-    Gemm gemm{c.data(), device_a.data(), device_b.data(), trial % 2 == 0, trial % 4 < 2, m, n, k};
-    launch(device().compute(), gemm);
+    device::Gemm gemm{c.data(), device_a.data(), device_b.data(), trial % 2 == 0, trial % 4 < 2, m, n, k};
+    device::launch(device().compute(), gemm);
     gemm.a = a.data();
     gemm.b = b.data();
     EXPECT_LT(largest_difference(c.read(), reference_product(gemm)), 2e-4) << trial;
@@ -39,7 +39,7 @@ TEST(KernelContract, VisitsEachElementExactlyOnce) {
                                       {1, 65'535 * 256 + 3}}) {
     const OnDevice<> values(device(), std::vector<float>(rows * columns + 1, 1));
     const OnDevice<> bias(device(), std::vector<float>(columns + 1, 2));
-    launch(device().compute(), kernels::AddBias{values.data(), bias.data(), 0, rows, columns});
+    device::launch(device().compute(), kernels::AddBias{values.data(), bias.data(), 0, rows, columns});
     const std::vector<float> result = values.read();
     EXPECT_EQ(std::count(result.begin(), result.end(), 3), rows * columns);
     EXPECT_EQ(result.back(), 1);
@@ -49,7 +49,7 @@ TEST(KernelContract, VisitsEachElementExactlyOnce) {
 TEST(KernelContract, ScalesBytes) {
   const OnDevice<std::uint8_t> bytes(device(), {0, 51, 255});
   const OnDevice<> values(device(), {9, 9, 9});
-  launch(device().compute(), kernels::ScaleBytes{values.data(), bytes.data(), 1.0F / 255, 3});
+  device::launch(device().compute(), kernels::ScaleBytes{values.data(), bytes.data(), 1.0F / 255, 3});
   EXPECT_THAT(values.read(), ElementsAre(0, FloatNear(0.2F, 1e-7F), 1));
 }
 
@@ -58,8 +58,8 @@ TEST(KernelContract, CrossEntropyIsStableAndSafe) {
   const OnDevice<std::int64_t> labels(device(), {0, 0, -1});
   const OnDevice<> scores(device(), std::vector<float>(6));
   const OnDevice<> gradients(device(), std::vector<float>(6));
-  launch(device().compute(),
-         kernels::SoftmaxCrossEntropy{scores.data(), gradients.data(), logits.data(), labels.data(), 2, 3, 2});
+  device::launch(device().compute(),
+                 kernels::SoftmaxCrossEntropy{scores.data(), gradients.data(), logits.data(), labels.data(), 2, 3, 2});
   EXPECT_THAT(scores.read(), ElementsAre(FloatNear(std::log(2.0F), 1e-6F), 1, 1000, 0, testing::IsNan(), 0));
   EXPECT_THAT(gradients.read(), ElementsAre(-1, 1, -2, 2, 1, 1));
 }

@@ -4,8 +4,8 @@
 
 #include <ringside/loader.hpp>
 
-#include "platform/device/combine.hpp"
-#include "runtime/agreement.hpp"
+#include "platform/device/kernels/combine.hpp"
+#include "runtime/train/facts.hpp"
 #include "tests/contract/contract.hpp"
 
 namespace ringside::test {
@@ -44,7 +44,7 @@ std::vector<float> values_of(const Batch& batch, const TensorSpec& spec) {
   if (spec.type == DataType::kFloat32) return get(device(), static_cast<const float*>(batch.inputs), count);
   std::vector<float> values;
   for (const auto bits : get(device(), static_cast<const std::uint16_t*>(batch.inputs), count))
-    values.push_back(kernels::Bfloat16::load(bits));
+    values.push_back(base::Bfloat16::load(bits));
   return values;
 }
 
@@ -142,7 +142,7 @@ TEST(LoaderContract, ALayoutIsOnlyForNormalisedImages) {
 TEST(LoaderContract, ALayoutChangesNoFactAboutTheData) {
   const auto images = transform_images(std::make_shared<Patterned>(3), {.transform = "normalize"});
   const auto facts = [&](const LoaderOptions& options) {
-    return data_facts(*Loader(device(), images, options).next().delivery);
+    return train::data_facts(*Loader(device(), images, options).next().info);
   };
   EXPECT_EQ(facts({})["sample_shape"], nlohmann::json({3, 9, 35}));
   EXPECT_EQ(facts({.layout = InputLayout{.channels_last = true}}), facts({}));

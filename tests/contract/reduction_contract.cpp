@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "runtime/squares.hpp"
+#include "runtime/train/squared_norm.hpp"
 #include "tests/contract/guarded.hpp"
 #include "tests/support/reference.hpp"
 
@@ -22,7 +22,7 @@ double sum_of_squares(const std::vector<float>& values) {
   return sum;
 }
 
-float measured(Squares& squares, const std::vector<std::vector<float>>& arrays, std::size_t offset) {
+float measured(train::SquaredNorm& squares, const std::vector<std::vector<float>>& arrays, std::size_t offset) {
   squares.reset();
   for (const std::vector<float>& values : arrays) {
     const Guarded<> array(values, offset);
@@ -43,7 +43,7 @@ TEST(KernelContract, SumsEachColumn) {
       for (std::size_t at = 0; at < values.size(); ++at) expected[at % columns] += values[at];
       const Guarded<> matrix(values, rows % 4);
       const Guarded<> sums(std::vector<float>(columns, NAN), 1);
-      launch(device().compute(), kernels::SumColumns{sums.data(), matrix.data(), rows, columns});
+      device::launch(device().compute(), kernels::SumColumns{sums.data(), matrix.data(), rows, columns});
       EXPECT_EQ(sums.read(), expected) << rows << " x " << columns;
     }
   }
@@ -51,7 +51,7 @@ TEST(KernelContract, SumsEachColumn) {
 
 TEST(KernelContract, CountsEachSquareOnce) {
   Dice dice(2);
-  Squares squares(device());
+  train::SquaredNorm squares(device());
   EXPECT_EQ(measured(squares, {}, 0), 0);
   for (const std::size_t count : kAwkwardCounts) {
     // The second array needs more lanes than the first, or fewer. The last measurement's are still there.
@@ -63,7 +63,7 @@ TEST(KernelContract, CountsEachSquareOnce) {
 }
 
 TEST(KernelContract, ANormHasTheSameBitsWhereverItsValuesLie) {
-  Squares squares(device());
+  train::SquaredNorm squares(device());
   const std::vector<float> values = Dice(3).floats(300'007);
   const float first = measured(squares, {values}, 0);
   EXPECT_NEAR(first / sum_of_squares(values), 1, 2e-6);
@@ -71,7 +71,7 @@ TEST(KernelContract, ANormHasTheSameBitsWhereverItsValuesLie) {
 }
 
 TEST(KernelContract, OneValueThatIsNotFiniteSpoilsANorm) {
-  Squares squares(device());
+  train::SquaredNorm squares(device());
   for (const std::size_t place : {0, 20'001, 40'002}) {
     std::vector<float> values(40'003, 1);
     values[place] = place == 0 ? NAN : -INFINITY;
@@ -104,9 +104,9 @@ void expect_cross_entropy(std::size_t samples, std::size_t classes) {
   const Guarded<std::int64_t> device_labels(labels, 0);
   const Guarded<> device_scores(std::vector<float>(scores.size(), NAN), 0);
   const Guarded<> device_gradients(std::vector<float>(gradients.size(), NAN), 1);
-  launch(device().compute(),
-         kernels::SoftmaxCrossEntropy{device_scores.data(), device_gradients.data(), device_logits.data(),
-                                      device_labels.data(), 0.5F, samples, classes});
+  device::launch(device().compute(),
+                 kernels::SoftmaxCrossEntropy{device_scores.data(), device_gradients.data(), device_logits.data(),
+                                              device_labels.data(), 0.5F, samples, classes});
   EXPECT_LT(largest_difference(device_scores.read(), scores), 2e-5);
   EXPECT_LT(largest_difference(device_gradients.read(), gradients), 1e-6);
 }

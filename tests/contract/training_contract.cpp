@@ -5,7 +5,7 @@
 #include <ringside/mlp.hpp>
 #include <ringside/trainer.hpp>
 
-#include "runtime/job.hpp"
+#include "runtime/session/rank.hpp"
 #include "tests/contract/contract.hpp"
 #include "tests/support/datasets.hpp"
 #include "tests/support/reference.hpp"
@@ -56,9 +56,9 @@ TEST(TrainingContract, AStepIsQueuedWithoutWaitingForTheOtherRanks) {
   trainer.step(loader.next());
   static_cast<void>(trainer.report());
   if (context().rank() == 0) trainer.step(loader.next());
-  context().job().group().exchange("rank 0 has queued its step", {});
+  detail::Rank::of(context()).control.exchange("rank 0 has queued its step", {});
   if (context().rank() != 0) trainer.step(loader.next());
-  const auto all = context().job().group().exchange("comparing", trainer.weights(0));
+  const auto all = detail::Rank::of(context()).control.exchange("comparing", trainer.weights(0));
   EXPECT_EQ(std::count(all.begin(), all.end(), all.front()), context().world_size());
 }
 

@@ -10,23 +10,23 @@
 #include <ringside/ringside.hpp>
 
 #include "collectives/planner/nccl_graph.hpp"
-#include "collectives/predictor/measured_run.hpp"
-#include "collectives/predictor/quantities.hpp"
 #include "pipeline/formats/token_files.hpp"
 #include "pipeline/image/codecs.hpp"
 #include "pipeline/image/transform.hpp"
 #include "pipeline/inventory/patterns.hpp"
+#include "platform/base/overrides.hpp"
+#include "platform/base/text.hpp"
+#include "platform/base/units.hpp"
+#include "platform/storage/safetensors.hpp"
 #include "platform/topology/fabric/fabric_file.hpp"
 #include "platform/topology/fabric/hostlist.hpp"
-#include "platform/topology/formats/libvirt_xml.hpp"
-#include "platform/topology/formats/machine_file.hpp"
-#include "platform/topology/placement.hpp"
-#include "platform/topology/text.hpp"
-#include "platform/topology/visible_gpus.hpp"
-#include "runtime/checkpoint/safetensors.hpp"
+#include "platform/topology/machine/formats/machine_file.hpp"
+#include "platform/topology/placement/placement.hpp"
+#include "platform/topology/placement/visible_gpus.hpp"
 #include "runtime/launcher/environment.hpp"
-#include "runtime/launcher/overrides.hpp"
-#include "runtime/scaling/result.hpp"
+#include "tools/doctor/libvirt_xml.hpp"
+#include "tools/predict/measured_run.hpp"
+#include "tools/scale/result.hpp"
 
 namespace ringside::test {
 namespace {
@@ -50,26 +50,29 @@ void require_stable(const std::string& written, Rewrite rewrite) {
 }
 
 void machine(const std::string& bytes) {
-  const Machine read = read_machine({"file", bytes});
-  require_stable(machine_json(read), [](const std::string& text) { return machine_json(read_machine({"own", text})); });
-  place_ranks(read, 3, visible_gpus(read, {}, true).gpus);
+  const topology::Machine read = topology::read_machine({"file", bytes});
+  require_stable(topology::machine_json(read), [](const std::string& text) {
+    return topology::machine_json(topology::read_machine({"own", text}));
+  });
+  topology::place_ranks(read, 3, topology::visible_gpus(read, {}, true).gpus);
 }
 
 void guest(const std::string& bytes) {
-  const Source source("file", bytes);
-  read_guest(Xml(source));
+  const base::Source source("file", bytes);
+  doctor::read_guest(base::Xml(source));
 }
 
 void fabric(const std::string& bytes) {
-  const Fabric read = read_fabric({"file", bytes});
+  const topology::Fabric read = topology::read_fabric({"file", bytes});
   if (read.hosts.size() > 300) return;
-  fabric_text(read);
-  const auto save = [](Fabric some) {
+  topology::fabric_text(read);
+  const auto save = [](topology::Fabric some) {
     some.warnings.clear();  // They are about the file, and not the fabric.
-    return fabric_json(some);
+    return topology::fabric_json(some);
   };
-  require_stable(save(read), [&](const std::string& text) { return save(read_fabric({"own", text})); });
-  for (const std::string& format : export_formats()) allowing_refusal([&] { export_fabric(read, format); });
+  require_stable(save(read), [&](const std::string& text) { return save(topology::read_fabric({"own", text})); });
+  for (const std::string& format : topology::export_formats())
+    allowing_refusal([&] { topology::export_fabric(read, format); });
 }
 
 /// Files are separated by a line of "--".
@@ -89,7 +92,7 @@ void dataset(const std::string& bytes) {
     const char* other = is_npy ? "targets.npy" : is_megatron ? "train.bin" : "train-labels-idx1-ubyte";
     std::ofstream(folder / other, std::ios::binary) << bytes.substr(cut + 4);
   }
-  pickled_vocabulary(bytes);
+  pipeline::pickled_vocabulary(bytes);
   const auto data = open_dataset(paired ? folder : folder / name);
   const SampleSpec spec = data->spec();
   if (spec.input.bytes() > 1U << 20U || spec.target.bytes() > 1U << 20U) return;
@@ -100,12 +103,12 @@ void dataset(const std::string& bytes) {
 }
 
 void image(const std::string& bytes) {
-  JpegDecoder jpeg;
-  Canvas decoded;
-  Canvas turned;
-  const int orientation = exif_orientation(bytes);
-  const Picture picture = decode_image(bytes, jpeg, decoded);
-  if (picture.row_bytes() * picture.height < 1U << 20U) upright(picture, orientation, turned);
+  pipeline::JpegDecoder jpeg;
+  pipeline::Canvas decoded;
+  pipeline::Canvas turned;
+  const int orientation = pipeline::exif_orientation(bytes);
+  const pipeline::Picture picture = pipeline::decode_image(bytes, jpeg, decoded);
+  if (picture.row_bytes() * picture.height < 1U << 20U) pipeline::upright(picture, orientation, turned);
 }
 
 /// Options and variables. The first byte chooses among them.
@@ -113,55 +116,59 @@ void word(const std::string& bytes) {
   using Parser = void (*)(const std::string&);
   constexpr std::array<Parser, 9> kParsers{
       [](const std::string& text) {
-        const std::vector<std::string> names = expand_hostlist(text);
-        if (names.size() < 1000 && expand_hostlist(compress_hostlist(names)) != names) std::abort();
+        const std::vector<std::string> names = topology::expand_hostlist(text);
+        if (names.size() < 1000 && topology::expand_hostlist(topology::compress_hostlist(names)) != names) std::abort();
       },
-      [](const std::string& text) { expand_braces(text); },
+      [](const std::string& text) { pipeline::expand_braces(text); },
       [](const std::string& text) {
-        CpuSet::parse_mask(text);
-        PciAddress::parse(text);
-        const auto cpus = CpuSet::parse_list(text);
-        if (cpus && CpuSet::parse_list(cpus->to_string()) != cpus) std::abort();
+        topology::CpuSet::parse_mask(text);
+        topology::PciAddress::parse(text);
+        const auto cpus = topology::CpuSet::parse_list(text);
+        if (cpus && topology::CpuSet::parse_list(cpus->to_string()) != cpus) std::abort();
       },
-      [](const std::string& text) { static_cast<void>(parse_transform(text).for_evaluation().canonical()); },
+      [](const std::string& text) { static_cast<void>(pipeline::parse_transform(text).for_evaluation().canonical()); },
       [](const std::string& text) {
-        for (const auto parse : {parse_number, parse_share, parse_seconds, parse_bytes, parse_rate}) parse(text);
+        for (const auto parse :
+             {base::parse_number, base::parse_share, base::parse_seconds, base::parse_bytes, base::parse_rate})
+          parse(text);
       },
-      [](const std::string& text) { Overrides::parse(text); },
+      [](const std::string& text) { base::Overrides::parse(text); },
       [](const std::string& text) { open_dataset("synthetic:" + text); },
       [](const std::string& text) {
-        Machine two;
+        topology::Machine two;
         two.gpus.resize(2);
-        visible_gpus(two, text, true);
+        topology::visible_gpus(two, text, true);
       },
       [](const std::string& text) {
-        Variables variables;
-        for (const std::string_view line : split(text, '\n')) {
+        launcher::Variables variables;
+        for (const std::string_view line : base::split(text, '\n')) {
           const std::size_t equals = line.find('=');
           if (equals != std::string_view::npos) variables.emplace(line.substr(0, equals), line.substr(equals + 1));
         }
-        read_environment(variables);
+        launcher::read_environment(variables);
       }};
   if (!bytes.empty()) kParsers.at(static_cast<unsigned char>(bytes[0] - '0') % kParsers.size())(bytes.substr(1));
 }
 
 void report(const std::string& bytes) {
-  allowing_refusal([&] { read_measured_run({"file", bytes}); });
-  const nlohmann::json result = read_scaling({"file", bytes});
-  for (const auto show : {scaling_text, scaling_csv, scaling_html}) show(result);
+  allowing_refusal([&] { predict::read_measured_run({"file", bytes}); });
+  const nlohmann::json result = scale::read_scaling({"file", bytes});
+  for (const auto show : {scale::scaling_text, scale::scaling_csv, scale::scaling_html}) show(result);
 }
 
 void safetensors(const std::string& bytes) {
-  for (const NamedTensor& tensor : read_safetensors(bytes)) {
+  for (const NamedTensor& tensor : storage::read_safetensors(bytes)) {
     if (static_cast<const char*>(tensor.data) + tensor.spec.bytes() > bytes.data() + bytes.size()) std::abort();
   }
 }
 
 void nccl(const std::string& bytes) {
-  rings_from_next_ranks({next_ranks_in_log(bytes), next_ranks_in_log(bytes.substr(bytes.size() / 2))});
+  collectives::rings_from_next_ranks(
+      {collectives::next_ranks_in_log(bytes), collectives::next_ranks_in_log(bytes.substr(bytes.size() / 2))});
   try {
-    validate_nccl_graph(nccl_graph_xml({.rings = {{0, 1}}, .ring_bandwidth = 20}, bytes), {0, 1}, true);
-    validate_nccl_graph(bytes, {0, 1}, true);
+    collectives::validate_nccl_graph(collectives::nccl_graph_xml({.rings = {{0, 1}}, .ring_bandwidth = 20}, bytes),
+                                     {0, 1}, true);
+    collectives::validate_nccl_graph(bytes, {0, 1}, true);
   } catch (const Error&) {  // NCCL's text is not the user's input.
   }
 }
@@ -174,7 +181,7 @@ void fuzz(const std::string& bytes) {
           {"machine", machine}, {"guest", guest}, {"fabric", fabric}, {"dataset", dataset},
           {"image", image},     {"word", word},   {"report", report}, {"safetensors", safetensors},
           {"nccl", nccl}}
-          .at(current_variables().at("RINGSIDE_FUZZ"));
+          .at(launcher::current_variables().at("RINGSIDE_FUZZ"));
   allowing_refusal([&] { target(bytes); });
 }
 

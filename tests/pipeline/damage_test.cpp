@@ -4,7 +4,7 @@
 
 #include <ringside/loader.hpp>
 
-#include "platform/device/storage_wait.hpp"
+#include "platform/storage/storage_wait.hpp"
 #include "tests/pipeline/samples.hpp"
 
 namespace ringside::test {
@@ -71,15 +71,17 @@ TEST(ChangedFiles, AnImageMustStayAsItWasFirstRead) {
 TEST(ChangedFiles, AReadThatHangsCanBeNamedFromAnotherThread) {
   Gate gate;
   std::thread reader([&] {
-    const StorageWait outer([] { return "a sample"; });
-    const StorageWait inner([] { return "a file"; });
+    const storage::StorageWait outer([] { return "a sample"; });
+    const storage::StorageWait inner([] { return "a file"; });
     gate.pass();
   });
-  EXPECT_TRUE(
-      eventually([] { return StorageWait::longest(Seconds(0)).value_or(StorageWait::Longest{}).subject == "a file"; }));
+  EXPECT_TRUE(eventually([] {
+    return storage::StorageWait::longest(base::Seconds(0)).value_or(storage::StorageWait::Longest{}).subject ==
+           "a file";
+  }));
   gate.open();
   reader.join();
-  EXPECT_FALSE(StorageWait::longest(Seconds(0)));
+  EXPECT_FALSE(storage::StorageWait::longest(base::Seconds(0)));
 }
 
 /// Each sample is its own index, and the first half are damaged.

@@ -2,13 +2,13 @@
 
 #include <ringside/loader.hpp>
 
-#include "pipeline/formats/npy.hpp"
-#include "pipeline/formats/tar.hpp"
 #include "pipeline/inventory/patterns.hpp"
-#include "pipeline/tools/check.hpp"
+#include "platform/storage/npy.hpp"
+#include "platform/storage/tar.hpp"
 #include "tests/pipeline/samples.hpp"
 #include "tests/support/commands.hpp"
 #include "tests/support/corpus.hpp"
+#include "tools/data/check.hpp"
 
 namespace ringside::test {
 namespace {
@@ -20,12 +20,12 @@ TEST(Patterns, ExpandAsBashDoes) {
   for (const char* pattern : {"a-{08..11}.tar", "{3..-1}", "{0..8..3}x{a,b}", "{10..1..4}", "a{,b,{1..2}c}d", "{a..c}",
                               "{x}", "{{1,2}}", "{1..x}", "{-01..1}"}) {
     std::string lines;
-    for (const std::string& name : expand_braces(pattern)) lines += name + "\n";
+    for (const std::string& name : pipeline::expand_braces(pattern)) lines += name + "\n";
     EXPECT_EQ(lines, run_command({"bash", "-c", "printf '%s\\n' "s + pattern}).out);
   }
   for (const char* pattern : {"a{1..2", "a}b", "{{1,2}"})
-    EXPECT_THAT(error_of<InputError>([&] { expand_braces(pattern); }), HasSubstr("not balanced"));
-  EXPECT_THAT(error_of<InputError>([] { expand_braces("{0..2000000000}"); }), HasSubstr("too many"));
+    EXPECT_THAT(error_of<InputError>([&] { pipeline::expand_braces(pattern); }), HasSubstr("not balanced"));
+  EXPECT_THAT(error_of<InputError>([] { pipeline::expand_braces("{0..2000000000}"); }), HasSubstr("too many"));
 }
 
 TEST(Shards, FollowWebDatasetsRulesInEveryTarFormat) {
@@ -58,7 +58,7 @@ TEST(Shards, TakeASizeInBinary) {
   tar.replace(124, 12, "\x80" + std::string(10, '\0') + "\5").replace(148, 8, 8, ' ');
   std::snprintf(&tar[148], 7, "%06o",
                 std::accumulate(&tar[0], &tar[512], 0U, [](unsigned sum, unsigned char byte) { return sum + byte; }));
-  EXPECT_EQ(TarReader(tar).next().value().content, "hello");
+  EXPECT_EQ(storage::TarReader(tar).next().value().content, "hello");
 }
 
 TEST(Shards, AreNamedByPatternsFoldersAndPrefixes) {
@@ -423,7 +423,7 @@ TEST(Synthetic, HasAnyShapeAndSoundLabels) {
   const auto images = open_dataset("synthetic:shape=3x5x4,type=float32,classes=7,samples=99");
   EXPECT_EQ(images->spec(), (SampleSpec{.input = {DataType::kFloat32, {3, 5, 4}}, .classes = 7}));
   EXPECT_EQ(images->size(), 99);
-  EXPECT_THAT(check_dataset(*images), IsEmpty());
+  EXPECT_THAT(data::check_dataset(*images), IsEmpty());
   EXPECT_NE(read_sample(*images, 0).first, read_sample(*images, 1).first);
   const auto [inputs, targets] = read_sample<std::int64_t>(*open_dataset("synthetic:tokens=3,classes=50257"), 4);
   EXPECT_THAT(targets, ElementsAre(inputs[1], inputs[2], testing::Lt(50257)));

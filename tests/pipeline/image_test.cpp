@@ -21,16 +21,16 @@ const json& oracle() {
   return recorded;
 }
 
-std::string pixels_of(const Picture& picture) {
+std::string pixels_of(const pipeline::Picture& picture) {
   std::string bytes;
   for (int y = 0; y < picture.height; ++y) bytes.append(reinterpret_cast<char*>(picture.row(y)), picture.row_bytes());
   return bytes;
 }
 
 std::string decoded(const std::string& file) {
-  JpegDecoder jpeg;
-  Canvas canvas;
-  return pixels_of(decode_image(file, jpeg, canvas));
+  pipeline::JpegDecoder jpeg;
+  pipeline::Canvas canvas;
+  return pixels_of(pipeline::decode_image(file, jpeg, canvas));
 }
 
 int largest_gap(const std::string& a, const std::string& b) {
@@ -47,13 +47,13 @@ std::shared_ptr<const Dataset> one_image(const Scratch& folder, const std::strin
 }
 
 void expect_exact_crops(const std::string& file) {
-  JpegDecoder jpeg;
-  Canvas whole_canvas;
-  Canvas canvas;
-  const Picture whole = decode_image(file, jpeg, whole_canvas);
+  pipeline::JpegDecoder jpeg;
+  pipeline::Canvas whole_canvas;
+  pipeline::Canvas canvas;
+  const pipeline::Picture whole = pipeline::decode_image(file, jpeg, whole_canvas);
   Dice dice(1);
   for (int trial = 0; trial < 300; ++trial) {
-    Rect part{dice.between(0, whole.width - 1), dice.between(0, whole.height - 1)};
+    pipeline::Rect part{dice.between(0, whole.width - 1), dice.between(0, whole.height - 1)};
     part.width = dice.between(1, whole.width - part.left);
     part.height = dice.between(1, whole.height - part.top);
     jpeg.open(file);
@@ -173,17 +173,17 @@ TEST(Transforms, FastDecodingIsCloseButNotExact) {
 }
 
 TEST(Transforms, RandomResizedCropsAreSpreadAsTorchvisionsAre) {
-  const Transform transform = parse_transform("imagenet-train");
+  const pipeline::Transform transform = pipeline::parse_transform("imagenet-train");
   for (const json& expected : oracle()["crops"]) {
     constexpr int kDraws = 40'000;
-    const Size image{expected["width"], expected["height"]};
+    const pipeline::Size image{expected["width"], expected["height"]};
     std::vector<double> means(4);
-    std::vector<Pass> passes;
+    std::vector<pipeline::Pass> passes;
     int flips = 0;
     for (int seed = 0; seed < kDraws; ++seed) {
-      plan_passes(transform.steps, image, seed, passes);
+      pipeline::plan_passes(transform.steps, image, seed, passes);
       ASSERT_EQ(passes.size(), 1);
-      const Rect crop = passes[0].source;
+      const pipeline::Rect crop = passes[0].source;
       ASSERT_TRUE(crop.left >= 0 && crop.top >= 0 && crop.right() <= image.width && crop.bottom() <= image.height);
       for (int i = 0; i < 4; ++i)
         means[i] += std::array{crop.left, crop.top, crop.width, crop.height}[i] / double{kDraws};
@@ -195,7 +195,7 @@ TEST(Transforms, RandomResizedCropsAreSpreadAsTorchvisionsAre) {
 }
 
 /// The filter as it is defined, in floating point.
-double filtered(const Picture& in, Size to, int x, int y, int channel) {
+double filtered(const pipeline::Picture& in, pipeline::Size to, int x, int y, int channel) {
   const auto weight = [](int input, int output, double scale) {
     return std::max(0.0, 1 - std::abs(input + 0.5 - (output + 0.5) * scale) / std::max(scale, 1.0));
   };
@@ -212,15 +212,17 @@ double filtered(const Picture& in, Size to, int x, int y, int channel) {
   return sum / total;
 }
 
-Picture noise(Dice& dice, Size size, int channels, Canvas& canvas) {
-  const Picture picture = canvas.make(size, channels);
+pipeline::Picture noise(Dice& dice, pipeline::Size size, int channels, pipeline::Canvas& canvas) {
+  const pipeline::Picture picture = canvas.make(size, channels);
   std::generate_n(picture.data, picture.stride * size.height, [&] { return dice.between(0, 255); });
   return picture;
 }
 
-Picture rendered(const Picture& in, const std::string& text, Canvas& canvas, std::uint64_t seed = 0) {
-  Renderer renderer;
-  const Picture out = canvas.make(renderer.plan(parse_transform(text).steps, in.size(), seed), in.channels);
+pipeline::Picture rendered(const pipeline::Picture& in, const std::string& text, pipeline::Canvas& canvas,
+                           std::uint64_t seed = 0) {
+  pipeline::Renderer renderer;
+  const pipeline::Picture out =
+      canvas.make(renderer.plan(pipeline::parse_transform(text).steps, in.size(), seed), in.channels);
   renderer.render(in.part(renderer.needed()), out);
   return out;
 }
@@ -228,11 +230,12 @@ Picture rendered(const Picture& in, const std::string& text, Canvas& canvas, std
 TEST(Transforms, ResizingFollowsTheDefinitionAndGivesTheSameBitsOnEveryInstructionSet) {
   Dice dice(2);
   for (int trial = 0; trial < 150; ++trial) {
-    std::array<Canvas, 2> canvases;
-    const Picture in = noise(dice, {dice.between(1, 70), dice.between(1, 40)}, dice.between(1, 4), canvases[0]);
-    const Size to{dice.between(1, 50), dice.between(1, 20)};
+    std::array<pipeline::Canvas, 2> canvases;
+    const pipeline::Picture in =
+        noise(dice, {dice.between(1, 70), dice.between(1, 40)}, dice.between(1, 4), canvases[0]);
+    const pipeline::Size to{dice.between(1, 50), dice.between(1, 20)};
     const std::string text = "resize:" + std::to_string(to.height) + "x" + std::to_string(to.width);
-    const Picture out = rendered(in, text, canvases[1]);
+    const pipeline::Picture out = rendered(in, text, canvases[1]);
     for (int i = 0; i < to.width * to.height * in.channels; ++i) {
       ASSERT_NEAR(out.data[i],
                   filtered(in, to, i / in.channels % to.width, i / in.channels / to.width, i % in.channels), 1.05)
@@ -250,9 +253,9 @@ TEST(Transforms, ResizingFollowsTheDefinitionAndGivesTheSameBitsOnEveryInstructi
 TEST(Transforms, StepsInOneSweepGiveWhatTheyGiveOneByOne) {
   Dice dice(3);
   for (int trial = 0; trial < 500; ++trial) {
-    std::array<Canvas, 6> canvases;
-    const Picture in = noise(dice, {dice.between(1, 30), dice.between(1, 30)}, 3, canvases[5]);
-    Picture stepwise = in;
+    std::array<pipeline::Canvas, 6> canvases;
+    const pipeline::Picture in = noise(dice, {dice.between(1, 30), dice.between(1, 30)}, 3, canvases[5]);
+    pipeline::Picture stepwise = in;
     std::string chain = "none";
     for (int i = 0; i < 4; ++i) {
       const std::string size = std::to_string(dice.between(1, 30)) + "x" + std::to_string(dice.between(1, 30));
@@ -283,7 +286,7 @@ TEST(Transforms, APaddedCropTakesEveryOffsetOfAnArray) {
                                    {0, 3, 0, 0},
                                    {3, 4, 0, 0},
                                    {4, 0, 0, 0}}));
-  EXPECT_EQ(delivered_spec(*open_dataset(folder.path(), {.transform = "imagenet-eval"})).input,
+  EXPECT_EQ(pipeline::delivered_spec(*open_dataset(folder.path(), {.transform = "imagenet-eval"})).input,
             (TensorSpec{DataType::kFloat32, {3, 224, 224}}));
   EXPECT_THAT(refusal_of(folder.path(), {.transform = "random-crop:5:1"}), HasSubstr("does not fit in 2 x 2"));
   EXPECT_THAT(refusal_of(folder.path(), {.transform = "normalize:0/0:1/1"}), HasSubstr("normalises 2 channels"));
@@ -302,9 +305,10 @@ TEST(Transforms, AStepOfTheUsersRunsInItsPlaceAndNotOnTheTestSet) {
 }
 
 TEST(Transforms, AreReadLooselyAndRefusedPrecisely) {
-  EXPECT_EQ(parse_transform("imagenet-train,bf16").for_evaluation().canonical(),
-            parse_transform(" Resize=256, centre_crop:224x224 ,bfloat16,normalise").canonical());
-  EXPECT_NE(parse_transform("imagenet-eval").canonical(), parse_transform("imagenet-eval,bf16").canonical());
+  EXPECT_EQ(pipeline::parse_transform("imagenet-train,bf16").for_evaluation().canonical(),
+            pipeline::parse_transform(" Resize=256, centre_crop:224x224 ,bfloat16,normalise").canonical());
+  EXPECT_NE(pipeline::parse_transform("imagenet-eval").canonical(),
+            pipeline::parse_transform("imagenet-eval,bf16").canonical());
   for (const auto& [text, fault] :
        std::vector<std::pair<std::string, std::string>>{{"imagenet", "no such step; the presets are imagenet-train"},
                                                         {"flip,", "no such step"},
@@ -316,7 +320,7 @@ TEST(Transforms, AreReadLooselyAndRefusedPrecisely) {
                                                         {"normalize:0/0:1", "as many deviations"},
                                                         {"imagenet-eval,flip", "'flip': it must come before normalize"},
                                                         {"random-resized-crop:8:0.9:0.1", "in order"}}) {
-    EXPECT_THAT(error_of<InputError>([&given = text] { parse_transform(given); }), HasSubstr(fault));
+    EXPECT_THAT(error_of<InputError>([&given = text] { pipeline::parse_transform(given); }), HasSubstr(fault));
   }
 }
 

@@ -154,7 +154,7 @@ TEST(Inventory, AccountsForEveryFile) {
     }
     EXPECT_EQ(left_out, harmless.size()) << result["left_out"];
     const auto test = open_test_dataset(folder.path());
-    EXPECT_EQ(result["data_files"].get<std::size_t>() + as_builtin(*test)->origin.files, set.size());
+    EXPECT_EQ(result["data_files"].get<std::size_t>() + pipeline::as_builtin(*test)->origin.files, set.size());
   }
 }
 

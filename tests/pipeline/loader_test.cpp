@@ -5,9 +5,9 @@
 
 #include <ringside/loader.hpp>
 
-#include "pipeline/delivery.hpp"
-#include "pipeline/sampler.hpp"
-#include "platform/topology/binding.hpp"
+#include "pipeline/loader/batch_info.hpp"
+#include "pipeline/loader/sampler.hpp"
+#include "platform/topology/placement/binding.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/datasets.hpp"
 
@@ -28,12 +28,12 @@ TEST(Loader, DeliversTheSamplersOrderForAnyWorkersAndDepth) {
   const auto data = numbered(53);
   for (const auto& [workers, depth] : {std::pair{1, 2}, {3, 2}, {4, 7}}) {
     const LoaderOptions options{.shard = {1, 3}, .global_batch = 13, .seed = 9, .workers = workers, .depth = depth};
-    const Sampler sampler(53, options);
+    const pipeline::Sampler sampler(53, options);
     Loader loader(device, data, options);
     std::uint64_t number = 0;
     for (std::uint64_t epoch = 0; epoch < 3; ++epoch) {
       for (const Batch& batch : loader) {
-        const BatchSpan span = sampler.batch(number++);
+        const pipeline::BatchSpan span = sampler.batch(number++);
         const auto labels = labels_of(device, batch);
         ASSERT_EQ(labels.size(), span.size);
         EXPECT_EQ(batch.epoch, epoch);
@@ -50,7 +50,7 @@ TEST(Loader, DeliversTheSamplersOrderForAnyWorkersAndDepth) {
 TEST(Loader, KeepsThatOrderThroughLargeBatches) {
   Device device = Device::cpu();
   for (const std::size_t samples : {257, 1024, 1500}) {
-    const Sampler sampler(samples, {});
+    const pipeline::Sampler sampler(samples, {});
     Loader loader(device, numbered(samples), {.global_batch = samples});
     const auto labels = labels_of(device, loader.next());
     for (std::size_t i = 0; i < samples; ++i) ASSERT_EQ(labels.at(i), sampler.sample(0, i));
@@ -71,7 +71,7 @@ TEST(Loader, StagesTheNextBatchWhileComputeIsHeld) {
 
   EXPECT_TRUE(eventually([&] { return reads == 6; })) << "the pool fills without being asked, and goes no further";
   const Batch& second = loader.next();
-  EXPECT_TRUE(eventually([&] { return second.delivery->copied.done(); }));
+  EXPECT_TRUE(eventually([&] { return second.info->copied.done(); }));
   EXPECT_EQ(static_cast<const std::int64_t*>(second.targets)[1], 3);
   EXPECT_FALSE(computed.done());
   gate.open();
@@ -135,14 +135,15 @@ TEST(Loader, GivesEachSampleASeedOfItsEpochAndIndexAlone) {
     history(data, options);
     return seen;
   };
-  const Sampler sampler(20, {.seed = 3});
+  const pipeline::Sampler sampler(20, {.seed = 3});
   std::set<std::uint64_t> distinct;
   for (const LoaderOptions& options :
        {LoaderOptions{.global_batch = 7, .seed = 3, .workers = 1},
         LoaderOptions{.shard = {0, 3}, .global_batch = 4, .seed = 3, .shuffle = false, .workers = 3}}) {
     for (const auto& [index, own] : seeds(options)) {
       EXPECT_THAT(own, testing::IsSupersetOf({sampler.seed_of(0, index), sampler.seed_of(1, index)}));
-      distinct.insert({sampler.seed_of(0, index), sampler.seed_of(1, index), Sampler(20, {}).seed_of(0, index)});
+      distinct.insert(
+          {sampler.seed_of(0, index), sampler.seed_of(1, index), pipeline::Sampler(20, {}).seed_of(0, index)});
     }
   }
   EXPECT_EQ(distinct.size(), 60);
@@ -151,13 +152,13 @@ TEST(Loader, GivesEachSampleASeedOfItsEpochAndIndexAlone) {
 TEST(Loader, SeeksAnywhereWithoutReadingWhatLiesBetween) {
   Device device = Device::cpu();
   const LoaderOptions options{.global_batch = 4, .workers = 3};
-  const Sampler sampler(50, options);
+  const pipeline::Sampler sampler(50, options);
   Loader loader(device, numbered(50), options);
   for (const std::uint64_t position : {1'000'000'000'000ULL, 0ULL, 1ULL, 12ULL, 14ULL, 13ULL}) {
     loader.seek(position);
     for (std::uint64_t number = position; number < position + 2; ++number) {
       ASSERT_EQ(loader.position(), number);
-      const BatchSpan span = sampler.batch(number);
+      const pipeline::BatchSpan span = sampler.batch(number);
       const auto labels = labels_of(device, loader.next());
       for (std::size_t i = 0; i < span.size; ++i) EXPECT_EQ(labels.at(i), sampler.sample(span.epoch, span.first + i));
     }
@@ -211,7 +212,7 @@ TEST(Loader, SkipsDamagedSamplesAlikeOnAnyRanksUpToALimit) {
 
   Device device = Device::cpu();
   Loader loader(device, data, {.max_skipped = 9});
-  for (int epoch = 0; epoch < 2; ++epoch) EXPECT_EQ(loader.next().delivery->statistics.skipped, 3);
+  for (int epoch = 0; epoch < 2; ++epoch) EXPECT_EQ(loader.next().info->statistics.skipped, 3);
   EXPECT_THAT(loader.warnings(),
               ElementsAre("skipped file 2 is torn", "skipped file 12 is torn", "skipped file 22 is torn"));
   const auto hopeless = numbered(2);
@@ -223,13 +224,13 @@ TEST(Loader, SkipsDamagedSamplesAlikeOnAnyRanksUpToALimit) {
 TEST(Loader, CountsAUsersDatasetAsReadingOnTheCallersCpus) {
   Device device = Device::cpu();
   const auto data = numbered(4);
-  const std::string cpus = current_cpus().to_string();
+  const std::string cpus = topology::current_cpus().to_string();
   data->on_read = [&](std::size_t, const Sample&) {
-    EXPECT_EQ(current_cpus().to_string(), cpus);
+    EXPECT_EQ(topology::current_cpus().to_string(), cpus);
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   };
   Loader loader(device, data);
-  const LoaderStatistics totals = loader.next().delivery->statistics;
+  const LoaderStatistics totals = loader.next().info->statistics;
   EXPECT_GE(totals.read, 0.02);
   EXPECT_EQ(totals.decode + totals.transform, 0);
   EXPECT_EQ(totals.bytes_read, 20 * totals.samples);

@@ -1,4 +1,4 @@
-#include "pipeline/sampler.hpp"
+#include "pipeline/loader/sampler.hpp"
 
 #include <map>
 #include <numeric>
@@ -11,12 +11,12 @@ namespace {
 /// An epoch's samples, batch by batch and rank by rank.
 std::vector<std::uint64_t> epoch_order(std::uint64_t samples, LoaderOptions options, std::uint64_t epoch) {
   std::vector<std::uint64_t> order;
-  const std::uint64_t batches = Sampler(samples, options).batches_per_epoch();
+  const std::uint64_t batches = pipeline::Sampler(samples, options).batches_per_epoch();
   for (std::uint64_t batch = epoch * batches; batch < (epoch + 1) * batches; ++batch) {
     const std::size_t before = order.size();
-    BatchSpan span;
+    pipeline::BatchSpan span;
     for (options.shard.rank = 0; options.shard.rank < options.shard.world_size; ++options.shard.rank) {
-      const Sampler sampler(samples, options);
+      const pipeline::Sampler sampler(samples, options);
       span = sampler.batch(batch);
       EXPECT_LE(span.size, sampler.largest_batch());
       for (std::size_t i = 0; i < span.size; ++i) order.push_back(sampler.sample(span.epoch, span.first + i));
@@ -32,7 +32,7 @@ TEST(Sampler, DropsOnlyAShortLastBatch) {
     all.resize(samples / 8 * 8);
     EXPECT_EQ(epoch_order(samples, {.shard = {0, 3}, .global_batch = 8, .drop_last = true}, 1), all);
   }
-  EXPECT_THAT(error_of([] { Sampler(7, {.global_batch = 8, .drop_last = true}); }), HasSubstr("do not fill"));
+  EXPECT_THAT(error_of([] { pipeline::Sampler(7, {.global_batch = 8, .drop_last = true}); }), HasSubstr("do not fill"));
 }
 
 TEST(Sampler, ABlockShuffleGivesEachSampleOnceFromAFewBlocksAtATime) {
@@ -89,9 +89,9 @@ TEST(Sampler, FavoursNoOrder) {
 }
 
 TEST(Sampler, RefusesNonsense) {
-  EXPECT_THAT(error_of<InputError>([] { Sampler(0, {}); }), HasSubstr("no samples"));
-  EXPECT_THAT(error_of<InputError>([] { Sampler(5, {.global_batch = 0}); }), HasSubstr("global batch"));
-  EXPECT_THAT(error_of<InputError>([] { Sampler(5, {.shard = {2, 2}}); }), HasSubstr("no rank 2"));
+  EXPECT_THAT(error_of<InputError>([] { pipeline::Sampler(0, {}); }), HasSubstr("no samples"));
+  EXPECT_THAT(error_of<InputError>([] { pipeline::Sampler(5, {.global_batch = 0}); }), HasSubstr("global batch"));
+  EXPECT_THAT(error_of<InputError>([] { pipeline::Sampler(5, {.shard = {2, 2}}); }), HasSubstr("no rank 2"));
 }
 
 }  // namespace

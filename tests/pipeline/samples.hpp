@@ -6,11 +6,11 @@
 
 #include <ringside/dataset.hpp>
 
-#include "pipeline/formats/npy.hpp"
-#include "pipeline/tools/check.hpp"
+#include "platform/storage/npy.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/commands.hpp"
 #include "tests/support/files.hpp"
+#include "tools/data/check.hpp"
 
 namespace ringside::test {
 
@@ -79,13 +79,13 @@ inline Integers all_labels(const Dataset& data) {
 
 inline Words problems_of(const std::filesystem::path& path, const DatasetOptions& options = {}) {
   Words problems;
-  for (const BadSample& bad : check_dataset(*open_dataset(path, options))) problems.push_back(bad.problem);
+  for (const data::BadSample& bad : data::check_dataset(*open_dataset(path, options))) problems.push_back(bad.problem);
   return problems;
 }
 
 template <class Value>
 std::string npy_of(DataType type, const Shape& shape, const std::vector<Value>& values) {
-  return npy_header(type, shape) + bytes_of(values);
+  return storage::npy_header(type, shape) + bytes_of(values);
 }
 
 }  // namespace ringside::test

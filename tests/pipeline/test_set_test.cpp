@@ -77,8 +77,8 @@ TEST(TestSets, MustMatchInTheirNamesShapesAndLabels) {
 }
 
 TEST(TestSets, KeepAllOfAnImageForAnOblongCrop) {
-  EXPECT_EQ(parse_transform("random-resized-crop:112x448").for_evaluation().canonical(),
-            parse_transform("resize:128x512,center-crop:112x448").canonical());
+  EXPECT_EQ(pipeline::parse_transform("random-resized-crop:112x448").for_evaluation().canonical(),
+            pipeline::parse_transform("resize:128x512,center-crop:112x448").canonical());
 }
 
 }  // namespace

@@ -3,7 +3,6 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_library(standin_world SHARED memory.cpp streams.cpp world.cpp)
 target_link_libraries(standin_world PUBLIC ringside_internal)
-target_include_directories(standin_world PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(standin_world SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${NCCL_INCLUDE_DIR})
 
 add_custom_target(standins)

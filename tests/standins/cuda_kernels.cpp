@@ -27,7 +27,7 @@ template <class Element>
 std::function<void()> prepare(emulator::Dim3 grid, emulator::Dim3 block, void** arguments, int device) {
   // CUDA copies the arguments before the launch returns.
   return [=, given = *static_cast<Element*>(arguments[0])] {
-    ringside::Kernel kernel = given;
+    ringside::device::Kernel kernel = given;
     ringside::test::for_each_array(kernel, [&](auto*& array, std::size_t count, ringside::test::Use) {
       array = backing_array(array, count, device);
     });

@@ -31,8 +31,8 @@ struct Fabric::Shared {
     std::array<char, 1U << 20U> piece;
   };
 
-  std::array<Member, kMostRanks> members;
-  std::array<std::array<Wire, kMostRanks>, kMostRanks> wires;
+  std::array<Member, kMaxRanks> members;
+  std::array<std::array<Wire, kMaxRanks>, kMaxRanks> wires;
 };
 
 namespace {
@@ -77,7 +77,7 @@ ncclUniqueId make_fabric() {
 
 Fabric::Fabric(const ncclUniqueId& id, int own_rank, int ranks, const std::string& identity)
     : rank(own_rank), size(ranks) {
-  require(0 <= rank && rank < size && size <= kMostRanks, "an NCCL rank or size is out of range");
+  require(0 <= rank && rank < size && size <= kMaxRanks, "an NCCL rank or size is out of range");
   std::string path(id.internal, sizeof id.internal);
   std::erase(path, '\0');
   const int file = open(path.c_str(), O_RDWR | O_CLOEXEC);

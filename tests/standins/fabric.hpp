@@ -10,7 +10,7 @@
 
 namespace standin {
 
-constexpr int kMostRanks = 8;
+constexpr int kMaxRanks = 8;
 
 ncclUniqueId make_fabric();
 

@@ -6,7 +6,7 @@
 
 #include <thread>
 
-#include "platform/device/combine.hpp"
+#include "platform/device/kernels/combine.hpp"
 #include "tests/standins/fabric.hpp"
 #include "tests/standins/memory.hpp"
 #include "tests/standins/nccl_process.hpp"

@@ -12,9 +12,9 @@ enum class Use { kRead, kWrite, kUpdate };
 
 /// Calls `touch(pointer, elements, use)` for each array, and returns the kernel's name.
 template <class Touch>
-const char* for_each_array(Kernel& kernel, Touch touch) {
+const char* for_each_array(device::Kernel& kernel, Touch touch) {
   using namespace kernels;
-  if (auto* k = std::get_if<Gemm>(&kernel)) {
+  if (auto* k = std::get_if<device::Gemm>(&kernel)) {
     touch(k->a, k->m * k->k, Use::kRead);
     touch(k->b, k->k * k->n, Use::kRead);
     touch(k->c, k->m * k->n, Use::kWrite);
@@ -78,26 +78,26 @@ const char* for_each_array(Kernel& kernel, Touch touch) {
     return "Convert";
   }
   if (auto* k = std::get_if<PlanStep>(&kernel)) {
-    touch(k->ledger, 1, Use::kUpdate);
+    touch(k->scalars, 1, Use::kUpdate);
     return "PlanStep";
   }
   if (auto* k = std::get_if<PlanParameter>(&kernel)) {
     touch(k->absent, 1, Use::kRead);
-    touch(k->ledger, 1, Use::kUpdate);
+    touch(k->scalars, 1, Use::kUpdate);
     touch(k->steps_missed, 1, Use::kUpdate);
     touch(k->own, 1, Use::kWrite);
     return "PlanParameter";
   }
   if (auto* k = std::get_if<SgdStep>(&kernel)) {
-    touch(k->ledger, 1, Use::kRead);
+    touch(k->scalars, 1, Use::kRead);
     touch(k->gradients, k->count, Use::kRead);
     touch(k->weights, k->count, Use::kUpdate);
     touch(k->velocity, k->count, Use::kUpdate);
     return "SgdStep";
   }
-  static_assert(std::variant_size_v<Kernel> == 16, "describe the new kernel here");
+  static_assert(std::variant_size_v<device::Kernel> == 16, "describe the new kernel here");
   auto& k = std::get<AdamWStep>(kernel);
-  touch(k.ledger, 1, Use::kRead);
+  touch(k.scalars, 1, Use::kRead);
   touch(k.gradients, k.count, Use::kRead);
   touch(k.weights, k.count, Use::kUpdate);
   touch(k.mean, k.count, Use::kUpdate);

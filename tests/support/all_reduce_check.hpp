@@ -5,7 +5,7 @@
 
 #include <ringside/context.hpp>
 
-#include "platform/device/combine.hpp"
+#include "platform/device/kernels/combine.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/on_device.hpp"
 
@@ -62,7 +62,7 @@ inline void check_collectives(Context& context) {
                            const std::function<double(std::size_t)>& expected) {
       std::vector<std::byte> input(total * size_of(type));
       std::vector<std::byte> wanted(count * size_of(type));
-      kernels::with_format(type, [&]<class Format>(Format) {
+      base::with_format(type, [&]<class Format>(Format) {
         const auto store = [](std::vector<std::byte>& to, std::size_t i, double value) {
           const auto stored = Format::store(static_cast<decltype(Format::load({}))>(value));
           std::memcpy(&to[i * sizeof stored], &stored, sizeof stored);

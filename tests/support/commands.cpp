@@ -5,7 +5,7 @@
 
 #include <ringside/error.hpp>
 
-#include "platform/topology/shared_library.hpp"
+#include "platform/base/plugin.hpp"
 #include "runtime/launcher/process.hpp"
 #include "tests/support/files.hpp"
 
@@ -33,15 +33,15 @@ std::vector<std::string> Result::messages(const std::string& kind) const {
 Result run_command(const Words& command) {
   const Scratch folder;
   const std::string errors = folder.path() / "stderr";
-  const Outcome outcome =
-      capture(Words{"sh", "-c", R"(exec timeout --foreground -s KILL 300 "$@" 2>"$0" </dev/null)", errors} + command);
+  const launcher::Outcome outcome = launcher::capture(
+      Words{"sh", "-c", R"(exec timeout --foreground -s KILL 300 "$@" 2>"$0" </dev/null)", errors} + command);
   // ctest takes a test whose output has this mark for skipped, even one that failed and showed a command's output.
   std::string out = outcome.output;
   for (std::size_t at = 0; (at = out.find("[  SKIPPED ]", at)) != std::string::npos;) out.replace(at + 3, 7, "skipped");
   return {outcome.status, out, read_file(errors)};
 }
 
-std::string built(const std::string& name) { return installation() / name; }
+std::string built(const std::string& name) { return base::installation() / name; }
 
 std::string source(const std::string& name) { return std::filesystem::path(RINGSIDE_SOURCE_DIR) / name; }
 

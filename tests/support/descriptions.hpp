@@ -5,11 +5,13 @@
 
 #include <string>
 
-#include "platform/topology/formats/machine_file.hpp"
+#include "platform/topology/machine/formats/machine_file.hpp"
 
 namespace ringside::test {
 
-inline Machine machine_from(const std::string& text) { return read_machine(Source("file", text)); }
+inline topology::Machine machine_from(const std::string& text) {
+  return topology::read_machine(base::Source("file", text));
+}
 
 inline std::string replaced(std::string text, const std::string& from, const std::string& to) {
   for (std::size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size())

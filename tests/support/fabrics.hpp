@@ -11,12 +11,12 @@
 
 namespace ringside::test {
 
-inline Fabric fabric_of(const std::string& text) { return read_fabric({"file", text}); }
+inline topology::Fabric fabric_of(const std::string& text) { return topology::read_fabric({"file", text}); }
 
 /// Each group as "name: its children and hosts", in no order that a format could change.
-inline std::set<std::string> outline(const Fabric& fabric, const Hierarchy& hierarchy) {
+inline std::set<std::string> outline(const topology::Fabric& fabric, const topology::Hierarchy& hierarchy) {
   std::set<std::string> lines;
-  for (const Hierarchy::Group& group : hierarchy.groups) {
+  for (const topology::Hierarchy::Group& group : hierarchy.groups) {
     std::vector<std::string> members = fabric.names_of(group.hosts);
     for (const int child : group.children) members.push_back(hierarchy.groups[child].name);
     std::sort(members.begin(), members.end());

@@ -66,23 +66,23 @@ class ProbeStream final : public detail::StreamBackend {
     inner_.copy(to, from, bytes);
   }
 
-  void launch(const Kernel& kernel) override {
-    Kernel described = kernel;
+  void launch(const device::Kernel& kernel) override {
+    device::Kernel described = kernel;
     const char* name = for_each_array(described, [](auto*, std::size_t, Use) {});
     for_each_array(described,
                    [&](auto* array, std::size_t count, Use use) { touch(name, array, count * sizeof *array, use); });
-    ringside::launch(inner_, kernel);
+    ringside::device::launch(inner_, kernel);
   }
 
   void enqueue(const Task& task) override { inner_.enqueue(task); }
 
   Event record() override {
     follow_caller();
-    return Event(std::make_shared<ProbeEvent>(probe_, inner_.record(), actor_));
+    return detail::Handles::event(std::make_shared<ProbeEvent>(probe_, inner_.record(), actor_));
   }
 
   void wait(const Event& event) override {
-    const auto& probed = dynamic_cast<ProbeEvent&>(*event.backend());
+    const auto& probed = dynamic_cast<ProbeEvent&>(*device::backend_of(event));
     probe_.wait(actor_, probed.stream, probed.knowledge);
     inner_.wait(probed.inner);
   }
@@ -118,7 +118,7 @@ class ProbeDevice final : public detail::DeviceBackend {
   [[nodiscard]] std::string name() const override { return "probe"; }
 
   Buffer allocate(std::size_t bytes) override {
-    if (bytes > probe_.options.most_bytes) throw Error("the probe is out of memory");
+    if (bytes > probe_.options.max_bytes) throw Error("the probe is out of memory");
     return poisoned(inner_->allocate(bytes));
   }
 
@@ -127,8 +127,9 @@ class ProbeDevice final : public detail::DeviceBackend {
     memory.buffer = watched(std::move(memory.buffer));
   }
 
-  std::unique_ptr<detail::StreamBackend> make_stream(const std::string& name, StreamPriority priority) override {
-    return std::make_unique<ProbeStream>(probe_, name, Stream(inner_->make_stream(name, priority)));
+  std::unique_ptr<detail::StreamBackend> make_stream(const std::string& name,
+                                                     device::StreamPriority priority) override {
+    return std::make_unique<ProbeStream>(probe_, name, detail::Handles::stream(inner_->make_stream(name, priority)));
   }
 
   [[nodiscard]] Buffer poisoned(Buffer buffer) const {
@@ -144,7 +145,7 @@ class ProbeDevice final : public detail::DeviceBackend {
   }
 
   Probe probe_;
-  std::shared_ptr<detail::DeviceBackend> inner_ = make_cpu_device();
+  std::shared_ptr<detail::DeviceBackend> inner_ = device::make_cpu_device();
 };
 
 class ProbeCommunicator final : public Forwarding {
@@ -155,8 +156,8 @@ class ProbeCommunicator final : public Forwarding {
   Buffer allocate(std::size_t bytes) override { return device_.poisoned(Forwarding::allocate(bytes)); }
 
   void start(const detail::Collective& collective, Stream& stream) override {
-    const Signature& call = collective.signature;
-    dynamic_cast<ProbeStream&>(stream.backend())
+    const collectives::Signature& call = collective.signature;
+    dynamic_cast<ProbeStream&>(device::backend_of(stream))
         .touch(call.name(), collective.data, call.elements(ranks_) * size_of(call.type), Use::kUpdate);
     forward(collective, stream);
   }
@@ -169,13 +170,14 @@ class ProbeCommunicator final : public Forwarding {
 }  // namespace
 
 Device probe_device(std::shared_ptr<RaceChecker> checker, const ProbeOptions& options) {
-  return Device(std::make_shared<ProbeDevice>(Probe{std::move(checker), options}));
+  return detail::Handles::device(std::make_shared<ProbeDevice>(Probe{std::move(checker), options}));
 }
 
-Connection connect_probed(Device& device, Group& group, const RingChoice& ring) {
-  Connection connection = connect_ring(device, group, ring);
+collectives::Connection connect_probed(Device& device, collectives::ControlPlane& control,
+                                       const collectives::RingChoice& ring) {
+  collectives::Connection connection = collectives::connect_ring(device, control, ring);
   connection.communicator = std::make_unique<ProbeCommunicator>(
-      group.size(), dynamic_cast<ProbeDevice&>(*device.backend()), std::move(connection.communicator));
+      control.size(), dynamic_cast<ProbeDevice&>(*device::backend_of(device)), std::move(connection.communicator));
   return connection;
 }
 

@@ -20,13 +20,14 @@ struct ProbeOptions {
   /// New device memory is full of NaN too.
   std::string slow_stream{};
   /// A larger allocation fails, as on a device that is nearly full.
-  std::size_t most_bytes = SIZE_MAX;
+  std::size_t max_bytes = SIZE_MAX;
 };
 
 /// The CPU device, with every operation reported to a checker.
 Device probe_device(std::shared_ptr<RaceChecker> checker, const ProbeOptions& options);
 
 /// `connect_ring` for a probe device, which reports each all-reduce too.
-Connection connect_probed(Device& device, Group& group, const RingChoice& ring);
+collectives::Connection connect_probed(Device& device, collectives::ControlPlane& control,
+                                       const collectives::RingChoice& ring);
 
 }  // namespace ringside::test

@@ -9,7 +9,7 @@
 namespace ringside::test {
 
 /// A product of host matrices, by its definition.
-inline std::vector<float> reference_product(const Gemm& gemm) {
+inline std::vector<float> reference_product(const device::Gemm& gemm) {
   std::vector<float> c;
   for (std::size_t row = 0; row < gemm.m; ++row) {
     for (std::size_t column = 0; column < gemm.n; ++column) {

@@ -6,7 +6,7 @@
 #include <map>
 #include <mutex>
 
-#include "runtime/job.hpp"
+#include "runtime/session/rank.hpp"
 
 namespace ringside::test {
 namespace {
@@ -17,7 +17,7 @@ struct Wire {
   std::deque<std::span<const std::byte>> messages;
 };
 
-class WireEnd final : public Sender, public Receiver {
+class WireEnd final : public collectives::Sender, public collectives::Receiver {
  public:
   explicit WireEnd(Wire& wire) : wire_(wire) {}
 
@@ -52,9 +52,10 @@ struct Hall {
   std::map<std::pair<int, int>, Wire> wires;
 };
 
-class ThreadGroup final : public Group {
+class ThreadControlPlane final : public collectives::ControlPlane {
  public:
-  ThreadGroup(Hall& hall, int rank, const RankSetup& setup) : Group(rank, setup.ranks, setup.timeout), hall_(hall) {
+  ThreadControlPlane(Hall& hall, int rank, const RankSetup& setup)
+      : collectives::ControlPlane(rank, setup.ranks, setup.timeout), hall_(hall) {
     introduce(setup.hosts.empty() ? "here" : setup.hosts.at(rank));
   }
 
@@ -66,7 +67,8 @@ class ThreadGroup final : public Group {
   }
 
  private:
-  std::vector<std::string> all_gather(const std::string& bytes, const std::string& phase, Seconds patience) override {
+  std::vector<std::string> all_gather(const std::string& bytes, const std::string& phase,
+                                      base::Seconds patience) override {
     std::unique_lock lock(hall_.mutex);
     auto& round = hall_.rounds[rounds_++];
     round[rank()] = bytes;
@@ -87,25 +89,27 @@ class ThreadGroup final : public Group {
 
 }  // namespace
 
-void run_group(const RankSetup& setup, const std::function<void(Group&)>& body) {
+void run_group(const RankSetup& setup, const std::function<void(collectives::ControlPlane&)>& body) {
   Hall hall;
   std::vector<std::future<void>> ranks;
   ranks.reserve(setup.ranks);
   for (int rank = 0; rank < setup.ranks; ++rank) {
     ranks.push_back(std::async(std::launch::async, [&, rank] {
-      ThreadGroup group(hall, rank, setup);
-      body(group);
+      ThreadControlPlane control(hall, rank, setup);
+      body(control);
     }));
   }
   for (auto& rank : ranks) rank.get();
 }
 
 void run_ranks(const RankSetup& setup, const std::function<void(Context&)>& body) {
-  run_group(setup, [&](Group& group) {
-    detail::Job job(group, {}, {.cpus = {0}});
-    job.connect(setup.device(group.rank()), setup.rings, false, setup.connector);
-    Context context(job);
-    body(context);
+  run_group(setup, [&](collectives::ControlPlane& control) {
+    const base::Log log;
+    session::Warnings warnings(control, log);
+    detail::Rank rank(control, log, warnings, std::make_shared<session::Activity>(), {.placement = {.cpus = {0}}},
+                      setup.device(control.rank()), {.mode = setup.rings, .connector = setup.connector});
+    rank.ring.connect();
+    body(rank.context);
   });
 }
 

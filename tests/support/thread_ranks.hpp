@@ -14,14 +14,14 @@ struct RankSetup {
   int ranks = 1;
   /// Each rank's; by default all share one. Between hosts, links are queues in memory.
   std::vector<std::string> hosts{};
-  Seconds timeout{60};
+  base::Seconds timeout{60};
   RingMode rings = RingMode::kPlanned;
   std::function<Device(int rank)> device = [](int) { return Device::cpu(); };
-  std::function<decltype(connect_ring)> connector = connect_ring;
+  std::function<decltype(collectives::connect_ring)> connector = collectives::connect_ring;
 };
 
 /// Runs each rank of a group on a thread. Rethrows the exception of the lowest rank that had one.
-void run_group(const RankSetup& setup, const std::function<void(Group&)>& body);
+void run_group(const RankSetup& setup, const std::function<void(collectives::ControlPlane&)>& body);
 
 /// The same for a whole job.
 void run_ranks(const RankSetup& setup, const std::function<void(Context&)>& body);

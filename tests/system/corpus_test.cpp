@@ -3,8 +3,8 @@
 #include <fstream>
 #include <sstream>
 
-#include "platform/topology/formats/machine_file.hpp"
-#include "platform/topology/relation.hpp"
+#include "platform/topology/machine/formats/machine_file.hpp"
+#include "platform/topology/machine/relation.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/commands.hpp"
 #include "tests/support/files.hpp"
@@ -14,9 +14,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string nodes_of(const Machine& machine) {
+std::string nodes_of(const topology::Machine& machine) {
   std::string nodes;
-  for (const Gpu& gpu : machine.gpus) nodes += gpu.at.numa_node ? std::to_string(*gpu.at.numa_node) : "?";
+  for (const topology::Gpu& gpu : machine.gpus) nodes += gpu.at.numa_node ? std::to_string(*gpu.at.numa_node) : "?";
   return nodes;
 }
 
@@ -75,11 +75,12 @@ TEST_F(Corpus, EveryOtherDescriptionIsReadOrRefusedWithItsCause) {
                                                     {"gb200-ansi-empty-affinity.txt", "0011"},
                                                     {"nvlink-bridge-pair-na.txt", "??"}};
   for (const auto& [file, answer] : expected) {
-    const Source source = Source::load(corpus(file.ends_with(".txt") ? "smi" : "nccl") / file);
+    const base::Source source = base::Source::load(corpus(file.ends_with(".txt") ? "smi" : "nccl") / file);
     if (std::isalpha(answer[0]) != 0) {
-      EXPECT_THAT(error_of<InputError>([&] { read_machine(source); }), AllOf(HasSubstr(file + ":"), HasSubstr(answer)));
+      EXPECT_THAT(error_of<InputError>([&] { topology::read_machine(source); }),
+                  AllOf(HasSubstr(file + ":"), HasSubstr(answer)));
     } else {
-      EXPECT_EQ(nodes_of(read_machine(source)), answer) << file;
+      EXPECT_EQ(nodes_of(topology::read_machine(source)), answer) << file;
     }
   }
   const Result doctor =
@@ -90,7 +91,7 @@ TEST_F(Corpus, EveryOtherDescriptionIsReadOrRefusedWithItsCause) {
 
 TEST_F(Corpus, LinksAreCounted) {
   const auto links = [](const char* file, int a, int b) {
-    return links_between(read_machine(Source::load(corpus(file))), a, b);
+    return topology::links_between(topology::read_machine(base::Source::load(corpus(file))), a, b);
   };
   EXPECT_EQ(links("hwloc/dgx2-v2.xml", 0, 15), 6);
   EXPECT_EQ(links("hwloc/dgx2-v3.xml", 3, 4), 6);
@@ -108,13 +109,14 @@ TEST_F(Corpus, EveryMachineSurvivesJsonAndGetsASoundPlan) {
       const Result planned = run_command(ringside() + Words{"plan", "--json", "--machine", entry.path()});
       if (planned.status == 2) continue;
       ++machines;
-      const Machine machine = read_machine(Source::load(entry.path()));
-      EXPECT_EQ(read_machine(Source("json", machine_json(machine))), machine);
+      const topology::Machine machine = topology::read_machine(base::Source::load(entry.path()));
+      EXPECT_EQ(topology::read_machine(base::Source("json", topology::machine_json(machine))), machine);
       const auto plan = planned.json();
       EXPECT_EQ(plan.at("rings").at(0).size(), std::max<std::size_t>(1, machine.gpus.size()));
       for (const auto& rank : plan.at("ranks")) {
-        const CpuSet cpus = CpuSet::parse_list(rank.at("cpus").get<std::string>()).value();
-        const CpuSet near = rank.at("gpu").is_null() ? CpuSet() : machine.gpus.at(rank.at("gpu")).at.cpus;
+        const topology::CpuSet cpus = topology::CpuSet::parse_list(rank.at("cpus").get<std::string>()).value();
+        const topology::CpuSet near =
+            rank.at("gpu").is_null() ? topology::CpuSet() : machine.gpus.at(rank.at("gpu")).at.cpus;
         EXPECT_TRUE(!cpus.empty() && machine.allowed_cpus.includes(cpus) && (near.empty() || near.includes(cpus)))
             << rank;
       }

@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "platform/topology/binding.hpp"
+#include "platform/topology/placement/binding.hpp"
 #include "runtime/launcher/process.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/descriptions.hpp"
@@ -41,7 +41,7 @@ TEST(Exec, FollowsThePlanWhateverMpirunsOwnBinding) {
     EXPECT_THAT(lines_of(mpirun(2) + binding + exec() + exec() + shell(kWhoAmI)),
                 UnorderedElementsAre(planned("0/2", 0, 2), planned("1/2", 1, 2)));
   }
-  const CpuSet own = current_cpus();
+  const topology::CpuSet own = topology::current_cpus();
   const std::string last = std::to_string(*std::prev(own.end()));
   EXPECT_THAT(lines_of(Words{"taskset", "-c", last} + exec() + shell(kWhoAmI)), ElementsAre("0/1 0 " + last));
   EXPECT_THAT(lines_of(mpirun(1) + Words{"taskset", "-c", last} + exec() + shell(kWhoAmI)),
@@ -49,7 +49,7 @@ TEST(Exec, FollowsThePlanWhateverMpirunsOwnBinding) {
 }
 
 TEST(Exec, SetsTheMemoryPolicyAndExplainsItself) {
-  if (!try_memory_policy().empty()) GTEST_SKIP() << "this container refuses memory policies";
+  if (!topology::try_memory_policy().empty()) GTEST_SKIP() << "this container refuses memory policies";
   const Words policy{"head", "-n", "1", "/proc/self/numa_maps"};
   const Result preferred = run_command(exec({"--explain"}) + policy);
   EXPECT_THAT(preferred.out, HasSubstr(" prefer:"));
@@ -102,8 +102,8 @@ TEST(Run, HandsEachSignalToTheRanksAndCanBeAuditedMeanwhile) {
     const std::string script =
         R"(cd "$0"; trap 'sleep 0.3; touch saved$RANK; until [ -e saved0 -a -e saved1 ]; do sleep 0.05; done; exit 9' $1
                                   touch ready$RANK; for i in $(seq 600); do sleep 0.1; done)";
-    const pid_t job =
-        start(Words{"env", "--default-signal"} + run(2, {"--quiet"}) + shell(script) + Words{folder.path(), name});
+    const pid_t job = launcher::start(Words{"env", "--default-signal"} + run(2, {"--quiet"}) + shell(script) +
+                                      Words{folder.path(), name});
     EXPECT_TRUE(eventually([&] { return has("ready0") && has("ready1"); }));
     const auto audit =
         nlohmann::json::parse(run_command(ringside() + Words{"doctor", "--json", "--pid", std::to_string(job)}).out);
@@ -111,17 +111,18 @@ TEST(Run, HandsEachSignalToTheRanksAndCanBeAuditedMeanwhile) {
     kill(job, signal);
     int status = 0;
     waitpid(job, &status, 0);
-    EXPECT_EQ(exit_status(status), 9) << name;
+    EXPECT_EQ(launcher::exit_status(status), 9) << name;
     EXPECT_TRUE(has("saved0") && has("saved1")) << name;
   }
 }
 
 TEST(Plan, KeepsRanksApartOnASharedGpuAndBesideTheAllowedCpus) {
   const Scratch folder;
-  Machine machine = make_machine(2, 4, 1, {0, 0, 1, 1});
+  topology::Machine machine = make_machine(2, 4, 1, {0, 0, 1, 1});
   const auto ranks = [&](const Words& settings) {
-    return run_command(settings + ringside() +
-                       Words{"plan", "--json", "-n2", "--machine", folder.write("host", machine_json(machine))})
+    return run_command(
+               settings + ringside() +
+               Words{"plan", "--json", "-n2", "--machine", folder.write("host", topology::machine_json(machine))})
         .json()
         .at("ranks");
   };

@@ -1,7 +1,7 @@
 #include <regex>
 
-#include "platform/topology/formats/machine_file.hpp"
-#include "platform/topology/text.hpp"
+#include "platform/base/text.hpp"
+#include "platform/topology/machine/formats/machine_file.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/commands.hpp"
 #include "tests/support/files.hpp"
@@ -48,10 +48,10 @@ TEST(Manual, ItsCommandsAndOptionsExistAndEachHelpHasAnExample) {
       if (help.empty()) help = run_command({"sh", "-c", "\"$0\" " + name + " --help", ringside().front()}).out;
       EXPECT_THAT(help, HasSubstr("Example: ")) << name;
       const std::string rest = found->str(2);
-      for (const std::string_view word : words(rest)) {
+      for (const std::string_view word : base::words(rest)) {
         if (word == "--") break;
         if (word.starts_with("--")) {
-          EXPECT_THAT(help, testing::ContainsRegex(std::string(split(word, '=').front()) + "\\s")) << name;
+          EXPECT_THAT(help, testing::ContainsRegex(std::string(base::split(word, '=').front()) + "\\s")) << name;
         }
       }
     }
@@ -65,7 +65,7 @@ TEST(Manual, ItsPredictionsAreWhatTheProgramPrints) {
     if (block.find("$ ringside predict") == std::string::npos) continue;
     std::string commands = "ringside() { \"$0\" \"$@\"; }\n";
     std::string shown;
-    for (const std::string_view line : words(block, "\n"))
+    for (const std::string_view line : base::words(block, "\n"))
       (line.starts_with("$ ") ? commands.append(line.substr(2)) : shown.append(line)) += '\n';
     EXPECT_EQ(run_command({"bash", "-c", commands, ringside().front()}).out, shown);
     ++compared;
@@ -81,7 +81,7 @@ TEST_F(ManualOnRacks, ItsCommandsRun) {
   const Scratch folder;
   folder.write("topology.conf",
                "SwitchName=a Nodes=n[1-6],a[1-2]\nSwitchName=b Nodes=n[7-12]\nSwitchName=top Switches=a,b");
-  folder.write("dgx.xml", machine_json(make_machine(2, 32, 1, {0, 0, 0, 0, 1, 1, 1, 1})));
+  folder.write("dgx.xml", topology::machine_json(make_machine(2, 32, 1, {0, 0, 0, 0, 1, 1, 1, 1})));
   for (const char* name : {"cat/1", "cat/2", "dog/1", "dog/2"}) {
     std::filesystem::create_directories((folder.path() / "imagenet/train" / name).parent_path());
     folder.write(std::string("imagenet/train/") + name + ".ppm", "P6 2 2 255\ntwelve bytes");

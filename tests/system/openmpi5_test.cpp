@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "platform/topology/binding.hpp"
-#include "platform/topology/discovery.hpp"
-#include "platform/topology/text.hpp"
+#include "platform/base/text.hpp"
+#include "platform/topology/machine/discovery.hpp"
+#include "platform/topology/placement/binding.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/files.hpp"
 #include "tests/system/rig.hpp"
@@ -22,8 +22,8 @@ class OpenMpi5 : public testing::Test {
     if (prefix == nullptr) GTEST_SKIP() << "set RINGSIDE_OPENMPI5 to the prefix that scripts/openmpi5 prints";
     path_ = fmt::format("PATH={}/bin:{}", prefix, std::getenv("PATH"));
     ASSERT_THAT(run_command({"env", path_, "mpirun", "--version"}).out, HasSubstr("(Open MPI) 5."));
-    const Machine machine = discover_machine();
-    if (machine.cores.size() < 2 || current_cpus() != machine.all_cpus())
+    const topology::Machine machine = topology::discover_machine();
+    if (machine.cores.size() < 2 || topology::current_cpus() != machine.all_cpus())
       GTEST_SKIP() << "this test needs two cores or more, and all that the host has";
     first_core = machine.cores[0].to_string();
     second_core = machine.cores[1].to_string();
@@ -41,7 +41,7 @@ class OpenMpi5 : public testing::Test {
 
   static Words lines(const Result& result) {
     EXPECT_EQ(result.status, 0) << result.err;
-    const std::vector<std::string_view> found = words(result.out, "\n");
+    const std::vector<std::string_view> found = base::words(result.out, "\n");
     return {found.begin(), found.end()};
   }
   static Words cpus_under(const Words& launcher) { return lines(run_command(launcher + show_cpus())); }

@@ -1,6 +1,6 @@
 // What a run keeps when its streams, its files or its arithmetic fail, and when a signal comes at an awkward time.
 
-#include "pipeline/formats/npy.hpp"
+#include "platform/storage/npy.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/commands.hpp"
 #include "tests/support/files.hpp"
@@ -114,9 +114,9 @@ TEST_F(Outcomes, ARunWithNothingLeftToDoReplacesNoResultAndHidesNoDivergence) {
 
 TEST_F(Outcomes, ARunThatSkipsAllItsStepsFailsAndLeavesTheGoodReport) {
   const std::vector<float> inputs(4, NAN);
-  folder.write("data/inputs.npy",
-               npy_header(DataType::kFloat32, {2, 2}) + std::string(reinterpret_cast<const char*>(inputs.data()), 16));
-  folder.write("data/targets.npy", npy_header(DataType::kUint8, {2}) + "\1\2");
+  folder.write("data/inputs.npy", storage::npy_header(DataType::kFloat32, {2, 2}) +
+                                      std::string(reinterpret_cast<const char*>(inputs.data()), 16));
+  folder.write("data/targets.npy", storage::npy_header(DataType::kUint8, {2}) + "\1\2");
   folder.write("report.json", "good");
   const Result result =
       in_shell(R"("$@")", {"--data", "data", "--steps", "3", "--non-finite", "skip", "--save", "report.json"});

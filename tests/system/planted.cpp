@@ -71,7 +71,7 @@ class Sleeper final : public rs::Model {
       if (plan_["signal"] > 0) std::raise(static_cast<int>(plan_["signal"]));
       if (plan_["throw"] > 0) throw std::runtime_error("the planted exception");
     }
-    rs::launch(pass.stream(), rs::kernels::Fill{pass.scores(), 0.0F, 2 * pass.batch().size});
+    rs::device::launch(pass.stream(), rs::kernels::Fill{pass.scores(), 0.0F, 2 * pass.batch().size});
     pass.stream().enqueue(
         [milliseconds = plan_["compute_ms"] + (chosen_ ? plan_["slow_ms"] : 0)] { sleep_ms(milliseconds); });
   }

@@ -5,7 +5,7 @@
 #include <fstream>
 #include <set>
 
-#include "platform/topology/text.hpp"
+#include "platform/base/text.hpp"
 #include "tests/system/launching.hpp"
 #include "tests/system/rig.hpp"
 #include "tests/system/running_job.hpp"
@@ -77,7 +77,7 @@ Words public_listeners(int pid) {
   for (const char* table : {"/proc/net/tcp", "/proc/net/tcp6"}) {
     std::ifstream file(table);
     for (std::string line; std::getline(file, line);) {
-      const std::vector<std::string_view> fields = words(line);
+      const std::vector<std::string_view> fields = base::words(line);
       const bool listens = fields[3] == "0A" && sockets.contains(fmt::format("socket:[{}]", fields[9]));
       if (listens && !fields[1].starts_with("0100007F:")) addresses.emplace_back(fields[1]);
     }
@@ -92,7 +92,7 @@ TEST(OneHost, RanksListenBeyondLoopbackOnlyIfTheUserAsks) {
     EXPECT_TRUE(job.makes({"log/metrics.jsonl"})) << job.read("stderr");
     Words all;
     for (const int pid : job.processes()) {
-      if (process_variable(pid, "OMPI_COMM_WORLD_RANK")) all = all + public_listeners(pid);
+      if (base::process_variable(pid, "OMPI_COMM_WORLD_RANK")) all = all + public_listeners(pid);
     }
     return all;
   };

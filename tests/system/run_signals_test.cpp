@@ -70,11 +70,11 @@ TEST(RunSignals, CtrlZStopsTheRanksToo) {
   EXPECT_TRUE(eventually([&] {
     const std::vector<int> all = job.processes();
     // The shell may stop before it has collected the status of mv.
-    return is_stopped(job.pid()) && is_stopped(rank) &&
-           std::all_of(all.begin(), all.end(), [](int pid) { return is_stopped(pid) || !is_running(pid); });
+    return base::is_stopped(job.pid()) && base::is_stopped(rank) &&
+           std::all_of(all.begin(), all.end(), [](int pid) { return base::is_stopped(pid) || !base::is_running(pid); });
   }));
   kill(job.pid(), SIGCONT);
-  EXPECT_TRUE(eventually([&] { return !is_stopped(rank); }));
+  EXPECT_TRUE(eventually([&] { return !base::is_stopped(rank); }));
 }
 
 TEST(Suspension, LongerThanTheTimeoutDoesNoHarm) {
@@ -83,7 +83,7 @@ TEST(Suspension, LongerThanTheTimeoutDoesNoHarm) {
   const auto loaders_started = [&] {
     const std::vector<int> all = job.processes();
     return std::count_if(all.begin(), all.end(), [](int pid) {
-             return process_file(pid, "maps").find("libopenblas") != std::string::npos;
+             return base::process_file(pid, "maps").find("libopenblas") != std::string::npos;
            }) == 2;
   };
   ASSERT_TRUE(eventually(loaders_started));
@@ -124,7 +124,7 @@ TEST(Restart, IsCalledOffByASignalBetweenTheJobs) {
   kill(job.pid(), SIGTERM);
   EXPECT_EQ(job.wait(), 128 + SIGKILL);
   EXPECT_THAT(job.read("stderr"), Not(HasSubstr("restart")));
-  EXPECT_TRUE(std::none_of(first_job.begin(), first_job.end(), is_running));
+  EXPECT_TRUE(std::none_of(first_job.begin(), first_job.end(), base::is_running));
 }
 
 class RestartOnRacks : public Rig {};

@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "platform/topology/processes.hpp"
+#include "platform/base/processes.hpp"
 #include "runtime/launcher/process.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/commands.hpp"
@@ -16,10 +16,10 @@ namespace ringside::test {
 class RunningJob {
  public:
   explicit RunningJob(const Words& command)
-      : pid_(start(Words{"env", "--default-signal", "-C", folder_.path(), "sh", "-c",
-                         R"(exec "$@" </dev/null >stdout 2>stderr)", "sh"} +
-                       command,
-                   -1, {}, true)) {}
+      : pid_(launcher::start(Words{"env", "--default-signal", "-C", folder_.path(), "sh", "-c",
+                                   R"(exec "$@" </dev/null >stdout 2>stderr)", "sh"} +
+                                 command,
+                             -1, {}, true)) {}
   RunningJob(const RunningJob&) = delete;
   RunningJob& operator=(const RunningJob&) = delete;
   ~RunningJob() {
@@ -39,7 +39,7 @@ class RunningJob {
 
   /// The command's process and all below it, parents first.
   [[nodiscard]] std::vector<int> processes() const {
-    const std::multimap<int, int> children = children_by_parent();
+    const std::multimap<int, int> children = base::children_by_parent();
     std::vector<int> all{pid_};
     for (std::size_t index = 0; index < all.size(); ++index) {
       for (auto [child, end] = children.equal_range(all[index]); child != end; ++child) all.push_back(child->second);
@@ -55,7 +55,7 @@ class RunningJob {
   int wait() {
     int status = 0;
     ended_ = eventually([&] { return waitpid(pid_, &status, WNOHANG) == pid_; });
-    return ended_ ? exit_status(status) : -1;
+    return ended_ ? launcher::exit_status(status) : -1;
   }
 
  private:

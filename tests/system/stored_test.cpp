@@ -1,6 +1,6 @@
 // Files that earlier versions stored. Whole checkpoints are in fault_test.cpp, and scaling results in report_test.cpp.
 
-#include "runtime/checkpoint/version1.hpp"
+#include "runtime/train/checkpoint/version1.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/commands.hpp"
 #include "tests/support/descriptions.hpp"
@@ -17,7 +17,7 @@ TEST(Stored, TheFirstCheckpointFormatHasTheSettingsThatTheSameOptionsGiveToday) 
     ASSERT_EQ(result.status, 0) << result.err;
     const auto today = nlohmann::json::parse(read_file(folder.path() / "step-000000003/state.json"));
     nlohmann::json& upgraded = stored.at("state");
-    upgrade_from_version_1(upgraded);
+    train::upgrade_from_version_1(upgraded);
     EXPECT_EQ(upgraded.at("data"), today.at("data"));
     for (const auto& [key, value] : upgraded.at("settings").items())
       EXPECT_EQ(value, today.at("settings").value(key, nlohmann::json())) << key;

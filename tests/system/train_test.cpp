@@ -1,6 +1,6 @@
 #include <unistd.h>
 
-#include "platform/topology/binding.hpp"
+#include "platform/topology/placement/binding.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/commands.hpp"
 #include "tests/support/files.hpp"
@@ -30,9 +30,9 @@ TEST(Train, LearnsFashionMnistOnTwoRanks) {
   for (const double share : report.at("shares")) total += share;
   EXPECT_NEAR(total, 1, 1e-9);
   const auto cpus = [&](int rank) {
-    return CpuSet::parse_list(report.at("ranks").at(rank).at("cpus").get<std::string>()).value();
+    return topology::CpuSet::parse_list(report.at("ranks").at(rank).at("cpus").get<std::string>()).value();
   };
-  EXPECT_EQ(cpus(0).intersects(cpus(1)), current_cpus().size() == 1);
+  EXPECT_EQ(cpus(0).intersects(cpus(1)), topology::current_cpus().size() == 1);
 }
 
 TEST(Train, GivesOneLossOnOneTwoAndThreeRanks) {

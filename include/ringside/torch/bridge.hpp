@@ -28,7 +28,7 @@
 #include <utility>
 #include <vector>
 
-#include <ringside/detail/replica.hpp>
+#include <ringside/detail/gradient_sync.hpp>
 #include <ringside/error.hpp>
 
 namespace ringside::torch {

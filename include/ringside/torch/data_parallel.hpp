@@ -33,15 +33,15 @@ class DataParallel {
         options_(options),
         stream_(context.device()),
         contents_(moved(module)),
-        replica_(context, described(contents_.trained), options.bucket_bytes, options.wire) {
+        sync_(context, described(contents_.trained), options.bucket_bytes, options.wire) {
     detail::fit_threads(context);
     for (const auto* tensors : {&contents_.trained, &contents_.frozen, &contents_.buffers}) broadcast(*tensors);
-    flags_ = at::from_blob(replica_.flags(), {std::ssize(contents_.trained)}, at::device(device()).dtype(at::kFloat));
+    flags_ = at::from_blob(sync_.flags(), {std::ssize(contents_.trained)}, at::device(device()).dtype(at::kFloat));
     for (const auto& entry : contents_.trained) {
       const at::Tensor& parameter = entry.second;
       const std::size_t index = slots_.size();
       slots_.push_back({parameter,
-                        at::from_blob(replica_.gradient(index), parameter.sizes(), parameter.strides(),
+                        at::from_blob(sync_.gradient(index), parameter.sizes(), parameter.strides(),
                                       parameter.options().requires_grad(false)),
                         parameter.register_hook([this, index](const at::Tensor& gradient) {
                           require_hooked(index);
@@ -68,7 +68,7 @@ class DataParallel {
   /// samples. A rank whose share is empty must still run forward and backward. To keep one longer, or to use it on
   /// another stream, clone it: `record_stream` does nothing for memory that LibTorch did not allocate.
   [[nodiscard]] std::pair<at::Tensor, at::Tensor> tensors(const Batch& batch) {
-    replica_.take(batch);
+    sync_.take(batch);
     weight_ = static_cast<double>(batch.size * context_.world_size()) / static_cast<double>(batch.global_size);
     detail::catch_up(context_.device());
     auto pair = detail::tensors_of(batch, device());
@@ -98,10 +98,10 @@ class DataParallel {
 
   /// Whether every rank's float32 gradients were finite in the last backward pass. The answer is the same on all
   /// ranks, and a warning names those at fault. Blocks.
-  [[nodiscard]] bool finite() { return replica_.finite(); }
+  [[nodiscard]] bool finite() { return sync_.finite(); }
 
   /// Each backward pass counts as a step, and your optimizer's time as `other`.
-  [[nodiscard]] Report report() { return replica_.report(described(contents_.trained)); }
+  [[nodiscard]] Report report() { return sync_.report(described(contents_.trained)); }
 
  private:
   struct Slot {
@@ -173,13 +173,13 @@ class DataParallel {
     const std::lock_guard lock(mutex_);
     const detail::OnComputeStream stream(context_.device());
     if (!std::exchange(in_backward_, true)) {
-      replica_.begin(reduces_);
+      sync_.begin(reduces_);
       ::torch::autograd::Engine::get_default_engine().queue_callback([this] { finish(); });
     }
     adopt(index);
     slots_[index].fired = true;
     slots_[index].used = slots_[index].parameter.grad().defined();
-    replica_.ready(index);
+    sync_.ready(index);
   }
 
   void finish() {
@@ -197,13 +197,13 @@ class DataParallel {
       if (!reduces_) continue;
       if (!std::exchange(slot.used, false)) {
         flags_[static_cast<std::int64_t>(index)].zero_();
-        if (slot.parameter.requires_grad()) replica_.note_unused(index);
+        if (slot.parameter.requires_grad()) sync_.note_unused(index);
       }
       if (fired) continue;
       adopt(index);
-      replica_.ready(index);
+      sync_.ready(index);
     }
-    replica_.finish();
+    sync_.finish();
     weight_ = 1;
     if (!reduces_) return;
     // A parameter that no rank used stays without a gradient, so that the optimizer leaves it alone.
@@ -221,7 +221,7 @@ class DataParallel {
   DataParallelOptions options_;
   detail::OnComputeStream stream_;
   detail::Contents contents_;
-  ringside::detail::Replica replica_;
+  ringside::detail::GradientSync sync_;
   at::Tensor flags_;
   std::vector<Slot> slots_;
   std::deque<detail::GradientHook> hooks_;

@@ -10,7 +10,7 @@ namespace ringside::fused {
 namespace {
 
 /// With more channels than this, cuDNN has no need of folding.
-constexpr std::int64_t kMostChannelsToFold = 4;
+constexpr std::int64_t kMaxChannelsToFold = 4;
 
 /// One kernel casts and reorders for cuDNN. The stored weights stay row-major fp32.
 Tensor for_cudnn(const Tensor& x) { return x.to(at::kBFloat16, false, false, at::MemoryFormat::ChannelsLast); }
@@ -33,7 +33,7 @@ class ResNetPass {
 
   static Tensor stem(networks::Stem& layer, const Tensor& images) {
     const bool is_folded = layer.is_folded(images);
-    if (!is_folded && images.size(1) > kMostChannelsToFold) return convolve(layer, for_cudnn(images));
+    if (!is_folded && images.size(1) > kMaxChannelsToFold) return convolve(layer, for_cudnn(images));
     const Tensor folded = is_folded ? for_cudnn(images) : networks::fold_images(images);
     Tensor y = layer.convolve_folded(folded, for_cudnn(networks::fold_weight(layer.weight)));
     if (!is_folded) layer.note(images, y);

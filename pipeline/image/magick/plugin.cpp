@@ -7,7 +7,7 @@
 #include <cstring>
 #include <memory>
 
-#include "pipeline/bytes.hpp"
+#include "platform/base/bytes.hpp"
 
 // OpenMP's own header is not there for every compiler.
 extern "C" int omp_get_max_threads();
@@ -15,7 +15,7 @@ extern "C" void omp_set_num_threads(int threads);
 #include <cmath>
 #include <optional>
 
-namespace ringside {
+namespace ringside::pipeline {
 namespace {
 
 /// GraphicsMagick's names, in the order of `ImageFormat`. Naming the format keeps all its other readers out.
@@ -74,7 +74,7 @@ class MagickReader {
     if (succeeded && fault_.severity < ErrorException) return;
     if (fault_.severity == ResourceLimitError) throw InputError(fmt::format("it is too large to decode as {}", coder_));
     const std::string_view reason = fault_.reason != nullptr ? fault_.reason : "";
-    throw InputError(fmt::format("it is a truncated or damaged {} file: {}", coder_, excerpt(reason, 100)));
+    throw InputError(fmt::format("it is a truncated or damaged {} file: {}", coder_, base::excerpt(reason, 100)));
   }
 
   OneThread one_thread_;
@@ -88,9 +88,9 @@ class MagickReader {
 /// gets such a file as one from the bottom, whose picture is then upside down.
 std::optional<std::string> bmp_from_the_bottom(std::string_view file) {
   constexpr std::size_t kHeightAt = 22;
-  if (field<std::uint32_t>(file, 14) < 40 || field<std::int32_t>(file, kHeightAt) >= 0) return std::nullopt;
+  if (base::field<std::uint32_t>(file, 14) < 40 || base::field<std::int32_t>(file, kHeightAt) >= 0) return std::nullopt;
   std::string turned(file);
-  const std::uint32_t height = -load<std::uint32_t>(&file[kHeightAt]);
+  const std::uint32_t height = -base::load<std::uint32_t>(&file[kHeightAt]);
   std::memcpy(&turned[kHeightAt], &height, sizeof height);
   return turned;
 }
@@ -98,11 +98,11 @@ std::optional<std::string> bmp_from_the_bottom(std::string_view file) {
 /// GraphicsMagick takes the 5 bits of a channel in a 16-bit BMP for 32nds, not 31sts, which makes white grey.
 void stretch_16_bit_bmp(std::string_view file, const Picture& picture) {
   constexpr std::size_t kMasksAt = 54;
-  if (field<std::uint32_t>(file, 14) < 40 || field<std::uint16_t>(file, 28) != 16) return;
-  const bool has_masks = field<std::uint32_t>(file, 30) != 0;
+  if (base::field<std::uint32_t>(file, 14) < 40 || base::field<std::uint16_t>(file, 28) != 16) return;
+  const bool has_masks = base::field<std::uint32_t>(file, 30) != 0;
   for (std::size_t channel = 0; channel < 3; ++channel) {
     const int bits =
-        has_masks ? std::clamp(std::popcount(field<std::uint32_t>(file, kMasksAt + 4 * channel)), 1, 8) : 5;
+        has_masks ? std::clamp(std::popcount(base::field<std::uint32_t>(file, kMasksAt + 4 * channel)), 1, 8) : 5;
     const long largest = (1 << bits) - 1;
     for (std::size_t at = channel; at < picture.stride * picture.height; at += 3) {
       const long stored = std::min(std::lround(std::ldexp(picture.data[at], bits - 8)), largest);
@@ -153,12 +153,15 @@ bool start() {
   return true;
 }
 
-}  // namespace
-
-void ringside_magick_decode(std::string_view file, ImageFormat format, Canvas& canvas, Picture& picture) {
+Picture decode_with_magick(std::string_view file, ImageFormat format, Canvas& canvas) {
   [[maybe_unused]] static const bool kStarted = start();
-  picture = decode_first_frame(file, format, canvas);
+  Picture picture = decode_first_frame(file, format, canvas);
   if (format == ImageFormat::kBmp) stretch_16_bit_bmp(file, picture);
+  return picture;
 }
 
-}  // namespace ringside
+}  // namespace
+
+extern "C" const auto ringside_plugin = kMagickPlugin.entry(decode_with_magick);
+
+}  // namespace ringside::pipeline

@@ -3,11 +3,13 @@
 #include <string_view>
 
 #include "pipeline/image/codecs.hpp"
+#include "platform/base/plugin.hpp"
 
-namespace ringside {
+namespace ringside::pipeline {
 
-/// Decodes the first frame of a BMP, Netpbm, GIF or TIFF file, as the other decoders do. Any thread may call it. It is
-/// the entry to libringside_magick.so, which alone links GraphicsMagick.
-extern "C" void ringside_magick_decode(std::string_view file, ImageFormat format, Canvas& canvas, Picture& picture);
+/// Decodes the first frame of a BMP, Netpbm, GIF or TIFF file, as the other decoders do. Any thread may call it.
+/// GraphicsMagick is a plug-in because it brings some thirty libraries with it.
+inline constexpr base::Plugin<Picture(std::string_view file, ImageFormat format, Canvas& canvas)> kMagickPlugin{
+    "magick", "GraphicsMagick", "install libgraphicsmagick1-dev, and build again"};
 
-}  // namespace ringside
+}  // namespace ringside::pipeline

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cstring>
 
+#include "platform/base/host_memory.hpp"
 #include "platform/device/cpu/tile_kernel.hpp"
 #include "platform/device/cpu/transpose.hpp"
-#include "platform/device/host_memory.hpp"
 
-namespace ringside {
+namespace ringside::device {
 namespace {
 
 // For products of up to a million multiply-adds, OpenBLAS's AVX-512 builds have kernels that neither repack their
@@ -27,7 +27,7 @@ int size(std::size_t value) { return static_cast<int>(value); }
 
 }  // namespace
 
-Blas::Blas() : scratch_(map_pages((kLargestA + kDeepestPanel * kPanelColumns) * sizeof(float))) {
+Blas::Blas() : scratch_(base::map_pages((kLargestA + kDeepestPanel * kPanelColumns) * sizeof(float))) {
   const std::string& core = library_.core_name();
   const bool has_small_kernels = core == "SkylakeX" || core == "Cooperlake" || core == "SapphireRapids";
   const bool one_thread = library_.threads() == 1;
@@ -135,4 +135,4 @@ void Blas::multiply_in_registers(const Gemm& gemm) {
   }
 }
 
-}  // namespace ringside
+}  // namespace ringside::device

@@ -3,7 +3,7 @@
 #include "platform/device/backend.hpp"
 #include "platform/device/cpu/openblas.hpp"
 
-namespace ringside {
+namespace ringside::device {
 
 /// Matrix products by the fastest route for this processor, for one thread at a time.
 class Blas {
@@ -28,4 +28,4 @@ class Blas {
   Buffer scratch_;
 };
 
-}  // namespace ringside
+}  // namespace ringside::device

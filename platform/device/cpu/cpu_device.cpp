@@ -8,12 +8,12 @@
 #include <cerrno>
 #include <cstring>
 
+#include "platform/base/host_memory.hpp"
 #include "platform/device/cpu/cpu_stream.hpp"
 #include "platform/device/cpu/elementwise.hpp"
 #include "platform/device/cpu/openblas.hpp"
-#include "platform/device/host_memory.hpp"
 
-namespace ringside {
+namespace ringside::device {
 namespace {
 
 class CpuDevice final : public detail::DeviceBackend {
@@ -24,7 +24,7 @@ class CpuDevice final : public detail::DeviceBackend {
     return fmt::format("{}, OpenBLAS {}", name_of(best_instruction_set()), OpenBlas::of_process().core_name());
   }
 
-  Buffer allocate(std::size_t bytes) override { return map_pages(bytes); }
+  Buffer allocate(std::size_t bytes) override { return base::map_pages(bytes); }
 
   void pin(PinnedBuffer& memory) override {
     // The system call, because sanitizers replace mlock with a function that only claims success.
@@ -47,4 +47,4 @@ class CpuDevice final : public detail::DeviceBackend {
 
 std::shared_ptr<detail::DeviceBackend> make_cpu_device() { return std::make_shared<CpuDevice>(); }
 
-}  // namespace ringside
+}  // namespace ringside::device

@@ -11,13 +11,13 @@
 
 #include <ringside/error.hpp>
 
+#include "platform/base/clock.hpp"
 #include "platform/device/cpu/blas.hpp"
 #include "platform/device/cpu/elementwise.hpp"
-#include "platform/device/cpu/past_caches.hpp"
+#include "platform/device/cpu/non_temporal_copy.hpp"
 #include "platform/device/event_pool.hpp"
-#include "platform/device/waiting.hpp"
 
-namespace ringside {
+namespace ringside::device {
 namespace {
 
 // Threads of one rank often share one core, where a spinning thread only delays the one that it waits for.
@@ -43,7 +43,7 @@ class CpuEvent final : public detail::EventBackend {
     if (error_) std::rethrow_exception(error_);
   }
 
-  double seconds_since(EventBackend& earlier) override { return Seconds(time() - from(earlier).time()).count(); }
+  double seconds_since(EventBackend& earlier) override { return base::Seconds(time() - from(earlier).time()).count(); }
 
   void reset() {
     const std::lock_guard lock(mutex_);
@@ -56,13 +56,13 @@ class CpuEvent final : public detail::EventBackend {
       const std::lock_guard lock(mutex_);
       done_ = true;
       error_ = error;
-      time_ = Clock::now();
+      time_ = base::Clock::now();
     }
     completed_.notify_all();
   }
 
  private:
-  Clock::time_point time() {
+  base::Clock::time_point time() {
     const std::lock_guard lock(mutex_);
     return time_;
   }
@@ -71,12 +71,12 @@ class CpuEvent final : public detail::EventBackend {
   std::condition_variable completed_;
   bool done_ = false;
   std::exception_ptr error_;
-  Clock::time_point time_;
+  base::Clock::time_point time_;
 };
 
 void copy_bytes(void* to, const void* from, std::size_t bytes) {
   constexpr std::size_t kLargeBytes = std::size_t{512} << 10U;
-  if (bytes >= kLargeBytes) return PastCaches().copy(to, from, bytes);
+  if (bytes >= kLargeBytes) return NonTemporalCopy().copy(to, from, bytes);
   std::memcpy(to, from, bytes);
 }
 
@@ -105,11 +105,11 @@ class CpuStream final : public detail::StreamBackend {
     std::shared_ptr<CpuEvent> event = events_.take();
     event->reset();
     push(Signal{event});
-    return Event(std::move(event));
+    return detail::Handles::event(std::move(event));
   }
 
   void wait(const Event& event) override {
-    CpuEvent::from(*event.backend());
+    CpuEvent::from(*backend_of(event));
     push(event);
   }
 
@@ -191,4 +191,4 @@ std::unique_ptr<detail::StreamBackend> make_cpu_stream(const std::string& name) 
   return std::make_unique<CpuStream>(name);
 }
 
-}  // namespace ringside
+}  // namespace ringside::device

@@ -5,9 +5,9 @@
 
 #include "platform/device/backend.hpp"
 
-namespace ringside {
+namespace ringside::device {
 
 /// A thread with a bounded queue. Queueing blocks while that is full.
 std::unique_ptr<detail::StreamBackend> make_cpu_stream(const std::string& name);
 
-}  // namespace ringside
+}  // namespace ringside::device

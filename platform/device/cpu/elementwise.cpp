@@ -4,7 +4,7 @@
 #include <array>
 #include <cstring>
 
-#include "platform/device/cpu/past_caches.hpp"
+#include "platform/device/cpu/non_temporal_copy.hpp"
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
@@ -13,7 +13,7 @@
 #define RINGSIDE_TARGET(features)
 #endif
 
-namespace ringside {
+namespace ringside::device {
 namespace {
 
 template <class Element>
@@ -46,7 +46,7 @@ struct EveryElement {
 
 /// The type and the reduction are looked at once, and not for each element.
 [[gnu::always_inline]] inline void visit(const kernels::Combine& combine) {
-  kernels::with_format(combine.type, kernels::Combine::Dispatch<EveryElement>{combine, {}});
+  base::with_format(combine.type, kernels::Combine::Dispatch<EveryElement>{combine, {}});
 }
 
 /// The usual case, eight pixels at a time, since compilers take three times as long to part the channels. Returns how
@@ -102,7 +102,7 @@ struct EveryPixel {
     kernels::NormalizeImages piece = kernel;
     piece.values = reinterpret_cast<std::byte*>(values.data());
     piece.images = 1;
-    const PastCaches past_caches;
+    const NonTemporalCopy past_caches;
     for (std::size_t image = 0; image < kernel.images; ++image) {
       Stored* out = reinterpret_cast<Stored*>(kernel.values) + image * kernel.pixels * kChannels;
       for (std::size_t first = 0; first < kernel.pixels; first += kPiece) {
@@ -168,7 +168,7 @@ struct EveryPair {
   }
 };
 
-[[gnu::always_inline]] inline void visit(const SumBoth& sum) { kernels::with_format(sum.type, EveryPair{sum}); }
+[[gnu::always_inline]] inline void visit(const SumBoth& sum) { base::with_format(sum.type, EveryPair{sum}); }
 
 [[gnu::always_inline]] inline void visit(const kernels::SumSquares sum) {
   for (std::size_t lane = 0; lane < sum.lanes; ++lane) sum.sums[lane] = sum.earlier(lane);
@@ -187,17 +187,17 @@ template <class Format, bool kWiden>
 }
 
 [[gnu::always_inline]] inline void visit(const kernels::Convert& convert) {
-  using kernels::Bfloat16;
-  using kernels::Float16;
+  using base::Bfloat16;
+  using base::Float16;
   if (convert.type == DataType::kBfloat16)
-    return convert.widen ? convert_all<Bfloat16, true>(convert) : convert_all<Bfloat16, false>(convert);
-  convert.widen ? convert_all<Float16, true>(convert) : convert_all<Float16, false>(convert);
+    return convert.widen ? convert_all<base::Bfloat16, true>(convert) : convert_all<base::Bfloat16, false>(convert);
+  convert.widen ? convert_all<base::Float16, true>(convert) : convert_all<base::Float16, false>(convert);
 }
 
 [[gnu::always_inline]] inline void visit(const kernels::PlanStep& plan) { plan(0, 0); }
 
 [[gnu::always_inline]] inline void visit(const kernels::SgdStep step) {
-  const kernels::Ledger plan = *step.ledger;
+  const kernels::StepScalars plan = *step.scalars;
   if (plan.gradient_scale < 0) return;
 #pragma omp simd
   for (std::size_t i = 0; i < step.count; ++i) step.apply(plan, i);
@@ -208,7 +208,7 @@ template <class Format, bool kWiden>
   constexpr std::size_t kLine = 16;
   constexpr std::size_t kAhead = 512;
   constexpr int kIntoLevel2 = 2;
-  const kernels::Ledger plan = *step.ledger;
+  const kernels::StepScalars plan = *step.scalars;
   if (plan.gradient_scale < 0) return;
   std::size_t first = 0;
   for (; first + kAhead < step.count; first += kLine) {
@@ -289,4 +289,4 @@ void flush_denormals() {
 #endif
 }
 
-}  // namespace ringside
+}  // namespace ringside::device

@@ -2,9 +2,9 @@
 
 #include <string_view>
 
-#include "platform/device/kernels.hpp"
+#include "platform/device/kernels/kernels.hpp"
 
-namespace ringside {
+namespace ringside::device {
 
 /// In ascending order. All give the same bits, so ranks on different processors stay in step.
 enum class InstructionSet { kBaseline, kAvx2, kAvx512 };
@@ -28,4 +28,4 @@ void run_elementwise(const Element& element, InstructionSet set = best_instructi
 /// as much as a hundred ordinary operations.
 void flush_denormals();
 
-}  // namespace ringside
+}  // namespace ringside::device

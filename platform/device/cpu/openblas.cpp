@@ -12,26 +12,27 @@
 
 #include <ringside/error.hpp>
 
-#include "platform/device/host_memory.hpp"
-#include "platform/topology/binding.hpp"
-#include "platform/topology/processes.hpp"
-#include "platform/topology/shared_library.hpp"
-#include "platform/topology/text.hpp"
+#include "platform/base/host_memory.hpp"
+#include "platform/base/processes.hpp"
+#include "platform/base/shared_library.hpp"
+#include "platform/base/text.hpp"
+#include "platform/topology/placement/binding.hpp"
 
-namespace ringside {
+namespace ringside::device {
 namespace {
 
 constexpr const char* kOpenBlasLibrary = "libopenblas.so.0";
 /// OpenBLAS maps this much for each thread that multiplies, and touches little of it.
 constexpr std::size_t kBlasBufferBytes = std::size_t{128} << 20U;
 
-int allowed_cpu_count() { return static_cast<int>(current_cpus().size()); }
+int allowed_cpu_count() { return static_cast<int>(topology::current_cpus().size()); }
 
 /// How many threads OpenBLAS will use, with the caller's.
 int expected_blas_threads() {
   for (const char* name : {"OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "OMP_NUM_THREADS"}) {
     const char* value = std::getenv(name);
-    const int threads = value == nullptr ? 0 : parse_integer(trim(split(value, ',').front())).value_or(0);
+    const int threads =
+        value == nullptr ? 0 : base::parse_integer(base::trim(base::split(value, ',').front())).value_or(0);
     if (threads > 0) return std::min(threads, allowed_cpu_count());
   }
   return allowed_cpu_count();
@@ -41,11 +42,11 @@ void require_blas_buffers(int count, std::size_t other_bytes = 0) {
   std::vector<Buffer> buffers;
   buffers.reserve(count + 1);
   try {
-    if (other_bytes != 0) buffers.push_back(map_pages(other_bytes));
-    for (int buffer = 0; buffer < count; ++buffer) buffers.push_back(map_pages(kBlasBufferBytes));
+    if (other_bytes != 0) buffers.push_back(base::map_pages(other_bytes));
+    for (int buffer = 0; buffer < count; ++buffer) buffers.push_back(base::map_pages(kBlasBufferBytes));
   } catch (const Error&) {
     throw Error(fmt::format("out of memory: OpenBLAS needs {} MiB more of address space{}",
-                            (count * kBlasBufferBytes + other_bytes) >> 20U, describe_memory_limits()));
+                            (count * kBlasBufferBytes + other_bytes) >> 20U, base::describe_memory_limits()));
   }
 }
 
@@ -99,7 +100,7 @@ OpenBlas::OpenBlas() {
   } else {
     require_blas_buffers(1);
   }
-  const SharedLibrary library(kOpenBlasLibrary);
+  const base::SharedLibrary library(kOpenBlasLibrary);
   sgemm_ = library.get<decltype(cblas_sgemm)>("cblas_sgemm");
   core_name_ = library.get<char*()>("openblas_get_corename")();
   // A program that links OpenBLAS itself, as through LibTorch, has started it before its rank was bound.
@@ -112,16 +113,16 @@ OpenBlas::OpenBlas() {
   constexpr int kSide = 160;
   const std::vector<float> operand(std::max<std::size_t>(rows, kSide) * kSide);
   std::vector<float> product(rows * kSide);
-  most_calls_ = 1;
+  max_calls_ = 1;
   multiply(false, false, static_cast<int>(rows), kSide, kSide, operand.data(), kSide, operand.data(), kSide,
            product.data(), kSide);
 }
 
 void OpenBlas::multiply(bool transpose_a, bool transpose_b, int m, int n, int k, const float* a, int a_stride,
                         const float* b, int b_stride, float* c, int c_stride) {
-  if (const int calls = calls_ + 1; calls > most_calls_) {
+  if (const int calls = calls_ + 1; calls > max_calls_) {
     require_blas_buffers(1);
-    most_calls_ = calls;
+    max_calls_ = calls;
   }
   const auto order = [](bool transposed) { return transposed ? CblasTrans : CblasNoTrans; };
   ++calls_;
@@ -130,4 +131,4 @@ void OpenBlas::multiply(bool transpose_a, bool transpose_b, int m, int n, int k,
   --calls_;
 }
 
-}  // namespace ringside
+}  // namespace ringside::device

@@ -5,7 +5,7 @@
 #include <atomic>
 #include <string>
 
-namespace ringside {
+namespace ringside::device {
 
 /// The process's OpenBLAS. It starts a thread for each allowed CPU as it loads, so it is loaded after the rank is
 /// bound, rather than linked. It retries a failed allocation for ever, so each of its own is tried here first.
@@ -30,7 +30,7 @@ class OpenBlas {
   int threads_;
   /// It keeps a buffer for each call that has been under way at once.
   std::atomic<int> calls_ = 0;
-  std::atomic<int> most_calls_ = 0;
+  std::atomic<int> max_calls_ = 0;
 };
 
-}  // namespace ringside
+}  // namespace ringside::device

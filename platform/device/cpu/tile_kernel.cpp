@@ -6,7 +6,7 @@
 #include <immintrin.h>
 #endif
 
-namespace ringside {
+namespace ringside::device {
 
 #ifdef __x86_64__
 
@@ -64,4 +64,4 @@ void multiply_tile(const Tile& /*tile*/) { std::abort(); }
 
 #endif
 
-}  // namespace ringside
+}  // namespace ringside::device

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-namespace ringside {
+namespace ringside::device {
 
 /// A block of a matrix product that fits in AVX2's registers. Each operand has strides of its own.
 struct Tile {
@@ -26,4 +26,4 @@ struct Tile {
 bool can_multiply_tiles();
 void multiply_tile(const Tile& tile);
 
-}  // namespace ringside
+}  // namespace ringside::device

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstring>
 
-namespace ringside {
+namespace ringside::device {
 
 /// Writes `rows` by `columns` as `columns` by `rows`, in about half the time that OpenBLAS's `somatcopy` takes.
 inline void transpose(const float* from, std::size_t from_stride, std::size_t rows, std::size_t columns, float* to,
@@ -39,4 +39,4 @@ inline void transpose(const float* from, std::size_t from_stride, std::size_t ro
   }
 }
 
-}  // namespace ringside
+}  // namespace ringside::device

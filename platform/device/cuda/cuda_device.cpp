@@ -10,7 +10,7 @@
 #include "platform/device/cuda/cuda_stream.hpp"
 #include "platform/device/cuda/grid.hpp"
 
-namespace ringside {
+namespace ringside::device {
 namespace {
 
 std::string version_text(int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); }
@@ -46,7 +46,7 @@ void check_opening(cudaError_t status, const char* call, const std::string& addr
 
 }  // namespace
 
-CudaDevice::CudaDevice(const PciAddress& address) : address_(address.to_string()) {
+CudaDevice::CudaDevice(const topology::PciAddress& address) : address_(address.to_string()) {
   int count = 0;
   check_opening(cudaGetDeviceCount(&count), "cudaGetDeviceCount", address_);
   check_opening(cudaDeviceGetByPCIBusId(&ordinal_, address_.c_str()), "cudaDeviceGetByPCIBusId", address_);
@@ -148,12 +148,12 @@ bool CudaDevice::reached(cudaEvent_t event) {
   return status == cudaSuccess;
 }
 
-void CudaDevice::watch(Hazard& hazard) {
+void CudaDevice::watch(AsyncErrorSource& hazard) {
   const std::lock_guard lock(hazards_mutex_);
   hazards_.push_back(&hazard);
 }
 
-void CudaDevice::unwatch(Hazard& hazard) {
+void CudaDevice::unwatch(AsyncErrorSource& hazard) {
   const std::lock_guard lock(hazards_mutex_);
   std::erase(hazards_, &hazard);
 }
@@ -177,11 +177,12 @@ void CudaDevice::throw_if_failed() {
 void CudaDevice::check_hazards() {
   throw_if_failed();
   const std::lock_guard lock(hazards_mutex_);
-  for (Hazard* hazard : hazards_) hazard->check();
+  for (AsyncErrorSource* hazard : hazards_) hazard->check();
 }
 
-void ringside_open_cuda(const PciAddress& address, std::shared_ptr<detail::DeviceBackend>& device) {
-  device = std::make_shared<CudaDevice>(address);
-}
+extern "C" const auto ringside_plugin =
+    kCudaPlugin.entry([](const topology::PciAddress& address) -> std::shared_ptr<detail::DeviceBackend> {
+      return std::make_shared<CudaDevice>(address);
+    });
 
-}  // namespace ringside
+}  // namespace ringside::device

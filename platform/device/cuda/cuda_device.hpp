@@ -8,13 +8,13 @@
 #include <string>
 #include <vector>
 
-#include "platform/device/cuda/module.hpp"
+#include "platform/device/cuda/plugin.hpp"
 
-namespace ringside {
+namespace ringside::device {
 
 class CudaDevice final : public GpuBackend, public std::enable_shared_from_this<CudaDevice> {
  public:
-  explicit CudaDevice(const PciAddress& address);
+  explicit CudaDevice(const topology::PciAddress& address);
 
   [[nodiscard]] bool is_cuda() const override { return true; }
   [[nodiscard]] std::string name() const override { return name_; }
@@ -33,8 +33,8 @@ class CudaDevice final : public GpuBackend, public std::enable_shared_from_this<
   [[nodiscard]] bool is_capturing(Stream& stream) override;
   void fail(const std::exception_ptr& error) override;
   [[nodiscard]] bool reached(const Event& event) override;
-  void watch(Hazard& hazard) override;
-  void unwatch(Hazard& hazard) override;
+  void watch(AsyncErrorSource& hazard) override;
+  void unwatch(AsyncErrorSource& hazard) override;
 
   [[nodiscard]] unsigned multiprocessors() const { return multiprocessors_; }
   [[nodiscard]] bool reached(cudaEvent_t event);
@@ -68,7 +68,7 @@ class CudaDevice final : public GpuBackend, public std::enable_shared_from_this<
   std::mutex error_mutex_;
   std::exception_ptr error_;
   std::mutex hazards_mutex_;
-  std::vector<Hazard*> hazards_;
+  std::vector<AsyncErrorSource*> hazards_;
 };
 
-}  // namespace ringside
+}  // namespace ringside::device

@@ -8,11 +8,11 @@
 
 #include <ringside/error.hpp>
 
+#include "platform/base/clock.hpp"
 #include "platform/device/cuda/grid.hpp"
 #include "platform/device/event_pool.hpp"
-#include "platform/device/waiting.hpp"
 
-namespace ringside {
+namespace ringside::device {
 namespace {
 
 class CudaEvent final : public detail::EventBackend {
@@ -43,7 +43,7 @@ class CudaEvent final : public detail::EventBackend {
 
   /// Polls, because a blocking wait could not notice a dead peer.
   void synchronize() override {
-    for (const Backoff backoff; !done();) backoff.pause();
+    for (const base::Backoff backoff; !done();) backoff.pause();
   }
 
   double seconds_since(EventBackend& earlier) override {
@@ -112,7 +112,7 @@ class CudaStream final : public detail::StreamBackend {
 
   void enqueue(const Task& task) override {
     HostCall& call = calls_->ring[calls_->next++ % calls_->ring.size()];
-    for (const Backoff backoff; call.pending; backoff.pause()) device_->check_hazards();
+    for (const base::Backoff backoff; call.pending; backoff.pause()) device_->check_hazards();
     device_->select();
     call.device = device_.get();
     call.task = task;
@@ -150,7 +150,7 @@ class CudaStream final : public detail::StreamBackend {
     std::shared_ptr<CudaEvent> event = pool.take();
     device_->select();
     device_->check(cudaEventRecord(CudaEvent::handle_of(*event), stream_), "cudaEventRecord");
-    return Event(std::move(event));
+    return detail::Handles::event(std::move(event));
   }
 
   void check_blas(cublasStatus_t status, const char* call) {
@@ -199,11 +199,11 @@ std::unique_ptr<detail::StreamBackend> make_cuda_stream(std::shared_ptr<CudaDevi
 }
 
 Event record_untimed_event(Stream& stream) {
-  auto* own = dynamic_cast<CudaStream*>(&stream.backend());
+  auto* own = dynamic_cast<CudaStream*>(&backend_of(stream));
   if (own == nullptr) throw Error("a stream of the CPU device cannot be used on a GPU");
   return own->record_untimed();
 }
 
-cudaEvent_t native_event(const Event& event) { return CudaEvent::handle_of(*event.backend()); }
+cudaEvent_t native_event(const Event& event) { return CudaEvent::handle_of(*backend_of(event)); }
 
-}  // namespace ringside
+}  // namespace ringside::device

@@ -43,7 +43,7 @@ struct CombinePacks {
 };
 
 __device__ inline void run_thread(const Combine& combine) {
-  with_format(combine.type, Combine::Dispatch<CombinePacks>{combine, {}});
+  base::with_format(combine.type, Combine::Dispatch<CombinePacks>{combine, {}});
 }
 
 template <class Format>
@@ -58,8 +58,8 @@ __device__ void convert_packs(const Convert& convert) {
 }
 
 __device__ inline void run_thread(const Convert& convert) {
-  if (convert.type == DataType::kBfloat16) return convert_packs<Bfloat16>(convert);
-  convert_packs<Float16>(convert);
+  if (convert.type == DataType::kBfloat16) return convert_packs<base::Bfloat16>(convert);
+  convert_packs<base::Float16>(convert);
 }
 
 __device__ inline void run_thread(const PlanStep& plan) {
@@ -71,7 +71,7 @@ __device__ inline void run_thread(const PlanParameter& plan) {
 }
 
 __device__ inline void run_thread(const SgdStep& step) {
-  const Ledger plan = *step.ledger;
+  const StepScalars plan = *step.scalars;
   if (plan.gradient_scale < 0) return;
   const auto apply = [&](float& weight, float& velocity, float gradient) {
     step.update(plan, weight, velocity, gradient);
@@ -80,7 +80,7 @@ __device__ inline void run_thread(const SgdStep& step) {
 }
 
 __device__ inline void run_thread(const AdamWStep& step) {
-  const Ledger plan = *step.ledger;
+  const StepScalars plan = *step.scalars;
   if (plan.gradient_scale < 0) return;
   const auto apply = [&](float& weight, float& mean, float& variance, float gradient) {
     step.update(plan, weight, mean, variance, gradient);

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "platform/device/kernels.hpp"
+#include "platform/device/kernels/kernels.hpp"
 
 namespace ringside::kernels {
 

@@ -42,7 +42,7 @@ template <class Value, std::size_t kLength>
 __device__ void store_pack(Value* to, const Pack<Value, kLength>& pack) {
   using Words = std::conditional_t<sizeof pack == sizeof(uint4), uint4, uint2>;
   static_assert(sizeof pack == sizeof(Words));
-  __stwb(reinterpret_cast<Words*>(to), same_bits<Words>(pack));
+  __stwb(reinterpret_cast<Words*>(to), base::same_bits<Words>(pack));
 }
 
 /// A pack of an array, in registers.

@@ -8,14 +8,14 @@
 
 #include <ringside/error.hpp>
 
+#include "platform/base/text.hpp"
 #include "platform/topology/fabric/hostlist.hpp"
-#include "platform/topology/text.hpp"
 
-namespace ringside {
+namespace ringside::topology {
 namespace {
 
 /// Every host on eight rails.
-constexpr std::size_t kMostNames = 8 * Fabric::kMostHosts;
+constexpr std::size_t kMaxNames = 8 * Fabric::kMaxHosts;
 constexpr int kUnknownLevel = -1;
 
 /// Returns a member that was there twice, or -1.
@@ -33,8 +33,8 @@ int FabricBuilder::Groups::mention(const std::string& name, int line, bool imply
   const auto [found, is_new] = by_name_.try_emplace(name, static_cast<int>(entries_.size()));
   if (is_new) {
     builder_.check_name(name, line);
-    if (entries_.size() == Fabric::kMostHosts)
-      builder_.refuse(line, fmt::format("the fabric has more groups than the limit of {}", Fabric::kMostHosts));
+    if (entries_.size() == Fabric::kMaxHosts)
+      builder_.refuse(line, fmt::format("the fabric has more groups than the limit of {}", Fabric::kMaxHosts));
     hierarchy_.groups.push_back({.name = name, .level = kUnknownLevel});
     entries_.push_back({.origin = {builder_.file_, line}});
   }
@@ -46,7 +46,7 @@ int FabricBuilder::Groups::define(const std::string& name, int line) {
   const int group = mention(name, line);
   Entry& entry = entries_[group];
   if (std::exchange(entry.defined, true)) {
-    builder_.refuse(line, fmt::format("duplicate {} {}: it is already defined at {}", noun_, printable(name),
+    builder_.refuse(line, fmt::format("duplicate {} {}: it is already defined at {}", noun_, base::printable(name),
                                       builder_.describe(entry.origin)));
   }
   entry.origin = {builder_.file_, line};
@@ -59,10 +59,10 @@ void FabricBuilder::Groups::add_host(int group, int host, int line) {
   if (this == &builder_.domains_) {
     const int earlier = std::exchange(builder_.domain_of_[host], group);
     if (earlier >= 0 && earlier != group) {
-      builder_.refuse(
-          line,
-          fmt::format("duplicate host {}: it is already in block {}, at {}", printable(builder_.fabric_.hosts[host]),
-                      printable(hierarchy_.groups[earlier].name), builder_.describe(entries_[earlier].origin)));
+      builder_.refuse(line, fmt::format("duplicate host {}: it is already in block {}, at {}",
+                                        base::printable(builder_.fabric_.hosts[host]),
+                                        base::printable(hierarchy_.groups[earlier].name),
+                                        builder_.describe(entries_[earlier].origin)));
     }
   }
   hierarchy_.groups[group].hosts.push_back(host);
@@ -98,20 +98,20 @@ void FabricBuilder::Groups::set_level(int group, std::vector<int>& trail) {
     std::string cycle;
     for (auto step = again; step != trail.end(); ++step) cycle += hierarchy_.groups[*step].name + " > ";
     builder_.refuse(entries_[trail.back()].origin, fmt::format("there is a cycle, in which a {} lies below itself: {}",
-                                                               noun_, printable(cycle + own.name)));
+                                                               noun_, base::printable(cycle + own.name)));
   }
   int level = 0;
   trail.push_back(group);
   for (const int child : own.children) {
-    if (trail.size() <= Hierarchy::kMostLevels) set_level(child, trail);
+    if (trail.size() <= Hierarchy::kMaxLevels) set_level(child, trail);
     level = std::max(
-        level, trail.size() <= Hierarchy::kMostLevels ? hierarchy_.groups[child].level + 1 : Hierarchy::kMostLevels);
+        level, trail.size() <= Hierarchy::kMaxLevels ? hierarchy_.groups[child].level + 1 : Hierarchy::kMaxLevels);
   }
   trail.pop_back();
-  if (level >= Hierarchy::kMostLevels) {
+  if (level >= Hierarchy::kMaxLevels) {
     builder_.refuse(entries_[group].origin,
                     fmt::format("{} {} is in a cycle, or in a chain longer than the limit of {} levels", noun_,
-                                printable(own.name), Hierarchy::kMostLevels));
+                                base::printable(own.name), Hierarchy::kMaxLevels));
   }
   own.level = level;
 }
@@ -121,14 +121,14 @@ Hierarchy FabricBuilder::Groups::finish() {
     const Entry& entry = entries_[index++];
     if (!entry.defined && !entry.implied)
       builder_.refuse(entry.origin, fmt::format("{} {} is undefined: it is named here, but nothing defines it", noun_,
-                                                printable(group.name)));
+                                                base::printable(group.name)));
     const int child = sort_without_repeats(group.children);
     const int host = sort_without_repeats(group.hosts);
     if (host < 0 && child < 0) continue;
     builder_.fabric_.warnings.push_back(
         fmt::format("{}: duplicate {} in {} {}", builder_.describe(entry.origin),
-                    printable(host >= 0 ? builder_.fabric_.hosts[host] : hierarchy_.groups[child].name), noun_,
-                    printable(group.name)));
+                    base::printable(host >= 0 ? builder_.fabric_.hosts[host] : hierarchy_.groups[child].name), noun_,
+                    base::printable(group.name)));
   }
   std::vector<int> trail;
   for (int group = 0; group < std::ssize(entries_); ++group) set_level(group, trail);
@@ -157,15 +157,15 @@ void FabricBuilder::warn(int line, const std::string& warning) {
 void FabricBuilder::check_name(const std::string& name, int line) const {
   if (name.empty()) refuse(line, "a name is missing or empty");
   if (name.size() > kLongestName)
-    refuse(line, fmt::format("the name '{}' is over {} bytes long", excerpt(name), kLongestName));
+    refuse(line, fmt::format("the name '{}' is over {} bytes long", base::excerpt(name), kLongestName));
 }
 
 int FabricBuilder::host(const std::string& name, int line) {
   const auto [found, is_new] = hosts_.try_emplace(name, static_cast<int>(hosts_.size()));
   if (is_new) {
     check_name(name, line);
-    if (hosts_.size() > Fabric::kMostHosts)
-      refuse(line, fmt::format("the fabric has more hosts than the limit of {}", Fabric::kMostHosts));
+    if (hosts_.size() > Fabric::kMaxHosts)
+      refuse(line, fmt::format("the fabric has more hosts than the limit of {}", Fabric::kMaxHosts));
     fabric_.hosts.push_back(name);
     host_origins_.push_back({file_, line});
     domain_of_.push_back(-1);
@@ -177,7 +177,7 @@ int FabricBuilder::new_host(const std::string& name, int line) {
   const std::size_t known = hosts_.size();
   const int index = host(name, line);
   if (hosts_.size() == known)
-    refuse(line, fmt::format("duplicate host {}: it is already listed at {}", printable(name),
+    refuse(line, fmt::format("duplicate host {}: it is already listed at {}", base::printable(name),
                              describe(host_origins_[index])));
   return index;
 }
@@ -189,15 +189,15 @@ std::vector<std::string> FabricBuilder::expand(std::string_view list, int line) 
   } catch (const InputError& error) {
     refuse(line, error.what());
   }
-  if ((expanded_ += names.size()) > kMostNames)
-    refuse(line, fmt::format("the host lists add up to more names than the limit of {}", kMostNames));
+  if ((expanded_ += names.size()) > kMaxNames)
+    refuse(line, fmt::format("the host lists add up to more names than the limit of {}", kMaxNames));
   return names;
 }
 
 std::vector<int> FabricBuilder::hosts(std::string_view list, int line) {
-  if (const auto mark = unicode_mark_in(list)) {
-    refuse(line, fmt::format("the host list '{}' has the character U+{:04X}, which no host's name has", excerpt(list),
-                             static_cast<unsigned>(*mark)));
+  if (const auto mark = base::unicode_mark_in(list)) {
+    refuse(line, fmt::format("the host list '{}' has the character U+{:04X}, which no host's name has",
+                             base::excerpt(list), static_cast<unsigned>(*mark)));
   }
   std::vector<int> all;
   for (const std::string& name : expand(list, line)) all.push_back(host(name, line));
@@ -212,11 +212,11 @@ void FabricBuilder::mark_unavailable(const std::string& name, const std::string&
 void FabricBuilder::set_block_sizes(const std::vector<std::string>& sizes, int line) {
   fabric_.block_sizes.clear();
   for (const std::string& text : sizes) {
-    const int size = parse_integer(trim(text)).value_or(0);
+    const int size = base::parse_integer(base::trim(text)).value_or(0);
     const int last = fabric_.block_sizes.empty() ? 0 : fabric_.block_sizes.back();
     if (size <= last || (last > 0 && (size % last != 0 || !std::has_single_bit(static_cast<unsigned>(size / last))))) {
       refuse(line, fmt::format("'{}' is no block size: each must be positive, and the one before times a power of two",
-                               excerpt(text)));
+                               base::excerpt(text)));
     }
     fabric_.block_sizes.push_back(size);
   }
@@ -241,4 +241,4 @@ Fabric FabricBuilder::finish() {
   return std::move(fabric_);
 }
 
-}  // namespace ringside
+}  // namespace ringside::topology

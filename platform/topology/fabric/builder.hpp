@@ -7,7 +7,7 @@
 
 #include "platform/topology/fabric/fabric.hpp"
 
-namespace ringside {
+namespace ringside::topology {
 
 /// Collects a fabric as a reader finds it, and refuses faults with their file and line.
 class FabricBuilder {
@@ -96,4 +96,4 @@ class FabricBuilder {
   Groups domains_{*this, "block"};
 };
 
-}  // namespace ringside
+}  // namespace ringside::topology

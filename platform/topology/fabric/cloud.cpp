@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <span>
 
+#include "platform/base/text.hpp"
 #include "platform/topology/fabric/formats.hpp"
-#include "platform/topology/text.hpp"
 
-namespace ringside {
+namespace ringside::topology {
 namespace {
 
 using Path = std::vector<std::string>;
@@ -30,12 +30,12 @@ Path from_the_top(Path path) {
 }
 
 /// A state in lower case, unless it is absent or one of the good ones.
-std::string bad_state(const Node& state, std::initializer_list<std::string_view> good) {
-  const std::string name = lower_case(state.text);
+std::string bad_state(const base::Node& state, std::initializer_list<std::string_view> good) {
+  const std::string name = base::lower_case(state.text);
   return std::find(good.begin(), good.end(), name) == good.end() ? name : "";
 }
 
-std::string bad_oci_state(const Node& host) {
+std::string bad_oci_state(const base::Node& host) {
   for (const char* key : {"lifecycle-state", "lifecycle-details", "health"}) {
     if (std::string state = bad_state(host[key], {"active", "available", "occupied", "healthy"}); !state.empty())
       return state;
@@ -43,7 +43,7 @@ std::string bad_oci_state(const Node& host) {
   return "";
 }
 
-std::optional<Instance> instance_of(const Node& entry) {
+std::optional<Instance> instance_of(const base::Node& entry) {
   if (entry.has("NetworkNodes")) {
     // Only an UltraServer's instances have a capacity block here. The others' may be the word "null".
     const std::string& block = entry["CapacityBlockId"].text;
@@ -51,10 +51,10 @@ std::optional<Instance> instance_of(const Node& entry) {
                     block == "null" ? "" : block};
   }
   if (entry.has("resourceStatus") || entry["kind"].text == "compute#instance") {
-    const Node& place = entry["resourceStatus"]["physicalHostTopology"];
+    const base::Node& place = entry["resourceStatus"]["physicalHostTopology"];
     Path path{place["cluster"].text, place["block"].text, place["subblock"].text};
     // The older form is "/cluster/rack/host".
-    const std::vector<std::string_view> older = words(entry["resourceStatus"]["physicalHost"].text, "/");
+    const std::vector<std::string_view> older = base::words(entry["resourceStatus"]["physicalHost"].text, "/");
     if (place.items.empty() && !older.empty()) path.assign(older.begin(), older.end() - 1);
     return Instance{entry["name"].text, path,
                     has_nvlink_subblocks(entry["machineType"].text) ? place["subblock"].text : "",
@@ -72,7 +72,7 @@ std::optional<Instance> instance_of(const Node& entry) {
   return std::nullopt;
 }
 
-std::span<const Node> entries_of(const Node& reply) {
+std::span<const base::Node> entries_of(const base::Node& reply) {
   if (reply.is_list()) return reply.items;
   for (const char* key : {"Instances", "data", "items"}) {
     if (reply[key].is_list() || reply[key].has("items")) return entries_of(reply[key]);
@@ -92,12 +92,12 @@ bool has_nvlink_subblocks(std::string_view machine_type) {
   return machine_type.empty() || machine_type.substr(machine_type.rfind('/') + 1).starts_with("a4x");
 }
 
-bool read_cloud_reply(const std::vector<Node>& documents, FabricBuilder& builder) {
+bool read_cloud_reply(const std::vector<base::Node>& documents, FabricBuilder& builder) {
   std::vector<int> empty_lines;
   bool has_instance = false;
   bool recognised = documents.front().has("Instances");
-  for (const Node& reply : documents) {
-    for (const Node& entry : entries_of(reply)) {
+  for (const base::Node& reply : documents) {
+    for (const base::Node& entry : entries_of(reply)) {
       const auto instance = instance_of(entry);
       if (!instance) continue;
       recognised = true;
@@ -114,7 +114,8 @@ bool read_cloud_reply(const std::vector<Node>& documents, FabricBuilder& builder
   }
   if (!empty_lines.empty()) {
     if (!has_instance) builder.refuse(empty_lines.front(), "no host in the reply has an instance");
-    builder.warn(empty_lines.front(), fmt::format("left out {} with no instance", counted(empty_lines.size(), "host")));
+    builder.warn(empty_lines.front(),
+                 fmt::format("left out {} with no instance", base::counted(empty_lines.size(), "host")));
   }
   for (const char* token : {"NextToken", "nextPageToken", "opc-next-page"}) {
     if (recognised && !documents.back()[token].text.empty())
@@ -123,7 +124,7 @@ bool read_cloud_reply(const std::vector<Node>& documents, FabricBuilder& builder
   return recognised;
 }
 
-void read_aws_text(const Source& source, FabricBuilder& builder) {
+void read_aws_text(const base::Source& source, FabricBuilder& builder) {
   struct Row {
     int host;
     int line;
@@ -131,9 +132,9 @@ void read_aws_text(const Source& source, FabricBuilder& builder) {
   };
   std::vector<Row> rows;
   for (int number = 0; const std::string_view line : source.lines()) {
-    const std::vector<std::string_view> cells = words(line);
+    const std::vector<std::string_view> cells = base::words(line);
     ++number;
-    const std::string kind = cells.size() < 2 ? "" : lower_case(cells.front());
+    const std::string kind = cells.size() < 2 ? "" : base::lower_case(cells.front());
     if (kind == "instances") {
       const auto id =
           std::find_if(cells.rbegin(), cells.rend(), [](std::string_view cell) { return cell.starts_with("i-"); });
@@ -149,4 +150,4 @@ void read_aws_text(const Source& source, FabricBuilder& builder) {
   for (const Row& row : rows) builder.switches().add_path(row.host, from_the_top(row.path), row.line);
 }
 
-}  // namespace ringside
+}  // namespace ringside::topology

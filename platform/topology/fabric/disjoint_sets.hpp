@@ -3,7 +3,7 @@
 #include <numeric>
 #include <vector>
 
-namespace ringside {
+namespace ringside::topology {
 
 /// Numbers from 0, in sets that can be joined. A set goes by its lowest member.
 class DisjointSets {
@@ -25,4 +25,4 @@ class DisjointSets {
   std::vector<int> parent_;
 };
 
-}  // namespace ringside
+}  // namespace ringside::topology

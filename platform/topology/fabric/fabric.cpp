@@ -6,9 +6,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "platform/topology/text.hpp"
+#include "platform/base/text.hpp"
 
-namespace ringside {
+namespace ringside::topology {
 namespace {
 
 /// An address has no short form.
@@ -138,13 +138,14 @@ std::vector<std::string> Fabric::names_of(const std::vector<int>& some_hosts) co
 std::vector<int> Fabric::find(const std::vector<std::string>& names) const {
   if (names.empty()) return {};
   std::unordered_multimap<std::string, int> by_short_name(hosts.size());
-  for (int host = 0; host < std::ssize(hosts); ++host) by_short_name.emplace(short_name(lower_case(hosts[host])), host);
+  for (int host = 0; host < std::ssize(hosts); ++host)
+    by_short_name.emplace(short_name(base::lower_case(hosts[host])), host);
   const auto index_of = [&](const std::string& name) {
-    const std::string wanted = lower_case(name) + '.';
+    const std::string wanted = base::lower_case(name) + '.';
     std::vector<int> matches;
-    for (auto [at, end] = by_short_name.equal_range(short_name(lower_case(name))); at != end; ++at) {
+    for (auto [at, end] = by_short_name.equal_range(short_name(base::lower_case(name))); at != end; ++at) {
       if (hosts[at->second] == name) return at->second;
-      const std::string known = lower_case(hosts[at->second]) + '.';
+      const std::string known = base::lower_case(hosts[at->second]) + '.';
       if (known.starts_with(wanted) || wanted.starts_with(known)) matches.push_back(at->second);
     }
     return matches.size() == 1 ? matches.front() : -1;
@@ -156,7 +157,9 @@ std::vector<int> Fabric::find(const std::vector<std::string>& names) const {
 
 std::vector<int> Fabric::find_similar(const std::vector<std::string>& names) const {
   if (names.empty()) return {};
-  const auto stem_of = [](const std::string& name) { return without_leading_zeros(short_name(lower_case(name))); };
+  const auto stem_of = [](const std::string& name) {
+    return without_leading_zeros(short_name(base::lower_case(name)));
+  };
   std::unordered_map<std::string, int> by_stem(hosts.size());
   for (int host = 0; host < std::ssize(hosts); ++host) by_stem.emplace(stem_of(hosts[host]), host);
   std::vector<int> found;
@@ -167,4 +170,4 @@ std::vector<int> Fabric::find_similar(const std::vector<std::string>& names) con
   return found;
 }
 
-}  // namespace ringside
+}  // namespace ringside::topology

@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
-namespace ringside {
+namespace ringside::topology {
 
 /// Groups of hosts and of other groups. It has no cycle, but a host or a group may have several parents.
 struct Hierarchy {
-  static constexpr int kMostLevels = 32;
+  static constexpr int kMaxLevels = 32;
 
   struct Group {
     std::string name{};
@@ -36,7 +36,7 @@ struct Hierarchy {
 /// What lies between hosts, as plain values.
 struct Fabric {
   /// Six times the largest cluster's GPUs.
-  static constexpr std::size_t kMostHosts = std::size_t{1} << 20U;
+  static constexpr std::size_t kMaxHosts = std::size_t{1} << 20U;
 
   std::vector<std::string> hosts{};
   Hierarchy switches{};
@@ -62,4 +62,4 @@ struct Fabric {
   [[nodiscard]] std::vector<int> find_similar(const std::vector<std::string>& names) const;
 };
 
-}  // namespace ringside
+}  // namespace ringside::topology

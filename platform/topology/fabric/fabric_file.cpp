@@ -6,11 +6,11 @@
 
 #include <ringside/error.hpp>
 
+#include "platform/base/text.hpp"
 #include "platform/topology/fabric/formats.hpp"
 #include "platform/topology/fabric/tiers.hpp"
-#include "platform/topology/text.hpp"
 
-namespace ringside {
+namespace ringside::topology {
 namespace {
 
 enum class Syntax { kSlurm, kIbnetdiscover, kAwsText, kDocuments };
@@ -19,7 +19,8 @@ enum class Syntax { kSlurm, kIbnetdiscover, kAwsText, kDocuments };
 Syntax syntax_of(std::string_view text) {
   for (std::size_t at = 0, end = 0; at < text.size(); at = end + 1) {
     end = std::min(text.find_first_of("\r\n", at), text.size());
-    const std::string line = lower_case(trim(with_plain_spaces(text.substr(at, std::min<std::size_t>(end - at, 200)))));
+    const std::string line =
+        base::lower_case(base::trim(base::with_plain_spaces(text.substr(at, std::min<std::size_t>(end - at, 200)))));
     const std::string word = line.substr(0, line.find_first_of(" \t="));
     const auto is_one_of = [&](std::initializer_list<std::string_view> words) {
       return std::find(words.begin(), words.end(), word) != words.end();
@@ -49,12 +50,12 @@ bool is_wanted(std::string_view key, const std::vector<std::string>& tier_labels
   return key.find('/') == std::string_view::npos || key.find('.') > key.find('/');
 }
 
-void read_into(const Source& source, const std::vector<std::string>& tier_labels, FabricBuilder& builder,
+void read_into(const base::Source& source, const std::vector<std::string>& tier_labels, FabricBuilder& builder,
                bool embedded);
 
-bool read_config_map(const Source& source, const Node& map, FabricBuilder& builder) {
-  const Node* found = nullptr;
-  for (const Node& file : map["data"].items) {
+bool read_config_map(const base::Source& source, const base::Node& map, FabricBuilder& builder) {
+  const base::Node* found = nullptr;
+  for (const base::Node& file : map["data"].items) {
     if (file.key.find("topology") != std::string::npos && (found == nullptr || file.key.ends_with("yaml")))
       found = &file;
   }
@@ -62,9 +63,9 @@ bool read_config_map(const Source& source, const Node& map, FabricBuilder& build
   return found != nullptr;
 }
 
-[[noreturn]] void refuse_document(const Source& source, const Node& document) {
+[[noreturn]] void refuse_document(const base::Source& source, const base::Node& document) {
   const std::string subject = document.has("kind")
-                                  ? fmt::format("a Kubernetes {} with no nodes", excerpt(document["kind"].text))
+                                  ? fmt::format("a Kubernetes {} with no nodes", base::excerpt(document["kind"].text))
                                   : fmt::format("'{}'", source.excerpt_of_line(document.line));
   source.refuse(document.line,
                 fmt::format("{} is not a fabric description. Ringside reads Slurm's topology.conf and topology.yaml, "
@@ -73,18 +74,18 @@ bool read_config_map(const Source& source, const Node& map, FabricBuilder& build
                             subject));
 }
 
-void read_into(const Source& source, const std::vector<std::string>& tier_labels, FabricBuilder& builder,
+void read_into(const base::Source& source, const std::vector<std::string>& tier_labels, FabricBuilder& builder,
                bool embedded) {
   const Syntax syntax = syntax_of(source.text());
   if (syntax == Syntax::kSlurm) return read_slurm_conf(source, builder);
   if (syntax == Syntax::kIbnetdiscover) return read_ibnetdiscover(source, builder);
   if (syntax == Syntax::kAwsText) return read_aws_text(source, builder);
-  const std::vector<Node> documents =
-      read_documents(source, [&](std::string_view key) { return is_wanted(key, tier_labels); });
+  const std::vector<base::Node> documents =
+      base::read_documents(source, [&](std::string_view key) { return is_wanted(key, tier_labels); });
   if (documents.empty()) source.refuse(1, "it describes no fabric: it is empty, or has only comments");
-  if (documents.back().kind == Node::Kind::kScalar) refuse_document(source, documents.back());
-  const Node& first = documents.front();
-  const auto only = [&]() -> const Node& {
+  if (documents.back().kind == base::Node::Kind::kScalar) refuse_document(source, documents.back());
+  const base::Node& first = documents.front();
+  const auto only = [&]() -> const base::Node& {
     if (documents.size() > 1) source.refuse(documents[1].line, "a second document follows the first: give one fabric");
     return first;
   };
@@ -94,42 +95,44 @@ void read_into(const Source& source, const std::vector<std::string>& tier_labels
   if (first.has("switches") || first.has("blocks") || first.has("capacity_blocks"))
     return read_topograph_model(only(), builder);
   if (read_cloud_reply(documents, builder)) return;
-  std::vector<const Node*> nodes;
+  std::vector<const base::Node*> nodes;
   bool has_config_map = false;
-  for (const Node& document : documents) {
+  for (const base::Node& document : documents) {
     if (!document["metadata"]["continue"].text.empty())
       builder.warn(document["metadata"]["continue"].line, "this is one page of a longer list, so hosts are missing");
-    for (const Node& item : document.has("items") ? std::span(document["items"].items) : std::span(&document, 1)) {
-      const std::string kind = lower_case(item["kind"].text);
+    for (const base::Node& item :
+         document.has("items") ? std::span(document["items"].items) : std::span(&document, 1)) {
+      const std::string kind = base::lower_case(item["kind"].text);
       if (kind.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789") != std::string::npos)
         builder.refuse(item["kind"].line,
-                       fmt::format("'{}' is not a kind of Kubernetes object", excerpt(item["kind"].text)));
+                       fmt::format("'{}' is not a kind of Kubernetes object", base::excerpt(item["kind"].text)));
       if (kind == "configmap" && !embedded && !has_config_map) has_config_map = read_config_map(source, item, builder);
       if (kind == "node" || (kind.empty() && item.has("metadata"))) nodes.push_back(&item);
     }
   }
   if (!has_config_map && nodes.empty()) refuse_document(source, first);
   if (!has_config_map) read_kubernetes_nodes(nodes, tier_labels, builder);
-  for (const Node* node : nodes) builder.mark_unavailable((*node)["metadata"]["name"].text, why_unschedulable(*node));
+  for (const base::Node* node : nodes)
+    builder.mark_unavailable((*node)["metadata"]["name"].text, why_unschedulable(*node));
 }
 
 }  // namespace
 
-Fabric read_fabric(const Source& source, const std::vector<std::string>& tier_labels) {
+Fabric read_fabric(const base::Source& source, const std::vector<std::string>& tier_labels) {
   FabricBuilder builder(source.name());
   read_into(source, tier_labels, builder, false);
   return builder.finish();
 }
 
 Fabric load_fabric(const std::filesystem::path& path, const std::vector<std::string>& tier_labels) {
-  return read_fabric(Source::load(path, kLargestFabricBytes), tier_labels);
+  return read_fabric(base::Source::load(path, kLargestFabricBytes), tier_labels);
 }
 
-void rename_hosts(Fabric& fabric, const Source& names) {
+void rename_hosts(Fabric& fabric, const base::Source& names) {
   std::vector<std::string> old_names;
   std::vector<std::pair<std::string, int>> new_names_and_lines;
   for (int number = 0; const std::string_view line : names.lines()) {
-    const std::vector<std::string_view> pair = words(line.substr(0, line.find('#')), " \t\r,;\"");
+    const std::vector<std::string_view> pair = base::words(line.substr(0, line.find('#')), " \t\r,;\"");
     ++number;
     if (pair.empty()) continue;
     if (pair.size() != 2) names.refuse(number, "expected two words: a host's name in the fabric, and its new name");
@@ -140,26 +143,27 @@ void rename_hosts(Fabric& fabric, const Source& names) {
   for (std::size_t index = 0; const int host : fabric.find(old_names)) {
     const auto& [name, line] = new_names_and_lines[index];
     if (host >= 0 && !renamed.insert(host).second)
-      names.refuse(line, fmt::format("duplicate name {}", excerpt(old_names[index])));
+      names.refuse(line, fmt::format("duplicate name {}", base::excerpt(old_names[index])));
     if (host >= 0) fabric.hosts[host] = name;
     ++index;
   }
   if (renamed.empty()) {
     throw InputError(fmt::format("{} renames no host: each line must start with a name in the fabric, such as {}",
-                                 names.name(), excerpt(fabric.hosts.front())));
+                                 names.name(), base::excerpt(fabric.hosts.front())));
   }
   std::unordered_set<std::string_view> taken;
   for (const std::string& host : fabric.hosts) {
     if (!taken.insert(host).second)
-      throw InputError(fmt::format("{} gives two hosts the name {}", names.name(), excerpt(host)));
+      throw InputError(fmt::format("{} gives two hosts the name {}", names.name(), base::excerpt(host)));
   }
 }
 
 void require_plain_names(const std::vector<std::string>& hosts) {
   for (const std::string& host : hosts) {
-    if (!host.starts_with('-') && is_plain_name(host)) continue;
-    throw InputError(fmt::format(
-        "the host name '{}' has characters that a host list cannot hold: rename it with --names", printable(host)));
+    if (!host.starts_with('-') && base::is_plain_name(host)) continue;
+    throw InputError(
+        fmt::format("the host name '{}' has characters that a host list cannot hold: rename it with --names",
+                    base::printable(host)));
   }
 }
 
@@ -187,4 +191,4 @@ std::string export_fabric(const Fabric& fabric, const std::string& format, int s
   return hostfile(fabric.names_of(order_hosts(fabric, hosts)), slots);
 }
 
-}  // namespace ringside
+}  // namespace ringside::topology

@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 
+#include "platform/base/json.hpp"
+#include "platform/base/text.hpp"
 #include "platform/topology/fabric/formats.hpp"
-#include "platform/topology/json.hpp"
-#include "platform/topology/text.hpp"
 
-namespace ringside {
+namespace ringside::topology {
 namespace {
 
 using nlohmann::json;
@@ -24,10 +24,10 @@ json groups_json(const Hierarchy& hierarchy) {
   return groups;
 }
 
-void read_groups(const Node& list, FabricBuilder::Groups& groups) {
-  for (const Node& entry : list.items) groups.define(entry["name"].text, entry.line);
-  for (const Node& entry : list.items) {
-    for (const Node& child : entry["children"].items)
+void read_groups(const base::Node& list, FabricBuilder::Groups& groups) {
+  for (const base::Node& entry : list.items) groups.define(entry["name"].text, entry.line);
+  for (const base::Node& entry : list.items) {
+    for (const base::Node& child : entry["children"].items)
       groups.add_child(groups.mention(entry["name"].text, entry.line), groups.mention(child.text, child.line));
   }
 }
@@ -52,28 +52,28 @@ std::string fabric_json(const Fabric& fabric) {
                 {"block_sizes", fabric.block_sizes},
                 {"warnings", fabric.warnings}};
   document["hosts"] = std::move(hosts);
-  return json_text(document);
+  return base::json_text(document);
 }
 
-void read_fabric_json(const Node& document, FabricBuilder& builder) {
-  const Node& version = document["fabric_version"];
-  if (parse_integer(version.text) != kFabricVersion) {
+void read_fabric_json(const base::Node& document, FabricBuilder& builder) {
+  const base::Node& version = document["fabric_version"];
+  if (base::parse_integer(version.text) != kFabricVersion) {
     builder.refuse(version.line, fmt::format("it has fabric_version {}, and this Ringside reads version {}",
-                                             excerpt(version.text), kFabricVersion));
+                                             base::excerpt(version.text), kFabricVersion));
   }
   read_groups(document["switches"], builder.switches());
   read_groups(document["domains"], builder.domains());
-  for (const Node& entry : document["hosts"].items) {
+  for (const base::Node& entry : document["hosts"].items) {
     const int host = builder.new_host(entry["name"].text, entry.line);
     const std::string& reason = entry["unavailable"].text;
     if (reason != "false") builder.mark_unavailable(entry["name"].text, reason);
-    for (const Node& leaf : entry["leaves"].items)
+    for (const base::Node& leaf : entry["leaves"].items)
       builder.switches().add_host(builder.switches().mention(leaf.text, leaf.line), host, leaf.line);
-    const Node& domain = entry["domain"];
+    const base::Node& domain = entry["domain"];
     if (!domain.text.empty())
       builder.domains().add_host(builder.domains().mention(domain.text, domain.line), host, domain.line);
   }
   builder.set_block_sizes(document["block_sizes"].texts(), document["block_sizes"].line);
 }
 
-}  // namespace ringside
+}  // namespace ringside::topology

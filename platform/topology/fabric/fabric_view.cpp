@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "platform/base/text.hpp"
+#include "platform/base/xml.hpp"
 #include "platform/topology/fabric/fabric_file.hpp"
 #include "platform/topology/fabric/hostlist.hpp"
-#include "platform/topology/formats/xml.hpp"
-#include "platform/topology/text.hpp"
 
-namespace ringside {
+namespace ringside::topology {
 namespace {
 
 /// A hierarchy in which twins, such as a pod's spines, stand together as one entry.
@@ -33,12 +33,12 @@ struct Outline {
     roots = distinct(part.roots());
   }
 
-  [[nodiscard]] std::string name(int group) const { return printable(compress_hostlist(entries[group].names)); }
+  [[nodiscard]] std::string name(int group) const { return base::printable(compress_hostlist(entries[group].names)); }
   [[nodiscard]] std::string hosts(int group) const {
     const std::vector<int>& own = hierarchy.groups[group].hosts;
     if (own.empty()) return "";
     return fmt::format("{} host{}: {}", own.size(), own.size() == 1 ? "" : "s",
-                       printable(compress_hostlist(fabric.names_of(own))));
+                       base::printable(compress_hostlist(fabric.names_of(own))));
   }
 
   const Fabric& fabric;
@@ -60,8 +60,8 @@ void write_tree(const Outline& outline, int group, const std::string& indent, st
 class Picture {
  public:
   Picture() {
-    add_element(svg_, "rect", {{"width", "100%"}, {"height", "100%"}, {"fill", "white"}});
-    lines_ = add_element(svg_, "g", {{"fill", "none"}, {"stroke", "#90a4ae"}});
+    base::add_element(svg_, "rect", {{"width", "100%"}, {"height", "100%"}, {"fill", "white"}});
+    lines_ = base::add_element(svg_, "g", {{"fill", "none"}, {"stroke", "#90a4ae"}});
   }
 
   void draw(const Outline& outline, const char* title, const char* fill) {
@@ -72,8 +72,8 @@ class Picture {
   }
 
   std::string finish() {
-    return xml_text(
-        set_attributes(svg_, {{"width", std::to_string(right_ + 16)}, {"height", std::to_string(bottom_ + 12)}}));
+    return base::xml_text(
+        base::set_attributes(svg_, {{"width", std::to_string(right_ + 16)}, {"height", std::to_string(bottom_ + 12)}}));
   }
 
  private:
@@ -81,7 +81,7 @@ class Picture {
   static constexpr int kPitch = kBox + 50;
 
   void write(int x, int y, const std::string& text) {
-    add_element(svg_, "text", {{"x", std::to_string(x)}, {"y", std::to_string(y)}}).text() = text.c_str();
+    base::add_element(svg_, "text", {{"x", std::to_string(x)}, {"y", std::to_string(y)}}).text() = text.c_str();
     right_ = std::max(right_, x + static_cast<int>(text.size()) * 73 / 10);
   }
 
@@ -97,24 +97,25 @@ class Picture {
     if (bottom_ == start) bottom_ += 30;
     const int top = tops[group] = hosts.empty() ? (start + bottom_ - 30) / 2 : start;
     for (const int child : children)
-      add_element(lines_, "path",
-                  {{"d", fmt::format("M{} {}C{} {} {} {} {} {}", left(group) + kBox, top + 12, left(group) + kBox + 25,
-                                     top + 12, left(child) - 25, tops[child] + 12, left(child), tops[child] + 12)}});
-    const pugi::xml_node box = add_element(svg_, "rect",
-                                           {{"x", std::to_string(left(group))},
-                                            {"y", std::to_string(top)},
-                                            {"width", std::to_string(kBox)},
-                                            {"height", "24"},
-                                            {"rx", "5"},
-                                            {"fill", fill},
-                                            {"stroke", "#546e7a"}});
-    add_element(box, "title", {}).text() = (outline.name(group) + ' ' + hosts).c_str();
-    write(left(group) + 6, top + 16, excerpt(outline.name(group), 30));
-    write(left(group) + kBox + 8, top + 16, excerpt(hosts, 70));
+      base::add_element(
+          lines_, "path",
+          {{"d", fmt::format("M{} {}C{} {} {} {} {} {}", left(group) + kBox, top + 12, left(group) + kBox + 25,
+                             top + 12, left(child) - 25, tops[child] + 12, left(child), tops[child] + 12)}});
+    const pugi::xml_node box = base::add_element(svg_, "rect",
+                                                 {{"x", std::to_string(left(group))},
+                                                  {"y", std::to_string(top)},
+                                                  {"width", std::to_string(kBox)},
+                                                  {"height", "24"},
+                                                  {"rx", "5"},
+                                                  {"fill", fill},
+                                                  {"stroke", "#546e7a"}});
+    base::add_element(box, "title", {}).text() = (outline.name(group) + ' ' + hosts).c_str();
+    write(left(group) + 6, top + 16, base::excerpt(outline.name(group), 30));
+    write(left(group) + kBox + 8, top + 16, base::excerpt(hosts, 70));
   }
 
   pugi::xml_document document_;
-  pugi::xml_node svg_ = add_element(
+  pugi::xml_node svg_ = base::add_element(
       document_, "svg", {{"xmlns", "http://www.w3.org/2000/svg"}, {"font-family", "monospace"}, {"font-size", "12"}});
   pugi::xml_node lines_;
   int right_ = 0;
@@ -143,7 +144,7 @@ std::string fabric_text(const Fabric& fabric) {
   }
   if (!fabric.unavailable.empty()) text += "\nUnavailable\n";
   for (const auto& [reason, names] : fabric.unavailable_by_reason())
-    text += fmt::format("  {}: {}\n", printable(reason), printable(compress_hostlist(names)));
+    text += fmt::format("  {}: {}\n", base::printable(reason), base::printable(compress_hostlist(names)));
   return fabric.block_sizes.empty() ? text
                                     : text + fmt::format("\nBlock sizes {}\n", fmt::join(fabric.block_sizes, ", "));
 }
@@ -155,4 +156,4 @@ std::string fabric_svg(const Fabric& fabric) {
   return picture.finish();
 }
 
-}  // namespace ringside
+}  // namespace ringside::topology

@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "platform/base/document.hpp"
 #include "platform/topology/fabric/builder.hpp"
 #include "platform/topology/fabric/fabric_file.hpp"
-#include "platform/topology/formats/document.hpp"
 
-namespace ringside {
+namespace ringside::topology {
 
 /// Topograph's switch for hosts whose position is unknown.
 constexpr const char* kNoTopology = "no-topology";
@@ -20,22 +20,22 @@ constexpr const char* kSubDomainLabel = "accelerator.topograph.run/sub-domain";
 /// Slurm's files have no place for a host's state, so a comment holds it: this, a host list and the reason.
 constexpr std::string_view kUnavailableComment = "# ringside: unavailable ";
 
-void read_slurm_conf(const Source& source, FabricBuilder& builder);
-void read_slurm_yaml(const Source& source, const Node& document, FabricBuilder& builder);
+void read_slurm_conf(const base::Source& source, FabricBuilder& builder);
+void read_slurm_yaml(const base::Source& source, const base::Node& document, FabricBuilder& builder);
 std::string slurm_tree_conf(const Fabric& fabric);
 std::string slurm_block_conf(const Fabric& fabric);
 std::string slurm_yaml(const Fabric& fabric);
 
-void read_ibnetdiscover(const Source& source, FabricBuilder& builder);
-void read_topograph_model(const Node& document, FabricBuilder& builder);
+void read_ibnetdiscover(const base::Source& source, FabricBuilder& builder);
+void read_topograph_model(const base::Node& document, FabricBuilder& builder);
 
 /// `tier_labels` are a site's own keys for its switches, nearest first.
-void read_kubernetes_nodes(const std::vector<const Node*>& nodes, const std::vector<std::string>& tier_labels,
+void read_kubernetes_nodes(const std::vector<const base::Node*>& nodes, const std::vector<std::string>& tier_labels,
                            FabricBuilder& builder);
 /// Why Kubernetes would start no pod on a node. Empty if it would.
-std::string why_unschedulable(const Node& node);
+std::string why_unschedulable(const base::Node& node);
 /// The NVLink domain that labels or annotations name, and its sub-domain; empty where there is none.
-std::vector<std::string> domain_in_labels(const Node& labels);
+std::vector<std::string> domain_in_labels(const base::Node& labels);
 std::string kubernetes_nodes(const Fabric& fabric);
 std::string slinky_config_map(const Fabric& fabric);
 std::string kai_topology(const Fabric& fabric);
@@ -43,9 +43,9 @@ std::string kai_topology(const Fabric& fabric);
 /// Whether NVLink joins the hosts of a subblock of this Google machine type. True if the type is not given.
 bool has_nvlink_subblocks(std::string_view machine_type);
 /// False if the documents are no cloud's reply.
-bool read_cloud_reply(const std::vector<Node>& documents, FabricBuilder& builder);
-void read_aws_text(const Source& source, FabricBuilder& builder);
+bool read_cloud_reply(const std::vector<base::Node>& documents, FabricBuilder& builder);
+void read_aws_text(const base::Source& source, FabricBuilder& builder);
 
-void read_fabric_json(const Node& document, FabricBuilder& builder);
+void read_fabric_json(const base::Node& document, FabricBuilder& builder);
 
-}  // namespace ringside
+}  // namespace ringside::topology

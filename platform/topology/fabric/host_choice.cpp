@@ -10,11 +10,11 @@
 
 #include <ringside/error.hpp>
 
+#include "platform/base/text.hpp"
 #include "platform/topology/fabric/hostlist.hpp"
 #include "platform/topology/fabric/tiers.hpp"
-#include "platform/topology/text.hpp"
 
-namespace ringside {
+namespace ringside::topology {
 namespace {
 
 constexpr std::array<std::string_view, 3> kLevelNames{"leaf", "spine", "core"};
@@ -165,7 +165,7 @@ std::string shortfall(const std::vector<Room>& rooms, const FabricLevel& level, 
   }
   if (largest == nullptr) return fmt::format("the fabric has no {}", level.noun());
   return fmt::format("no {} has {} free hosts: the most is {}, in {}", level.noun(), count, largest->free.size(),
-                     printable(largest->group->name));
+                     base::printable(largest->group->name));
 }
 
 std::string spread_of(const Fabric& fabric, const Hierarchy& network, const std::vector<int>& hosts) {
@@ -186,7 +186,7 @@ std::optional<FabricLevel> FabricLevel::parse(std::string_view name) {
   if (name == "nvlink" || name == "domain" || name == "block") return FabricLevel{.is_domain = true};
   const auto* const named = std::find(kLevelNames.begin(), kLevelNames.end(), name);
   if (named != kLevelNames.end()) return FabricLevel{.level = static_cast<int>(named - kLevelNames.begin())};
-  const int tier = name.starts_with("tier-") ? parse_integer(name.substr(5)).value_or(-1) : -1;
+  const int tier = name.starts_with("tier-") ? base::parse_integer(name.substr(5)).value_or(-1) : -1;
   return tier < 0 ? std::nullopt : std::optional(FabricLevel{.level = tier});
 }
 
@@ -199,7 +199,7 @@ std::string FabricLevel::noun() const {
 std::vector<std::string> describe_unavailable(const Fabric& fabric) {
   std::vector<std::string> lines;
   for (const auto& [reason, names] : fabric.unavailable_by_reason())
-    lines.push_back(fmt::format("left out {} ({})", brief_hostlist(names), excerpt(reason)));
+    lines.push_back(fmt::format("left out {} ({})", brief_hostlist(names), base::excerpt(reason)));
   return lines;
 }
 
@@ -246,7 +246,7 @@ HostChoice choose_hosts(const Fabric& fabric, const HostRequest& request) {
     choice.reasons.push_back(
         fmt::format("{} {} is the tightest fit, with {} free hosts",
                     room->kind.is_domain || !fabric.switches.groups.empty() ? room->kind.noun() : "the group",
-                    printable(choice.within), free.size()));
+                    base::printable(choice.within), free.size()));
   }
   const std::vector<Tier> tiers = nested_tiers(fabric, network, free);
   for (const int place : Packer(tiers, static_cast<int>(free.size())).pick(count)) choice.hosts.push_back(free[place]);
@@ -256,4 +256,4 @@ HostChoice choose_hosts(const Fabric& fabric, const HostRequest& request) {
   return choice;
 }
 
-}  // namespace ringside
+}  // namespace ringside::topology

@@ -7,7 +7,7 @@
 
 #include "platform/topology/fabric/fabric.hpp"
 
-namespace ringside {
+namespace ringside::topology {
 
 /// One NVLink domain, or one switch of this level or a lower one.
 struct FabricLevel {
@@ -47,4 +47,4 @@ std::vector<std::string> describe_unavailable(const Fabric& fabric);
 /// request cannot be met.
 HostChoice choose_hosts(const Fabric& fabric, const HostRequest& request);
 
-}  // namespace ringside
+}  // namespace ringside::topology

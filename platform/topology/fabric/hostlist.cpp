@@ -6,13 +6,13 @@
 
 #include <ringside/error.hpp>
 
+#include "platform/base/text.hpp"
 #include "platform/topology/fabric/fabric.hpp"
-#include "platform/topology/text.hpp"
 
-namespace ringside {
+namespace ringside::topology {
 namespace {
 
-constexpr std::size_t kMostDigits = 18;
+constexpr std::size_t kMaxDigits = 18;
 
 struct Range {
   std::uint64_t first = 0;
@@ -29,18 +29,18 @@ struct Piece {
 using Pattern = std::vector<Piece>;
 
 [[noreturn]] void refuse(std::string_view list, const std::string& cause) {
-  throw InputError(fmt::format("the host list '{}' {}", excerpt(list), cause));
+  throw InputError(fmt::format("the host list '{}' {}", base::excerpt(list), cause));
 }
 
 Range parse_range(std::string_view list, std::string_view text) {
   const std::size_t dash = text.find('-');
-  const std::string_view low = trim(text.substr(0, dash));
-  const std::string_view high = dash == std::string_view::npos ? low : trim(text.substr(dash + 1));
-  const auto first = parse_integer<std::uint64_t>(low);
-  const auto last = parse_integer<std::uint64_t>(high);
-  if (!first || !last || low.size() > kMostDigits || high.size() > kMostDigits) {
+  const std::string_view low = base::trim(text.substr(0, dash));
+  const std::string_view high = dash == std::string_view::npos ? low : base::trim(text.substr(dash + 1));
+  const auto first = base::parse_integer<std::uint64_t>(low);
+  const auto last = base::parse_integer<std::uint64_t>(high);
+  if (!first || !last || low.size() > kMaxDigits || high.size() > kMaxDigits) {
     refuse(list, fmt::format("has '{}' in brackets, where a range such as 1-4 belongs, with up to {} digits",
-                             excerpt(text), kMostDigits));
+                             base::excerpt(text), kMaxDigits));
   }
   if (*first > *last) refuse(list, fmt::format("has the range {}, which runs backwards", text));
   return {*first, *last, low.size()};
@@ -56,7 +56,7 @@ Pattern take_pattern(std::string_view list, std::string_view& rest) {
     if (!rest.starts_with('[')) return pattern;
     const std::size_t close = rest.find(']');
     if (close == std::string_view::npos) refuse(list, "has a '[' with no ']'");
-    for (const std::string_view range : split(rest.substr(1, close - 1), ','))
+    for (const std::string_view range : base::split(rest.substr(1, close - 1), ','))
       piece.ranges.push_back(parse_range(list, range));
     rest.remove_prefix(close + 1);
   }
@@ -87,14 +87,14 @@ void expand(const Pattern& pattern, std::size_t piece, const std::string& start,
 /// A name's text, and the digits that end it.
 std::pair<std::string_view, std::string_view> cut_number(std::string_view name) {
   const std::size_t digits = name.find_last_not_of("0123456789") + 1;
-  if (digits == 0 || name.size() - digits > kMostDigits) return {name, {}};
+  if (digits == 0 || name.size() - digits > kMaxDigits) return {name, {}};
   return {name.substr(0, digits), name.substr(digits)};
 }
 
 }  // namespace
 
 std::vector<std::string> expand_hostlist(std::string_view text) {
-  const std::string list = with_plain_spaces(text);
+  const std::string list = base::with_plain_spaces(text);
   std::vector<Pattern> patterns;
   double count = 0;
   for (std::string_view rest = list; !rest.empty();) {
@@ -103,8 +103,7 @@ std::vector<std::string> expand_hostlist(std::string_view text) {
       continue;
     }
     count += count_names(list, patterns.emplace_back(take_pattern(list, rest)));
-    if (count > Fabric::kMostHosts)
-      refuse(list, fmt::format("has more names than the limit of {}", Fabric::kMostHosts));
+    if (count > Fabric::kMaxHosts) refuse(list, fmt::format("has more names than the limit of {}", Fabric::kMaxHosts));
   }
   std::vector<std::string> names;
   names.reserve(static_cast<std::size_t>(count));
@@ -123,7 +122,7 @@ std::string compress_hostlist(const std::vector<std::string>& names) {
     for (end = first; !digits(end).empty();) {
       const std::string_view low = digits(end);
       const std::size_t start = end;
-      std::uint64_t number = parse_integer<std::uint64_t>(low).value_or(0);
+      std::uint64_t number = base::parse_integer<std::uint64_t>(low).value_or(0);
       while (digits(++end) == fmt::format("{:0{}}", ++number, low.size())) continue;
       ranges += fmt::format("{}{}", start == first ? "" : ",", low);
       if (end - start > 1) ranges += fmt::format("-{}", digits(end - 1));
@@ -134,6 +133,8 @@ std::string compress_hostlist(const std::vector<std::string>& names) {
   return list;
 }
 
-std::string brief_hostlist(const std::vector<std::string>& names) { return excerpt(compress_hostlist(names), 200); }
+std::string brief_hostlist(const std::vector<std::string>& names) {
+  return base::excerpt(compress_hostlist(names), 200);
+}
 
-}  // namespace ringside
+}  // namespace ringside::topology

@@ -6,12 +6,12 @@
 #include <string_view>
 #include <vector>
 
-namespace ringside {
+namespace ringside::topology {
 
 constexpr std::size_t kLongestName = 255;
 
 /// Commas or blanks separate names. Throws an `InputError` if the list is malformed, or, before expanding it, if it
-/// has more than `Fabric::kMostHosts`.
+/// has more than `Fabric::kMaxHosts`.
 std::vector<std::string> expand_hostlist(std::string_view text);
 
 /// Keeps the names' order.
@@ -20,4 +20,4 @@ std::string compress_hostlist(const std::vector<std::string>& names);
 /// The same, cut short for a message.
 std::string brief_hostlist(const std::vector<std::string>& names);
 
-}  // namespace ringside
+}  // namespace ringside::topology

@@ -7,11 +7,11 @@
 #include <unordered_map>
 #include <utility>
 
+#include "platform/base/text.hpp"
 #include "platform/topology/fabric/disjoint_sets.hpp"
 #include "platform/topology/fabric/formats.hpp"
-#include "platform/topology/text.hpp"
 
-namespace ringside {
+namespace ringside::topology {
 namespace {
 
 struct Switch {
@@ -33,8 +33,8 @@ std::string_view first_quoted(std::string_view text) {
 
 /// An adapter is described as "HOST DEVICE" once its host has named it, and by its maker until then.
 std::string_view host_in(std::string_view description) {
-  const std::vector<std::string_view> parts = words(description);
-  const std::string lower = lower_case(description);
+  const std::vector<std::string_view> parts = base::words(description);
+  const std::string lower = base::lower_case(description);
   for (const std::string_view unnamed :
        {"mellanox", "aggregation node", "connectx", "qlogic", "infiniband hca", "localhost", "(none)"}) {
     if (lower.find(unnamed) != std::string::npos) return {};
@@ -46,8 +46,8 @@ std::string_view host_in(std::string_view description) {
 std::string name_in(std::string_view description) {
   const std::size_t start = description.find(';');
   const std::size_t end = description.find(':', start);
-  if (end == std::string_view::npos) return std::string(trim(description));
-  const std::vector<std::string_view> model = split(description.substr(end), '/');
+  if (end == std::string_view::npos) return std::string(base::trim(description));
+  const std::vector<std::string_view> model = base::split(description.substr(end), '/');
   return std::string(description.substr(start + 1, end - start - 1)) +
          (model.size() > 2 ? '-' + std::string(model[1]) : "");
 }
@@ -57,10 +57,10 @@ class Reader {
   explicit Reader(FabricBuilder& builder) : builder_(builder) {}
 
   void take(std::string_view line, int number) {
-    const std::string_view record = trim(line.substr(0, line.find('#')));
+    const std::string_view record = base::trim(line.substr(0, line.find('#')));
     const std::string_view id = first_quoted(record);
     const std::string_view description = first_quoted(line.substr(std::min(line.find('#'), line.size())));
-    const std::string kind = lower_case(record.substr(0, record.find_first_of(" \t")));
+    const std::string kind = base::lower_case(record.substr(0, record.find_first_of(" \t")));
     if (!record.starts_with('[') && kind != "switch") {
       if (kind == "ca" || kind == "rt") current_ = -1;
       return;
@@ -70,8 +70,8 @@ class Reader {
       current_ = switch_of(id, number);
       Switch& own = switches_[current_];
       if (std::exchange(own.defined, true))
-        builder_.refuse(number,
-                        fmt::format("duplicate switch {}: it is already defined at line {}", excerpt(id), own.line));
+        builder_.refuse(
+            number, fmt::format("duplicate switch {}: it is already defined at line {}", base::excerpt(id), own.line));
       own.description = description;
       own.line = number;
     } else if (current_ >= 0 && id.starts_with("S-")) {
@@ -93,11 +93,11 @@ class Reader {
             own.line,
             fmt::format(
                 "switch {} is undefined: a cable leads to it, but it has no record, so the file may be cut short",
-                excerpt(own.id)));
+                base::excerpt(own.id)));
     }
     if (unnamed_ > 0) {
       const std::string note =
-          fmt::format("left out {} whose description has no host name", counted(unnamed_, "adapter"));
+          fmt::format("left out {} whose description has no host name", base::counted(unnamed_, "adapter"));
       if (std::all_of(switches_.begin(), switches_.end(), [](const Switch& own) { return own.hosts.empty(); }))
         builder_.refuse(first_unnamed_, note);
       builder_.warn(first_unnamed_, note);
@@ -160,7 +160,7 @@ class Reader {
     FabricBuilder::Groups& groups = builder_.switches();
     std::vector<int> group_of(switches_.size(), -1);
     DisjointSets joined(switches_.size());
-    for (int height = 0; height <= std::min(top, Hierarchy::kMostLevels); ++height) {
+    for (int height = 0; height <= std::min(top, Hierarchy::kMaxLevels); ++height) {
       std::vector<int> row;
       for (int index = 0; index < std::ssize(switches_); ++index) {
         if (switches_[index].height == height && joins_anything(switches_[index], joined)) row.push_back(index);
@@ -209,11 +209,11 @@ class Reader {
 
 }  // namespace
 
-void read_ibnetdiscover(const Source& source, FabricBuilder& builder) {
+void read_ibnetdiscover(const base::Source& source, FabricBuilder& builder) {
   Reader reader(builder);
   const std::vector<std::string> lines = source.lines();  // The reader keeps views of them.
   for (int number = 0; const std::string& line : lines) reader.take(line, ++number);
   reader.finish();
 }
 
-}  // namespace ringside
+}  // namespace ringside::topology

@@ -7,7 +7,7 @@
 
 #include "platform/topology/fabric/builder.hpp"
 
-namespace ringside {
+namespace ringside::topology {
 namespace {
 
 constexpr double kStep = 4.0 / 3;
@@ -73,4 +73,4 @@ Fabric infer_fabric(const std::vector<std::string>& hosts, std::vector<std::vect
   return builder.finish();
 }
 
-}  // namespace ringside
+}  // namespace ringside::topology

@@ -4,10 +4,10 @@
 #include <array>
 #include <cstdint>
 
+#include "platform/base/text.hpp"
 #include "platform/topology/fabric/formats.hpp"
-#include "platform/topology/text.hpp"
 
-namespace ringside {
+namespace ringside::topology {
 namespace {
 
 constexpr const char* kSlinkyAnnotation = "topology.slinky.slurm.net/spec";
@@ -35,13 +35,13 @@ using Path = std::vector<std::string>;
 
 std::ptrdiff_t known_tiers(const Path& path) { return std::ssize(path) - std::count(path.begin(), path.end(), ""); }
 
-Path switches_in_labels(const Node& labels, const std::vector<std::string>& tier_labels) {
+Path switches_in_labels(const base::Node& labels, const std::vector<std::string>& tier_labels) {
   Path path;
   for (auto key = tier_labels.rbegin(); key != tier_labels.rend(); ++key) path.push_back(labels[*key].text);
   if (!tier_labels.empty()) return path;
-  for (const Node& label : labels.items) {
+  for (const base::Node& label : labels.items) {
     const auto tier = label.key.starts_with(kTierLabel)
-                          ? parse_integer<std::uint8_t>(std::string_view(label.key).substr(kTierLabel.size()))
+                          ? base::parse_integer<std::uint8_t>(std::string_view(label.key).substr(kTierLabel.size()))
                           : std::nullopt;
     if (!tier) continue;
     if (path.size() <= *tier) path.insert(path.begin(), *tier + 1 - path.size(), "");
@@ -50,7 +50,7 @@ Path switches_in_labels(const Node& labels, const std::vector<std::string>& tier
   if (known_tiers(path) > 0) return path;
   for (const auto& [prefix, tiers] : kSchemes) {
     Path own(tiers.size());
-    for (const Node& label : labels.items) {
+    for (const base::Node& label : labels.items) {
       if (!label.key.starts_with(prefix) || label.key.size() == prefix.size()) continue;
       const auto* const tier = std::find(tiers.begin(), tiers.end(), std::string_view(label.key).substr(prefix.size()));
       if (tier != tiers.end()) own[tier - tiers.begin()] = label.text;
@@ -63,16 +63,16 @@ Path switches_in_labels(const Node& labels, const std::vector<std::string>& tier
 
 /// "topo-switch:s1,topo-block:b1". Only a topology's name says which kind it is.
 void read_slinky_annotation(std::string_view annotation, Path& switches, Path& domains) {
-  for (const std::string_view entry : words(annotation, ", ")) {
-    const std::vector<std::string_view> parts = split(entry, ':');
-    Path& path = lower_case(parts.front()).find("block") != std::string::npos ? domains : switches;
+  for (const std::string_view entry : base::words(annotation, ", ")) {
+    const std::vector<std::string_view> parts = base::split(entry, ':');
+    Path& path = base::lower_case(parts.front()).find("block") != std::string::npos ? domains : switches;
     if (known_tiers(path) == 0) path.assign(parts.begin() + 1, parts.end());
   }
 }
 
 }  // namespace
 
-Path domain_in_labels(const Node& labels) {
+Path domain_in_labels(const base::Node& labels) {
   for (const char* key : {kDomainLabel, "accelerator.topology.test/domain", "network.topology.nvidia.com/accelerator",
                           "network.topology.kubernetes.io/accelerator", "nvidia.com/gpu.clique", "nvlink",
                           "topology.k8s.aws/capacity-block-id"}) {
@@ -85,37 +85,40 @@ Path domain_in_labels(const Node& labels) {
                                                                                                     : Path{};
 }
 
-std::string why_unschedulable(const Node& node) {
-  const auto is_true = [](const Node& value) {
-    return lower_case(value.text) == "true" || lower_case(value.text) == "yes";
+std::string why_unschedulable(const base::Node& node) {
+  const auto is_true = [](const base::Node& value) {
+    return base::lower_case(value.text) == "true" || base::lower_case(value.text) == "yes";
   };
   if (is_true(node["spec"]["unschedulable"])) return "cordoned";
   if (!node["metadata"]["deletionTimestamp"].text.empty()) return "being deleted";
-  for (const Node& condition : node["status"]["conditions"].items) {
+  for (const base::Node& condition : node["status"]["conditions"].items) {
     const std::string& type = condition["type"].text;
     if (type == "Ready" && !is_true(condition["status"])) return "not ready";
     if ((type == "NetworkUnavailable" || type.ends_with("Pressure")) && is_true(condition["status"])) return type;
   }
-  for (const Node& taint : node["spec"]["taints"].items) {
+  for (const base::Node& taint : node["spec"]["taints"].items) {
     const std::string& key = taint["key"].text;
     const bool is_state = std::any_of(kStateTaints.begin(), kStateTaints.end(),
                                       [&](std::string_view start) { return key.starts_with(start); });
     if (is_state && taint["effect"].text != "PreferNoSchedule") return "tainted " + key;
   }
-  const auto gpus = [&](const char* count) { return parse_integer(node["status"][count]["nvidia.com/gpu"].text); };
+  const auto gpus = [&](const char* count) {
+    return base::parse_integer(node["status"][count]["nvidia.com/gpu"].text);
+  };
   if (gpus("capacity") > 0 && gpus("allocatable") == 0) return "no GPU is allocatable";
   return "";
 }
 
-void read_kubernetes_nodes(const std::vector<const Node*>& nodes, const std::vector<std::string>& tier_labels,
+void read_kubernetes_nodes(const std::vector<const base::Node*>& nodes, const std::vector<std::string>& tier_labels,
                            FabricBuilder& builder) {
   for (const std::string& key : tier_labels) {
     if (std::none_of(nodes.begin(), nodes.end(),
-                     [&](const Node* node) { return (*node)["metadata"]["labels"].has(key); }))
-      builder.refuse(nodes.front()->line, fmt::format("no node has the label {}, which --labels names", excerpt(key)));
+                     [&](const base::Node* node) { return (*node)["metadata"]["labels"].has(key); }))
+      builder.refuse(nodes.front()->line,
+                     fmt::format("no node has the label {}, which --labels names", base::excerpt(key)));
   }
-  for (const Node* node : nodes) {
-    const Node& metadata = (*node)["metadata"];
+  for (const base::Node* node : nodes) {
+    const base::Node& metadata = (*node)["metadata"];
     const int line = metadata.has("name") ? metadata["name"].line : node->line;
     const int host = builder.new_host(metadata["name"].text, line);
     Path switches = switches_in_labels(metadata["labels"], tier_labels);
@@ -131,4 +134,4 @@ void read_kubernetes_nodes(const std::vector<const Node*>& nodes, const std::vec
   }
 }
 
-}  // namespace ringside
+}  // namespace ringside::topology

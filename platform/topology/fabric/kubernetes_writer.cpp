@@ -6,11 +6,11 @@
 
 #include <ringside/error.hpp>
 
+#include "platform/base/yaml_writer.hpp"
 #include "platform/topology/fabric/formats.hpp"
 #include "platform/topology/fabric/tiers.hpp"
-#include "platform/topology/formats/yaml_writer.hpp"
 
-namespace ringside {
+namespace ringside::topology {
 namespace {
 
 /// What Kubernetes would refuse is hashed, as Topograph hashes long values.
@@ -67,9 +67,9 @@ std::vector<Label> labels_of(const Fabric& fabric) {
 
 std::string kubernetes_nodes(const Fabric& fabric) {
   const std::vector<Label> labels = labels_of(fabric);
-  YamlValue nodes = YamlValue::array();
+  base::YamlValue nodes = base::YamlValue::array();
   for (int host = 0; host < std::ssize(fabric.hosts); ++host) {
-    YamlValue node{{"apiVersion", "v1"}, {"kind", "Node"}, {"metadata", {{"name", fabric.hosts[host]}}}};
+    base::YamlValue node{{"apiVersion", "v1"}, {"kind", "Node"}, {"metadata", {{"name", fabric.hosts[host]}}}};
     for (const Label& label : labels) {
       if (!label.values[host].empty()) node["metadata"]["labels"][label.key] = label.values[host];
     }
@@ -78,33 +78,33 @@ std::string kubernetes_nodes(const Fabric& fabric) {
       node["status"]["conditions"].push_back({{"type", "Ready"}, {"status", "False"}, {"message", mark->second}});
     nodes.push_back(std::move(node));
   }
-  YamlValue list{{"apiVersion", "v1"}, {"kind", "List"}};
+  base::YamlValue list{{"apiVersion", "v1"}, {"kind", "List"}};
   list["items"] = std::move(nodes);
-  return yaml_text(list);
+  return base::yaml_text(list);
 }
 
 std::string slinky_config_map(const Fabric& fabric) {
   const bool blocks_only = fabric.switches.groups.empty() && !fabric.domains.groups.empty();
-  YamlValue map{{"apiVersion", "v1"}, {"kind", "ConfigMap"}, {"metadata", {{"name", "slurm-config-topology"}}}};
+  base::YamlValue map{{"apiVersion", "v1"}, {"kind", "ConfigMap"}, {"metadata", {{"name", "slurm-config-topology"}}}};
   map["metadata"]["annotations"] = {{"topograph.run/engine", "slinky"},
                                     {"topograph.run/plugin", blocks_only ? "topology/block" : "topology/tree"}};
   map["data"]["topology.conf"] = blocks_only ? slurm_block_conf(fabric) : slurm_tree_conf(fabric);
   if (!blocks_only && !fabric.domains.groups.empty()) map["data"]["topology.yaml"] = slurm_yaml(fabric);
-  return yaml_text(map);
+  return base::yaml_text(map);
 }
 
 std::string kai_topology(const Fabric& fabric) {
-  constexpr std::size_t kMostLevels = 16;
+  constexpr std::size_t kMaxLevels = 16;
   const std::vector<Label> labels = labels_of(fabric);
-  if (labels.size() >= kMostLevels)
+  if (labels.size() >= kMaxLevels)
     throw InputError(
-        fmt::format("KAI Scheduler takes {} levels, and the fabric has {}", kMostLevels, labels.size() + 1));
-  YamlValue topology{
+        fmt::format("KAI Scheduler takes {} levels, and the fabric has {}", kMaxLevels, labels.size() + 1));
+  base::YamlValue topology{
       {"apiVersion", "kai.scheduler/v1alpha1"}, {"kind", "Topology"}, {"metadata", {{"name", "ringside"}}}};
-  YamlValue& levels = topology["spec"]["levels"];
-  for (const Label& label : labels) levels.push_back(YamlValue{{"nodeLabel", label.key}});
-  levels.push_back(YamlValue{{"nodeLabel", "kubernetes.io/hostname"}});
-  return yaml_text(topology);
+  base::YamlValue& levels = topology["spec"]["levels"];
+  for (const Label& label : labels) levels.push_back(base::YamlValue{{"nodeLabel", label.key}});
+  levels.push_back(base::YamlValue{{"nodeLabel", "kubernetes.io/hostname"}});
+  return base::yaml_text(topology);
 }
 
-}  // namespace ringside
+}  // namespace ringside::topology

@@ -11,7 +11,7 @@
 #include "platform/topology/fabric/disjoint_sets.hpp"
 #include "platform/topology/fabric/tiers.hpp"
 
-namespace ringside {
+namespace ringside::topology {
 namespace {
 
 using Block = BlockRow::Block;
@@ -57,8 +57,7 @@ Run join_runs(std::vector<Run> runs) {
   Run joined;
   std::size_t start = 0;
   for (const Run& run : runs) {
-    if (start + run.size() > Fabric::kMostHosts)
-      throw InputError("the switches are too uneven to be written as blocks");
+    if (start + run.size() > Fabric::kMaxHosts) throw InputError("the switches are too uneven to be written as blocks");
     joined.resize(start, -1);
     joined.insert(joined.end(), run.begin(), run.end());
     start += width(run);
@@ -114,4 +113,4 @@ BlockRow block_row_of(const Fabric& fabric) {
   return row;
 }
 
-}  // namespace ringside
+}  // namespace ringside::topology

@@ -5,7 +5,7 @@
 
 #include "platform/topology/fabric/fabric.hpp"
 
-namespace ringside {
+namespace ringside::topology {
 
 /// A fabric as Slurm's block topology sees it: a row of blocks, of which each 2, 4, 8 and so on make a larger one.
 struct BlockRow {
@@ -24,4 +24,4 @@ struct BlockRow {
 /// `InputError` if there are none.
 BlockRow block_row_of(const Fabric& fabric);
 
-}  // namespace ringside
+}  // namespace ringside::topology

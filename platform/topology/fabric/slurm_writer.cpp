@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "platform/base/text.hpp"
+#include "platform/base/yaml_writer.hpp"
 #include "platform/topology/fabric/formats.hpp"
 #include "platform/topology/fabric/hostlist.hpp"
 #include "platform/topology/fabric/slurm_blocks.hpp"
-#include "platform/topology/formats/yaml_writer.hpp"
-#include "platform/topology/text.hpp"
 
-namespace ringside {
+namespace ringside::topology {
 namespace {
 
 /// A switch or a block as Slurm takes it.
@@ -36,7 +36,7 @@ class Namer {
   std::string fresh(const std::string& wish) {
     std::string name = mended(wish);
     std::string start = name.substr(0, kLongest - 8);
-    start.resize(utf8_length(start));
+    start.resize(base::utf8_length(start));
     while (!taken_.insert(name).second) name = fmt::format("{}-{}", start, ++clashes_);
     return name;
   }
@@ -45,9 +45,9 @@ class Namer {
   static constexpr std::size_t kLongest = 64;
 
   static std::string mended(std::string name) {
-    if (!is_plain_name(name) || name.size() > kLongest)
+    if (!base::is_plain_name(name) || name.size() > kLongest)
       std::replace_if(
-          name.begin(), name.end(), [](char c) { return !is_plain_in_name(c); }, '_');
+          name.begin(), name.end(), [](char c) { return !base::is_plain_in_name(c); }, '_');
     // Long cloud identifiers differ at their ends.
     if (name.size() > kLongest) name.erase(0, name.size() - kLongest);
     const std::size_t digits = name.size() - (name.find_last_not_of("0123456789") + 1);
@@ -109,7 +109,7 @@ std::vector<Unit> block_units(const Fabric& fabric, const BlockRow& row) {
 }
 
 std::string comment_text(const std::string& text) {
-  std::string shown = printable(text);
+  std::string shown = base::printable(text);
   // A backslash would join the next line to the comment, and YAML ends lines at some other characters too.
   std::replace_if(
       shown.begin(), shown.end(), [](char c) { return c == '\\' || static_cast<unsigned char>(c) > 0x7f; }, '?');
@@ -150,28 +150,29 @@ std::string slurm_yaml(const Fabric& fabric) {
   // The emitter has no comments, so they stand above the document.
   std::string comments = unavailable_comments(fabric);
   const auto entries = [&](const char* kind, const std::vector<Unit>& units) {
-    YamlValue list = YamlValue::array();
+    base::YamlValue list = base::YamlValue::array();
     for (const Unit& unit : units) {
       comments += renaming_comment(unit);
-      YamlValue& entry = list.emplace_back(YamlValue{{kind, unit.name}});
+      base::YamlValue& entry = list.emplace_back(base::YamlValue{{kind, unit.name}});
       if (!unit.list.empty()) entry[unit.lists_switches ? "children" : "nodes"] = unit.list;
     }
     return list;
   };
   const bool has_tree = !fabric.switches.groups.empty() || fabric.domains.groups.empty();
-  YamlValue topologies = YamlValue::array();
+  base::YamlValue topologies = base::YamlValue::array();
   if (has_tree) {
-    YamlValue& tree = topologies.emplace_back(YamlValue{{"topology", "tree"}, {"cluster_default", true}})["tree"];
+    base::YamlValue& tree =
+        topologies.emplace_back(base::YamlValue{{"topology", "tree"}, {"cluster_default", true}})["tree"];
     tree["switches"] = entries("switch", tree_units(fabric));
   }
   if (!fabric.domains.groups.empty()) {
     const BlockRow row = block_row_of(fabric);
-    YamlValue& block =
-        topologies.emplace_back(YamlValue{{"topology", "block"}, {"cluster_default", !has_tree}})["block"];
+    base::YamlValue& block =
+        topologies.emplace_back(base::YamlValue{{"topology", "block"}, {"cluster_default", !has_tree}})["block"];
     block["block_sizes"] = row.sizes;
     block["blocks"] = entries("block", block_units(fabric, row));
   }
-  return comments + yaml_text(topologies);
+  return comments + base::yaml_text(topologies);
 }
 
-}  // namespace ringside
+}  // namespace ringside::topology

@@ -10,7 +10,7 @@
 #include "platform/topology/fabric/disjoint_sets.hpp"
 #include "platform/topology/fabric/hostlist.hpp"
 
-namespace ringside {
+namespace ringside::topology {
 namespace {
 
 /// Each place's leaves. They are numbered from the hosts that have most, so that one unit's rails are consecutive.
@@ -157,4 +157,4 @@ HostOrder order_named_hosts(const Fabric& fabric, const std::vector<std::string>
   return order;
 }
 
-}  // namespace ringside
+}  // namespace ringside::topology

@@ -5,7 +5,7 @@
 
 #include "platform/topology/fabric/fabric.hpp"
 
-namespace ringside {
+namespace ringside::topology {
 
 /// One level of a hierarchy, as some hosts see it. Groups that share one of those hosts count as one, so that tiers
 /// nest even where the fabric is no tree.
@@ -48,4 +48,4 @@ struct HostOrder {
 
 HostOrder order_named_hosts(const Fabric& fabric, const std::vector<std::string>& names);
 
-}  // namespace ringside
+}  // namespace ringside::topology

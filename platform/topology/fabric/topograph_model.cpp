@@ -2,14 +2,14 @@
 
 #include "platform/topology/fabric/formats.hpp"
 
-namespace ringside {
+namespace ringside::topology {
 namespace {
 
 /// Its generations have lists of entries with a `name`, or maps by name.
-const std::string& name_of(const Node& entry) { return entry.key.empty() ? entry["name"].text : entry.key; }
+const std::string& name_of(const base::Node& entry) { return entry.key.empty() ? entry["name"].text : entry.key; }
 
-std::vector<std::string> domain_of(const Node& entry) {
-  for (const Node* labels : {&entry["annotations"], &entry["labels"], &entry["attributes"], &entry}) {
+std::vector<std::string> domain_of(const base::Node& entry) {
+  for (const base::Node* labels : {&entry["annotations"], &entry["labels"], &entry["attributes"], &entry}) {
     if (auto path = domain_in_labels(*labels); !path.empty()) return path;
   }
   return {};
@@ -17,9 +17,9 @@ std::vector<std::string> domain_of(const Node& entry) {
 
 }  // namespace
 
-void read_topograph_model(const Node& document, FabricBuilder& builder) {
+void read_topograph_model(const base::Node& document, FabricBuilder& builder) {
   FabricBuilder::Groups& switches = builder.switches();
-  const auto hosts_of = [&](const Node& entry) {
+  const auto hosts_of = [&](const base::Node& entry) {
     std::vector<int> hosts;
     for (const std::string& list : entry["nodes"].texts()) {
       for (const int host : builder.hosts(list, entry["nodes"].line)) hosts.push_back(host);
@@ -27,7 +27,7 @@ void read_topograph_model(const Node& document, FabricBuilder& builder) {
     return hosts;
   };
   std::map<int, std::pair<std::vector<std::string>, int>> domains;
-  const auto note_domain = [&](int host, const Node& entry) {
+  const auto note_domain = [&](int host, const base::Node& entry) {
     std::vector<std::string> path = domain_of(entry);
     if (path.empty()) return;
     const auto [earlier, is_first] = domains.try_emplace(host, path, entry.line);
@@ -36,7 +36,7 @@ void read_topograph_model(const Node& document, FabricBuilder& builder) {
   };
 
   std::map<std::string, std::pair<int, int>> switch_of_block;
-  for (const Node& entry : document["switches"].items) {
+  for (const base::Node& entry : document["switches"].items) {
     const int group = switches.define(name_of(entry), entry.line);
     for (const std::string& list : entry["switches"].texts()) {
       // A leaf needs no entry of its own.
@@ -48,7 +48,7 @@ void read_topograph_model(const Node& document, FabricBuilder& builder) {
       switch_of_block[block] = {group, entry["capacity_blocks"].line};
   }
   for (const char* section : {"blocks", "capacity_blocks"}) {
-    for (const Node& block : document[section].items) {
+    for (const base::Node& block : document[section].items) {
       const auto holder = switch_of_block.extract(name_of(block));
       const std::string& named = block["switch"].text;
       const int group = holder          ? holder.mapped().first
@@ -62,7 +62,7 @@ void read_topograph_model(const Node& document, FabricBuilder& builder) {
   }
   for (const auto& [block, holder] : switch_of_block)
     builder.refuse(holder.second, "capacity block " + block + " is undefined");
-  for (const Node& node : document["nodes"].items) note_domain(builder.host(name_of(node), node.line), node);
+  for (const base::Node& node : document["nodes"].items) note_domain(builder.host(name_of(node), node.line), node);
 }
 
-}  // namespace ringside
+}  // namespace ringside::topology

@@ -21,7 +21,7 @@ struct Tiling {
 /// A block is as wide as the largest power of two that divides the packs of a row, up to a warp. So no thread falls
 /// outside the matrix.
 inline Tiling tile(const Launcher& launcher, const Matrix& shape) {
-  launcher.require_packs("columns", shape.width, kMostGridRows * kPack);
+  launcher.require_packs("columns", shape.width, kMaxGridRows * kPack);
   launcher.require_count("rows", shape.rows);
   const Index packs = shape.width / kPack;
   const Index lanes = std::min<Index>(packs & -packs, kWarp);

@@ -13,7 +13,7 @@
 namespace ringside::fused::kernels {
 
 /// CUDA's limit on a grid's second and third dimensions.
-constexpr Index kMostGridRows = 65'535;
+constexpr Index kMaxGridRows = 65'535;
 constexpr Index kLargestInt = std::numeric_limits<int>::max();
 
 constexpr Index divide_up(Index size, Index part) { return (size + part - 1) / part; }

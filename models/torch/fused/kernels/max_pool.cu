@@ -19,7 +19,7 @@ struct Plane {
   }
   [[nodiscard]] Index elements() const { return Index{height} * width * channels; }
   [[nodiscard]] dim3 grid(Index images) const {
-    return dim3(divide_up(width * channels / kPack, kPoolThreads), height, std::min(images, kMostGridRows));
+    return dim3(divide_up(width * channels / kPack, kPoolThreads), height, std::min(images, kMaxGridRows));
   }
 
   int height;
@@ -36,7 +36,7 @@ Planes planes_of(const Launcher& launcher, const Images& shape) {
   // Threads count along a row in an int, and a row's last block may overshoot.
   constexpr Index kLongestRow = kLargestInt - kPoolThreads * kPack;
   launcher.require_count("images", shape.count);
-  launcher.require_count("rows of pixels", shape.height, kMostGridRows);
+  launcher.require_count("rows of pixels", shape.height, kMaxGridRows);
   launcher.require_packs("channels", shape.channels, kLongestRow);
   launcher.require_count("columns of pixels", shape.width, kLongestRow / shape.channels);
   const auto plane = [&](Index height, Index width) {
@@ -111,7 +111,7 @@ __global__ void unpool(const Bf16* __restrict__ dy, const std::uint64_t* __restr
 void max_pool(const Images& shape, const Bf16* x, Bf16* y, std::uint8_t* winners, Stream stream) {
   const Launcher launcher("pooling", stream);
   const auto [in, out] = planes_of(launcher, shape);
-  for (Index first = 0; first < shape.count; first += kMostGridRows) {
+  for (Index first = 0; first < shape.count; first += kMaxGridRows) {
     auto* words = reinterpret_cast<std::uint64_t*>(winners + first * out.elements());
     launcher.launch(pool, out.grid(shape.count - first), dim3(kPoolThreads), x + first * in.elements(), in, out,
                     y + first * out.elements(), words);
@@ -121,7 +121,7 @@ void max_pool(const Images& shape, const Bf16* x, Bf16* y, std::uint8_t* winners
 void max_pool_gradient(const Images& shape, const Bf16* dy, const std::uint8_t* winners, Bf16* dx, Stream stream) {
   const Launcher launcher("pooling's gradient", stream);
   const auto [in, out] = planes_of(launcher, shape);
-  for (Index first = 0; first < shape.count; first += kMostGridRows) {
+  for (Index first = 0; first < shape.count; first += kMaxGridRows) {
     const auto* words = reinterpret_cast<const std::uint64_t*>(winners + first * out.elements());
     launcher.launch(unpool, in.grid(shape.count - first), dim3(kPoolThreads), dy + first * out.elements(), words, in,
                     out, dx + first * in.elements());

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include <ringside/dataset.hpp>
+#include <ringside/loader.hpp>
+
+#include "platform/device/phase.hpp"
+
+namespace ringside::pipeline {
+
+inline constexpr device::Phase kWaitingForInput{"waiting for input"};
+
+}  // namespace ringside::pipeline
+
+namespace ringside::detail {
+
+/// Where a batch came from, and when it moved: what a trainer needs besides the samples.
+struct BatchInfo {
+  /// Tells this loader from any other in the process, even one that later has its address. Never 0.
+  std::uint64_t identity = 0;
+  const Dataset* dataset = nullptr;
+  /// As on the device, after normalisation.
+  SampleSpec spec{};
+  /// An input's shape as the transform gives it, whatever the layout. Ranks and checkpoints compare this one.
+  std::vector<std::size_t> transformed_shape{};
+  LoaderOptions options{};
+  std::uint64_t dataset_size = 0;
+  std::uint64_t fingerprint = 0;
+  /// The most samples in any of this loader's batches.
+  std::size_t largest_batch = 0;
+  PinStatus memory{};
+  /// Of pinned memory and of device memory together.
+  std::size_t pool_bytes = 0;
+  /// As `Loader::warnings`: it only grows.
+  std::vector<std::string> warnings{};
+  /// The damaged samples in the batches so far. The last warnings are theirs.
+  std::set<std::uint64_t> skipped{};
+  /// Called when this batch's lease ends.
+  mutable std::vector<std::function<void()>> on_release{};
+  /// Of this batch, and as of it.
+  std::uint64_t position = 0;
+  LoaderStatistics statistics{};
+
+  /// On the compute stream, before and after its wait for this batch.
+  Event asked{};
+  Event delivered{};
+  /// On the copy stream.
+  Event copy_started{};
+  Event copied{};
+};
+
+}  // namespace ringside::detail

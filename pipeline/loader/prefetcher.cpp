@@ -1,0 +1,316 @@
+#include "pipeline/loader/prefetcher.hpp"
+
+#include <fmt/core.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+
+#include <ringside/error.hpp>
+
+#include "pipeline/builtin_dataset.hpp"
+#include "platform/base/clock.hpp"
+#include "platform/base/host_memory.hpp"
+#include "platform/base/overrides.hpp"
+#include "platform/topology/placement/binding.hpp"
+
+namespace ringside::pipeline {
+namespace {
+
+constexpr int kMaxWorkers = 256;
+constexpr int kMaxSlots = 1024;
+
+std::size_t aligned(std::size_t bytes) {
+  constexpr std::size_t kAlignment = 256;  // What cudaMalloc gives, and so what GPU kernels expect.
+  return (bytes + kAlignment - 1) / kAlignment * kAlignment;
+}
+
+std::uint64_t new_identity() {
+  static std::atomic<std::uint64_t> last = 0;
+  return ++last;
+}
+
+LoaderOptions with_defaults(LoaderOptions options, const Dataset& data, std::size_t largest_batch) {
+  const bool cheap = dynamic_cast<const MappedDataset*>(&data) != nullptr;
+  const auto cpus = static_cast<int>(topology::current_cpus().size());
+  options.workers = base::Overrides::current().workers.value_or(options.workers);
+  if (options.workers == 0) options.workers = cheap ? std::clamp(cpus - 1, 1, 4) : std::clamp(cpus, 1, 16);
+  if (options.workers < 1 || options.workers > kMaxWorkers) {
+    throw InputError(fmt::format("a loader takes 1 to {} workers, not {}", kMaxWorkers, options.workers));
+  }
+  // Workers take cheap batches whole, and share costly ones.
+  const int busy_slots = cheap ? options.workers : static_cast<int>((options.workers - 1) / largest_batch) + 1;
+  if (options.depth == 0) options.depth = busy_slots + 3;
+  if (options.depth < 2 || options.depth > kMaxSlots) {
+    throw InputError(fmt::format("a loader's depth is 2 to {} slots, not {}", kMaxSlots, options.depth));
+  }
+  return options;
+}
+
+std::shared_ptr<const Dataset> required(std::shared_ptr<const Dataset> dataset) {
+  if (!dataset)
+    throw InputError(
+        "a loader needs a data set, and was given a null pointer, as open_test_dataset returns if no test set lies "
+        "beside the data");
+  return dataset;
+}
+
+/// The host's other ranks are taken to have as large a pool.
+void check_pool_fits(std::size_t slots, std::size_t samples, std::size_t sample_bytes, int local_ranks) {
+  const double wanted =
+      static_cast<double>(slots) * static_cast<double>(samples) * static_cast<double>(sample_bytes) * local_ranks;
+  const auto memory = static_cast<double>(base::host_memory_bytes());
+  if (wanted <= memory / 2) return;
+  throw InputError(
+      fmt::format("{} slots of {} samples{} take {:.1f} GB, over half of this host's memory ({:.1f} GB): lower "
+                  "the batch size or the depth",
+                  slots, samples, local_ranks > 1 ? fmt::format(" on each of {} ranks", local_ranks) : "", wanted / 1e9,
+                  memory / 1e9));
+}
+
+}  // namespace
+
+Prefetcher::Prefetcher(Device& device, std::shared_ptr<const Dataset> dataset, const LoaderOptions& options)
+    : dataset_(required(std::move(dataset))),
+      sampler_(dataset_->size(), options),
+      info_{.identity = new_identity(),
+            .dataset = dataset_.get(),
+            .spec = delivered_spec(*dataset_, options.layout),
+            .transformed_shape = delivered_spec(*dataset_).input.shape,
+            .options = with_defaults(options, *dataset_, sampler_.largest_batch()),
+            .dataset_size = dataset_->size(),
+            .fingerprint = dataset_->fingerprint(),
+            .largest_batch = sampler_.largest_batch(),
+            .warnings = dataset_->warnings()},
+      reader_(*dataset_, sampler_, options),
+      device_(*device::backend_of(device)),
+      prefetch_(base::Overrides::current().prefetch),
+      compute_(device.compute()),
+      copy_(device.make_stream("copy")),
+      slots_(info_.options.depth) {
+  check_pool_fits(slots_.size(), info_.largest_batch, reader_.input_bytes() + reader_.target_bytes(),
+                  device_.local_processes());
+  read_ahead_ = std::make_unique<ReadAhead>(*dataset_, sampler_);
+  targets_offset_ = aligned(info_.largest_batch * reader_.input_bytes());
+  const std::size_t slot_bytes = targets_offset_ + aligned(info_.largest_batch * reader_.target_bytes());
+  PinnedBuffer pool = device.allocate_pinned(slot_bytes * slots_.size());
+  pinned_ = std::move(pool.buffer);
+  info_.memory = std::move(pool.status);
+  on_device_ = device.allocate(pinned_.bytes());
+  if (dataset_->normalization()) normalizer_.emplace(device, *dataset_, info_.spec, info_.largest_batch);
+  info_.pool_bytes = pinned_.bytes() + on_device_.bytes() + (normalizer_ ? normalizer_->bytes() : 0);
+  for (std::size_t index = 0; index < slots_.size(); ++index) {
+    slots_[index] = {.host = pinned_.data() + index * slot_bytes, .device = on_device_.data() + index * slot_bytes};
+  }
+  try {
+    for (int worker = 0; worker < info_.options.workers; ++worker) workers_.emplace_back([this] { work(); });
+  } catch (...) {
+    stop();
+    throw;
+  }
+}
+
+Prefetcher::~Prefetcher() { stop(); }
+
+void Prefetcher::end_lease() {
+  for (const auto& release : info_.on_release) release();
+  info_.on_release.clear();
+}
+
+void Prefetcher::stop() noexcept {
+  end_lease();
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  work_offered_.notify_all();
+  {
+    const device::PhaseScope phase(device_,
+                                   kWaitingForInput);  // A read may hang, and the watchdog must then end the wait.
+    for (std::thread& worker : workers_) worker.join();
+    read_ahead_.reset();
+  }
+  device::drain(copy_);
+  device::drain(compute_);
+}
+
+const Batch& Prefetcher::next() {
+  const device::PhaseScope phase(device_, kWaitingForInput);
+  end_lease();
+  info_.asked = compute_.record();
+  if (!prefetch_) info_.asked.synchronize();
+  Slot& slot = slot_of(position_);
+  {
+    std::unique_lock lock(mutex_);
+    wanted_ = position_ + 1;
+    if (!prefetch_) work_offered_.notify_one();
+    if (released_ < position_) {
+      Slot& used = slot_of(released_);
+      if (used.copied.done()) statistics_.copy += take_copy_seconds(used);
+      used.last_used = info_.asked;
+      ++released_;
+      work_offered_.notify_one();
+    }
+    if (slot.staged != position_ + 1) {
+      const base::Clock::time_point start = base::Clock::now();
+      work_done_.wait(lock, [&] { return slot.staged == position_ + 1; });
+      statistics_.wait += base::Seconds(base::Clock::now() - start).count();
+    }
+    count_skipped(slot);
+    info_.statistics = statistics_;
+  }
+  if (slot.error) std::rethrow_exception(slot.error);
+  compute_.wait(slot.copied);  // Or the step would train on the slot's previous batch.
+  info_.delivered = compute_.record();
+  info_.copy_started = slot.copy_started;
+  info_.copied = slot.copied;
+  info_.position = position_;
+  const BatchSpan span = sampler_.batch(position_++);
+  batch_ = {.inputs = normalizer_ ? normalizer_->run(compute_, slot.device, span.size) : slot.device,
+            .targets = slot.device + targets_offset_,
+            .size = span.size,
+            .global_size = span.global_size,
+            .epoch = span.epoch,
+            .info = &info_,
+            .replaced = replaced_};
+  return batch_;
+}
+
+/// Counted as batches are handed out, so that the limit is met at the same batch however far the workers have got.
+void Prefetcher::count_skipped(Slot& slot) {
+  replaced_.clear();
+  for (const Damage& damage : slot.skipped) replaced_.push_back(damage.place);
+  std::sort(replaced_.begin(), replaced_.end());
+  replaced_.erase(std::unique(replaced_.begin(), replaced_.end()), replaced_.end());
+  std::sort(slot.skipped.begin(), slot.skipped.end(), [](auto& a, auto& b) { return a.index < b.index; });
+  for (const Damage& damage : slot.skipped) {
+    if (info_.skipped.contains(damage.index)) continue;
+    if (info_.skipped.size() == info_.options.max_skipped) {
+      throw InputError(fmt::format("{}; that is one more damaged sample than the {} that may be skipped",
+                                   damage.problem, info_.skipped.size()));
+    }
+    info_.skipped.insert(damage.index);
+    statistics_.skipped = info_.skipped.size();
+    info_.warnings.push_back("skipped " + damage.problem);
+  }
+}
+
+void Prefetcher::seek(std::uint64_t position) {
+  if (position > UINT64_MAX / 2) throw InputError(fmt::format("a loader cannot seek to batch {}", position));
+  if (position == position_) return;
+  const device::PhaseScope phase(device_, kWaitingForInput);
+  end_lease();
+  const Event last_used = compute_.record();
+  std::unique_lock lock(mutex_);
+  seeking_ = true;
+  work_done_.wait(lock, [this] { return busy_workers_ == 0; });
+  for (Slot& slot : slots_) {
+    slot.staged = 0;
+    slot.last_used = last_used;
+  }
+  position_ = released_ = claimed_ = wanted_ = position;
+  claimed_samples_ = 0;
+  seeking_ = false;
+  work_offered_.notify_one();
+}
+
+LoaderStatistics Prefetcher::statistics() {
+  const std::lock_guard lock(mutex_);
+  return statistics_;
+}
+
+void Prefetcher::work() {
+  constexpr double kClaimSeconds = 500e-6;  // Long enough that taking the lock costs little.
+  pthread_setname_np(pthread_self(), "loader");
+  std::size_t claim_size = 1;
+  std::unique_lock lock(mutex_);
+  for (;;) {
+    work_offered_.wait(lock, [this] { return stopping_ || has_work(); });
+    if (stopping_) return;
+    const Claim own = claim(claim_size);
+    const Slot& slot = slot_of(own.batch);
+    ++busy_workers_;
+    if (has_work()) work_offered_.notify_one();
+    lock.unlock();
+    Reading reading;
+    double seconds = 0;
+    try {
+      slot.copied.synchronize();  // Or the slot's previous batch would change in mid-copy.
+      const base::Clock::time_point start = base::Clock::now();
+      reading = reader_.read(own.span, own.first, own.end, slot.host, slot.host + targets_offset_);
+      seconds = base::Seconds(base::Clock::now() - start).count();
+    } catch (...) {
+      reading.error = std::current_exception();
+    }
+    const double affordable = static_cast<double>(own.end - own.first) * kClaimSeconds / std::max(seconds, 1e-6);
+    claim_size =
+        std::clamp<std::size_t>(static_cast<std::size_t>(affordable), 1, std::min(8 * claim_size, info_.largest_batch));
+    lock.lock();
+    account(own, reading, seconds);
+    if (slot.unread == 0) stage(own, lock);
+    if (--busy_workers_ == 0 && seeking_) work_done_.notify_one();
+  }
+}
+
+Prefetcher::Claim Prefetcher::claim(std::size_t samples) {
+  const BatchSpan span = sampler_.batch(claimed_);
+  const Claim own{claimed_, span, claimed_samples_, std::min(span.size, claimed_samples_ + samples)};
+  if (own.first == 0) {
+    Slot& slot = slot_of(own.batch);
+    slot.unread = span.size;
+    slot.skipped.clear();
+    slot.error = nullptr;
+    read_ahead_->follow(own.batch);
+  }
+  claimed_samples_ = own.end == span.size ? 0 : own.end;
+  if (own.end == span.size) ++claimed_;
+  return own;
+}
+
+void Prefetcher::account(const Claim& claim, Reading& reading, double seconds) {
+  Slot& slot = slot_of(claim.batch);
+  slot.unread -= claim.end - claim.first;
+  std::move(reading.skipped.begin(), reading.skipped.end(), std::back_inserter(slot.skipped));
+  if (reading.error && (!slot.error || reading.failed_at < slot.failed_at)) {
+    slot.error = reading.error;
+    slot.failed_at = reading.failed_at;
+  }
+  statistics_.decode += base::Seconds(reading.costs.decode).count();
+  statistics_.transform += base::Seconds(reading.costs.transform).count();
+  statistics_.read += seconds - base::Seconds(reading.costs.decode + reading.costs.transform).count();
+  statistics_.bytes_read += reading.costs.bytes_read;
+  statistics_.samples += claim.end - claim.first;
+}
+
+/// The worker that finishes a batch starts its copy.
+void Prefetcher::stage(const Claim& claim, std::unique_lock<std::mutex>& lock) {
+  Slot& slot = slot_of(claim.batch);
+  const std::size_t bytes = claim.span.size == 0 ? 0 : targets_offset_ + claim.span.size * reader_.target_bytes();
+  double earlier_copy_seconds = 0;
+  lock.unlock();
+  try {
+    if (!slot.error) {
+      earlier_copy_seconds = take_copy_seconds(slot);
+      const std::lock_guard copying(copy_mutex_);
+      copy_.wait(slot.last_used);  // Or an earlier step's input would change during its backward pass.
+      slot.copy_started = copy_.record();
+      copy_.copy(slot.device, slot.host, bytes);
+      slot.copied = copy_.record();
+      slot.copy_timed = false;
+    }
+  } catch (...) {
+    slot.error = std::current_exception();
+  }
+  lock.lock();
+  statistics_.copy += earlier_copy_seconds;
+  statistics_.bytes_copied += slot.error ? 0 : bytes;
+  slot.staged = claim.batch + 1;
+  work_done_.notify_one();
+}
+
+/// The length of the slot's last copy, which is done, unless it has been taken before.
+double Prefetcher::take_copy_seconds(Slot& slot) {
+  return std::exchange(slot.copy_timed, true) ? 0 : slot.copied.seconds_since(slot.copy_started);
+}
+
+}  // namespace ringside::pipeline

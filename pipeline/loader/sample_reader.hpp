@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <string>
+#include <vector>
+
+#include "pipeline/loader/sampler.hpp"
+#include "pipeline/mapped_dataset.hpp"
+
+namespace ringside::pipeline {
+
+/// A sample that could not be read.
+struct Damage {
+  std::uint64_t index = 0;
+  std::string problem{};
+  /// The place in the batch that another sample took.
+  std::size_t place = 0;
+};
+
+/// What reading a part of a batch came to.
+struct Reading {
+  detail::SampleCosts costs{};
+  /// Samples that others have replaced.
+  std::vector<Damage> skipped{};
+  /// What ended the reading, at which sample of the batch.
+  std::exception_ptr error{};
+  std::size_t failed_at = 0;
+};
+
+/// Writes samples into a batch, checks their labels, and replaces damaged ones if it may. Any thread may use it.
+class SampleReader {
+ public:
+  SampleReader(const Dataset& data, const Sampler& sampler, const LoaderOptions& options);
+
+  /// Reads samples [first, end) of a batch whose inputs and targets start at these addresses.
+  Reading read(const BatchSpan& span, std::size_t first, std::size_t end, std::byte* inputs, std::byte* targets) const;
+
+  [[nodiscard]] std::size_t input_bytes() const { return input_bytes_; }
+  [[nodiscard]] std::size_t target_bytes() const { return target_bytes_; }
+
+ private:
+  void read_or_replace(std::uint64_t index, const Sample& sample, std::size_t place, Reading& reading) const;
+  void read_sound(std::uint64_t index, const Sample& sample) const;
+  void warm_caches(std::uint64_t index) const;
+
+  const Dataset& data_;
+  const BuiltinDataset* builtin_;
+  const MappedDataset* mapped_;
+  const Sampler& sampler_;
+  std::size_t max_skipped_;
+  std::size_t input_bytes_;
+  std::size_t target_bytes_;
+  std::optional<std::size_t> classes_;
+  std::optional<std::size_t> vocabulary_;
+};
+
+}  // namespace ringside::pipeline

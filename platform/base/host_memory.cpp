@@ -1,0 +1,73 @@
+#include "platform/base/host_memory.hpp"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <memory>
+
+#include <ringside/error.hpp>
+
+#include "platform/base/processes.hpp"
+#include "platform/base/text.hpp"
+
+namespace ringside::base {
+
+namespace {
+
+std::size_t find_host_memory() {
+  std::size_t least = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * getpagesize();
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    // "0::/job" in version 2 of control groups, and "4:memory:/job" in version 1. Each group above may have a limit
+    // too.
+    const auto fields = split(line, ':');
+    if (fields.size() != 3 || (!fields[1].empty() && fields[1] != "memory")) continue;
+    for (std::filesystem::path group = fields[2];; group = group.parent_path()) {
+      const std::string limit = first_line(fmt::format("/sys/fs/cgroup/{}{}/{}", fields[1], group.native(),
+                                                       fields[1].empty() ? "memory.max" : "memory.limit_in_bytes"));
+      least = std::min(least, parse_integer<std::size_t>(limit).value_or(least));
+      if (!group.has_relative_path()) break;
+    }
+  }
+  return least;
+}
+
+}  // namespace
+
+std::size_t host_memory_bytes() {
+  static const std::size_t bytes = find_host_memory();
+  return bytes;
+}
+
+void require_memory(std::size_t bytes, int ranks) {
+  if (bytes <= host_memory_bytes() / ranks) return;
+  throw Error(fmt::format("cannot allocate {} bytes of host memory{}: the host has {}", bytes,
+                          ranks > 1 ? fmt::format(" on each of {} ranks", ranks) : "", host_memory_bytes()));
+}
+
+Buffer map_pages(std::size_t bytes) {
+  require_memory(bytes);
+  constexpr std::size_t kHugePage = std::size_t{2} << 20;
+  const bool huge = bytes >= kHugePage / 2;
+  const std::size_t used = huge ? (bytes + kHugePage - 1) / kHugePage * kHugePage : bytes;
+  const std::size_t mapped = huge ? used + kHugePage : used;
+  void* base = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (base == MAP_FAILED) {
+    const char* cause = std::strerror(errno);
+    throw Error(fmt::format("cannot allocate {} bytes of host memory: {}{}", bytes, cause, describe_memory_limits()));
+  }
+  void* start = base;
+  if (huge) {
+    std::size_t room = mapped;
+    std::align(kHugePage, used, start, room);
+    madvise(start, used, MADV_HUGEPAGE);  // Only a hint.
+  }
+  return {std::shared_ptr<void>(start, [base, mapped](void*) { munmap(base, mapped); }), bytes};
+}
+
+}  // namespace ringside::base

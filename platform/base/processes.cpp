@@ -1,0 +1,101 @@
+#include "platform/base/processes.hpp"
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+
+#include "platform/base/text.hpp"
+
+namespace ringside::base {
+
+std::string process_file(int pid, const char* name) {
+  std::ostringstream text;
+  text << std::ifstream(fmt::format("/proc/{}/{}", pid, name)).rdbuf();
+  return text.str();
+}
+
+std::map<std::string, std::string> process_status(int pid) {
+  return status_fields(fmt::format("/proc/{}/status", pid));
+}
+
+std::map<std::string, std::string> process_variables(int pid) {
+  std::map<std::string, std::string> variables;
+  const std::string environment = process_file(pid, "environ");
+  for (const std::string_view entry : split(environment, '\0')) {
+    const std::size_t equals = entry.find('=');
+    if (equals != std::string_view::npos) variables.emplace(entry.substr(0, equals), entry.substr(equals + 1));
+  }
+  return variables;
+}
+
+std::optional<std::string> process_variable(int pid, const std::string& name) {
+  const auto variables = process_variables(pid);
+  return variables.contains(name) ? std::optional(variables.at(name)) : std::nullopt;
+}
+
+std::multimap<int, int> children_by_parent() {
+  std::multimap<int, int> children;
+  std::error_code no_proc;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc", no_proc)) {
+    const auto pid = parse_integer(entry.path().filename().native());
+    if (pid) children.emplace(parse_integer(process_status(*pid)["PPid"]).value_or(0), *pid);
+  }
+  return children;
+}
+
+bool is_running(int pid) {
+  auto status = process_status(pid);
+  // The first thread is a zombie while the others are still closing the process's files.
+  return status.contains("State") && (!status["State"].starts_with('Z') || status["Threads"] != "1");
+}
+
+bool is_stopped(int pid) { return process_status(pid)["State"].starts_with('T'); }
+
+bool has_handler(int pid, int signal) {
+  const auto caught = parse_integer<std::uint64_t>(process_status(pid)["SigCgt"], 16).value_or(0);
+  return (caught >> (signal - 1) & 1U) != 0;
+}
+
+std::uint64_t own_memory(const char* field) {
+  return parse_integer<std::uint64_t>(split(status_fields("/proc/self/status")[field], ' ').front()).value_or(0) * 1024;
+}
+
+std::string describe_memory_limits() {
+  std::string text;
+  for (const auto& [resource, option] : {std::pair{RLIMIT_AS, 'v'}, {RLIMIT_DATA, 'd'}}) {
+    rlimit limit{};
+    if (getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+      text += fmt::format(" ('ulimit -{}' is {} KiB)", option, limit.rlim_cur / 1024);
+  }
+  return text;
+}
+
+std::string this_host() {
+  utsname system{};
+  return uname(&system) == 0 ? system.nodename : "localhost";
+}
+
+bool is_mpi_daemon(const std::string& name) {
+  constexpr std::array kDaemons{"mpirun", "mpiexec", "orterun", "orted", "prte", "hydra_pmi"};
+  return std::any_of(kDaemons.begin(), kDaemons.end(), [&](const char* daemon) { return name.starts_with(daemon); });
+}
+
+std::optional<int> mpi_daemon_above() {
+  constexpr int kDeepestWrapper = 8;
+  int process = getppid();
+  for (int depth = 0; depth < kDeepestWrapper && process > 0; ++depth) {
+    auto fields = process_status(process);
+    if (is_mpi_daemon(fields["Name"])) return process;
+    process = parse_integer(fields["PPid"]).value_or(0);
+  }
+  return std::nullopt;
+}
+
+}  // namespace ringside::base

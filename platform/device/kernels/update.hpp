@@ -1,0 +1,198 @@
+#pragma once
+
+// What turns gradients into new weights, for one element. Part of kernels.hpp.
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+
+#include "platform/device/kernels/combine.hpp"
+
+namespace ringside::kernels {
+
+/// The few numbers that steer a step. They stay on the device, so that the host never has to wait for them.
+struct StepScalars {
+  static constexpr std::size_t kSummed = 5;
+
+  // Summed over the ranks.
+  float loss;
+  float correct;
+  /// Of each rank's own gradient: finite unless one of those is not.
+  float squares;
+  /// Above 0 if some rank asks all of them to stop, as after a signal.
+  float stop_requested;
+  /// What the loss is divided by: the samples, less the share of their targets that is ignored.
+  float weight;
+
+  float own_squares;
+  /// Of the reduced gradient, where that is measured.
+  float reduced_squares;
+  /// Above 0 if some parameter had no gradient on any rank.
+  float unused;
+
+  /// Steps that were not skipped.
+  std::uint64_t applied;
+  /// What the gradient is multiplied by, for ignored targets and for clipping; negative to skip the step.
+  float gradient_scale;
+  /// The learning rate over the first moment's bias correction, and one over the root of the second's.
+  float step_size;
+  float deviation_scale;
+
+  [[nodiscard]] RINGSIDE_ELEMENT bool is_skipped() const { return gradient_scale < 0; }
+
+  /// For a parameter's `step`-th update, from 1. SGD has betas of 0.
+  RINGSIDE_ELEMENT void correct_bias(std::uint64_t step, double learning_rate, double beta1, double beta2) {
+    step_size = static_cast<float>(learning_rate / (1 - pow(beta1, static_cast<double>(step))));
+    deviation_scale = static_cast<float>(1 / sqrt(1 - pow(beta2, static_cast<double>(step))));
+  }
+};
+
+/// Shares the values' squares among `lanes` sums, in a way that depends only on the sizes and the kind of device. The
+/// CPU adds each to lane (its index modulo `lanes`), and a GPU gives each lane a block.
+struct SumSquares {
+  float* sums;
+  const float* values;
+  /// Above 0, unless `count` is 0.
+  std::size_t lanes;
+  std::size_t count;
+  /// This many of the sums are added to, and the rest start from zero.
+  std::size_t kept;
+
+  [[nodiscard]] RINGSIDE_ELEMENT float earlier(std::size_t lane) const { return lane < kept ? sums[lane] : 0.0F; }
+
+  [[nodiscard]] Extent extent() const { return {1, lanes}; }
+  RINGSIDE_ELEMENT void operator()(std::size_t /*row*/, std::size_t lane) const {
+    float sum = earlier(lane);
+    for (std::size_t i = lane; i < count; i += lanes) sum += values[i] * values[i];
+    sums[lane] = sum;
+  }
+};
+
+/// Between float32 and a 16-bit type.
+struct Convert {
+  float* wide;
+  std::uint16_t* narrow;
+  DataType type;
+  bool widen;
+  std::size_t count;
+
+  template <class Format, bool kWiden>
+  RINGSIDE_ELEMENT void one(std::size_t i) const {
+    if constexpr (kWiden) {
+      wide[i] = Format::load(narrow[i]);
+    } else {
+      narrow[i] = Format::store(wide[i]);
+    }
+  }
+
+  [[nodiscard]] Extent extent() const { return {1, count}; }
+};
+
+/// Decides whether a step is applied, and with what factors.
+struct PlanStep {
+  StepScalars* scalars;
+  /// 0 for no clipping.
+  float max_norm;
+  double learning_rate;
+  double beta1;
+  double beta2;
+  /// What the model has divided the gradient by, in place of the ledger's weight.
+  float samples = 0;
+
+  [[nodiscard]] static Extent extent() { return {1, 1}; }
+  RINGSIDE_ELEMENT void operator()(std::size_t /*row*/, std::size_t /*column*/) const {
+    constexpr float kLargest = 3.4e38F;
+    scalars->gradient_scale = -1;
+    scalars->unused = 0;
+    if (!(scalars->squares < kLargest && scalars->reduced_squares < kLargest)) return;
+    const float to_mean = scalars->weight > 0 ? samples / scalars->weight : 1;
+    const float scale = max_norm / (sqrtf(scalars->reduced_squares) * to_mean + 1e-6F);
+    scalars->gradient_scale = max_norm > 0 && scale < 1 ? scale * to_mean : to_mean;
+    scalars->correct_bias(++scalars->applied, learning_rate, beta1, beta2);
+  }
+};
+
+/// Follows `PlanStep`, for a parameter that does not get a gradient in every step. As in PyTorch, a step in which no
+/// rank has one leaves it alone, and does not count in its bias correction.
+struct PlanParameter {
+  /// Stands in for the ledger in this parameter's update.
+  StepScalars* own;
+  StepScalars* scalars;
+  /// How many ranks had no gradient for it.
+  const float* absent;
+  std::uint64_t* steps_missed;
+  float ranks;
+  double learning_rate;
+  double beta1;
+  double beta2;
+
+  [[nodiscard]] static Extent extent() { return {1, 1}; }
+  RINGSIDE_ELEMENT void operator()(std::size_t /*row*/, std::size_t /*column*/) const {
+    *own = *scalars;
+    if (scalars->gradient_scale < 0) return;
+    if (*absent < ranks) return own->correct_bias(scalars->applied - *steps_missed, learning_rate, beta1, beta2);
+    own->gradient_scale = -1;
+    scalars->unused = 1;
+    ++*steps_missed;
+  }
+};
+
+/// `velocity` starts at zero, which gives PyTorch's first step.
+struct SgdStep {
+  float* weights;
+  float* velocity;
+  const float* gradients;
+  const StepScalars* scalars;
+  float momentum;
+  float weight_decay;
+  std::size_t count;
+
+  RINGSIDE_ELEMENT void update(const StepScalars& plan, float& weight, float& direction, float gradient) const {
+    const float old_weight = weight;
+    const float next = momentum * direction + (gradient * plan.gradient_scale + weight_decay * old_weight);
+    direction = next;
+    weight = old_weight - plan.step_size * next;
+  }
+  RINGSIDE_ELEMENT void apply(const StepScalars& plan, std::size_t i) const {
+    update(plan, weights[i], velocity[i], gradients[i]);
+  }
+
+  [[nodiscard]] Extent extent() const { return {1, count}; }
+  RINGSIDE_ELEMENT void operator()(std::size_t /*row*/, std::size_t i) const {
+    if (scalars->gradient_scale >= 0) apply(*scalars, i);
+  }
+};
+
+struct AdamWStep {
+  float* weights;
+  float* mean;
+  float* variance;
+  const float* gradients;
+  const StepScalars* scalars;
+  float beta1;
+  float beta2;
+  float epsilon;
+  /// 1 - learning rate x weight decay.
+  float decay;
+  std::size_t count;
+
+  RINGSIDE_ELEMENT void update(const StepScalars& plan, float& weight, float& first_moment, float& second_moment,
+                               float unclipped) const {
+    const float gradient = unclipped * plan.gradient_scale;
+    const float m = beta1 * first_moment + (1.0F - beta1) * gradient;
+    const float v = beta2 * second_moment + (1.0F - beta2) * gradient * gradient;
+    first_moment = m;
+    second_moment = v;
+    weight = weight * decay - plan.step_size * m / (sqrtf(v) * plan.deviation_scale + epsilon);
+  }
+  RINGSIDE_ELEMENT void apply(const StepScalars& plan, std::size_t i) const {
+    update(plan, weights[i], mean[i], variance[i], gradients[i]);
+  }
+
+  [[nodiscard]] Extent extent() const { return {1, count}; }
+  RINGSIDE_ELEMENT void operator()(std::size_t /*row*/, std::size_t i) const {
+    if (scalars->gradient_scale >= 0) apply(*scalars, i);
+  }
+};
+
+}  // namespace ringside::kernels

@@ -1,0 +1,185 @@
+#include "platform/storage/file.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include <ringside/error.hpp>
+
+#include "platform/base/host_memory.hpp"
+#include "platform/base/output_file.hpp"
+#include "platform/base/text.hpp"
+#include "platform/storage/storage_wait.hpp"
+
+namespace ringside::storage {
+namespace {
+
+std::size_t page_bytes() { return static_cast<std::size_t>(getpagesize()); }
+
+char* page_of(const char* at) { return const_cast<char*>(at) - reinterpret_cast<std::uintptr_t>(at) % page_bytes(); }
+
+std::int64_t nanoseconds_of(const timespec& time) { return time.tv_sec * std::int64_t{1'000'000'000} + time.tv_nsec; }
+
+}  // namespace
+
+FileVersion::FileVersion(const struct stat& status)
+    : bytes(status.st_size),
+      inode(status.st_ino),
+      modified(nanoseconds_of(status.st_mtim)),
+      status_changed(nanoseconds_of(status.st_ctim)) {}
+
+void FileVersion::require_same(const FileVersion& now, const std::string& path) const {
+  // Some mounts number a file anew when they please, and a new link to a file changes its status.
+  const bool replaced = now.inode != inode && now.status_changed != status_changed;
+  if (now.bytes == bytes && now.modified == modified && !replaced) return;
+  const char* change = now.bytes < bytes ? "has shrunk" : "has been changed or replaced";
+  throw Error(
+      fmt::format("{} {} since it was opened: data must stay as it is during a run", base::printable(path), change));
+}
+
+File::File(std::string path) : path_(std::move(path)) {
+  const StorageWait wait([this] { return base::printable(path_); });
+  descriptor_ = base::Descriptor(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status {};
+  if (!descriptor_.valid() || fstat(descriptor_.get(), &status) != 0) refuse_by_errno();
+  if (!S_ISREG(status.st_mode)) refuse("it is not a regular file");
+  version_ = FileVersion(status);
+}
+
+void File::read(std::size_t offset, std::size_t count, std::string& bytes) const {
+  const StorageWait wait([this] { return base::printable(path_); });
+  bytes.resize(std::min(count, size() - std::min(offset, size())));
+  for (std::size_t done = 0; done < bytes.size();) {
+    const ssize_t more = pread(descriptor_.get(), &bytes[done], bytes.size() - done, static_cast<off_t>(offset + done));
+    if (more < 0 && errno == EINTR) continue;
+    if (more < 0) refuse_by_errno();
+    if (more == 0) refuse("it has shrunk");
+    done += more;
+  }
+}
+
+bool File::read_ahead(std::size_t offset, std::size_t count) const {
+  if (count == 0) return true;
+  const StorageWait wait([this] { return base::printable(path_); });
+  char byte = 0;
+  const iovec last{&byte, 1};
+  if (preadv2(descriptor_.get(), &last, 1, static_cast<off_t>(offset + count - 1), RWF_NOWAIT) == 1) return true;
+  posix_fadvise(descriptor_.get(), static_cast<off_t>(offset), static_cast<off_t>(count), POSIX_FADV_WILLNEED);
+  return false;
+}
+
+Buffer File::map(std::size_t offset) const {
+  if (offset >= size()) return {};
+  const std::size_t skipped = offset / page_bytes() * page_bytes();
+  const std::size_t bytes = size() - skipped;
+  void* start = mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE, descriptor_.get(), static_cast<off_t>(skipped));
+  if (start == MAP_FAILED) refuse_by_errno();
+  const std::shared_ptr<void> pages(start, [bytes](void* mapped) { munmap(mapped, bytes); });
+  return {std::shared_ptr<void>(pages, static_cast<char*>(start) + (offset - skipped)), size() - offset};
+}
+
+void File::refuse(const char* reason) const {
+  throw InputError(fmt::format("cannot read {}: {}", base::printable(path_), reason));
+}
+
+/// What is this process's fault, or the mount's, must not pass for a damaged sample, which may be skipped.
+void File::refuse_by_errno() const {
+  const int cause = errno;
+  if (cause != EMFILE && cause != ENFILE && cause != ENOMEM && cause != ESTALE && cause != ENOTCONN)
+    refuse(std::strerror(cause));
+  throw Error(fmt::format("cannot read {}: {}{}", base::printable(path_), std::strerror(cause),
+                          cause == EMFILE ? "; raise 'ulimit -n'" : ""));
+}
+
+Spool::Spool() {
+  std::error_code unset;
+  const std::filesystem::path folder = std::filesystem::temp_directory_path(unset);
+  file_.path_ = (unset ? "/tmp" : folder) / "ringside-XXXXXX";
+  file_.descriptor_ = base::Descriptor(mkostemp(file_.path_.data(), O_CLOEXEC));
+  if (!file_.descriptor_.valid()) fail();
+  unlink(file_.path_.c_str());
+}
+
+void Spool::append(std::string_view bytes) {
+  if (!base::write_all(file_.descriptor_.get(), bytes)) fail();
+  file_.version_.bytes += bytes.size();
+}
+
+void Spool::unpack(const std::string& path) {
+  const std::unique_ptr<gzFile_s, decltype(&gzclose)> packed(gzopen(path.c_str(), "rbe"), gzclose);
+  if (!packed) throw InputError(fmt::format("cannot read {}: {}", base::printable(path), std::strerror(errno)));
+  std::string piece(std::size_t{1} << 18U, '\0');
+  for (int count = 0; (count = gzread(packed.get(), piece.data(), piece.size())) > 0;)
+    append(std::string_view(piece).substr(0, count));
+  int status = Z_OK;
+  gzerror(packed.get(), &status);
+  if (status == Z_OK) return;
+  throw InputError(fmt::format("cannot read {}: its gzip data is {}", base::printable(path),
+                               status == Z_BUF_ERROR ? "truncated" : "damaged"));
+}
+
+void Spool::fail() const {
+  throw Error(fmt::format("cannot unpack the data to {}: {}; set TMPDIR, or unpack it yourself", file_.path_,
+                          std::strerror(errno)));
+}
+
+bool is_cold(std::string_view mapping) {
+  constexpr std::size_t kSmall = std::size_t{32} << 20U;  // The kernel's own read-around soon has all of this.
+  constexpr std::size_t kProbes = 32;
+  if (mapping.size() < kSmall) return false;
+  std::size_t resident = 0;
+  for (std::size_t probe = 0; probe < kProbes; ++probe) {
+    unsigned char state = 0;
+    if (mincore(page_of(&mapping[mapping.size() / kProbes * probe]), 1, &state) == 0) resident += state & 1U;
+  }
+  // Of a file that the user may not write, the kernel calls every page resident.
+  return resident < kProbes * 3 / 4 ||
+         mapping.size() / page_bytes() > static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) / 2;
+}
+
+void read_pages_ahead(std::string_view part) {
+  char* start = page_of(part.data());
+  madvise(start, part.data() + part.size() - start, MADV_WILLNEED);
+}
+
+Buffer map_file(const std::filesystem::path& path) { return File(path).map(); }
+
+Buffer gunzip(std::string_view file, std::size_t limit, const std::filesystem::path& path) {
+  const auto room = std::make_shared<Buffer>(base::map_pages(limit));
+  z_stream stream{};
+  constexpr int kGzipOnly = 16 + MAX_WBITS;
+  if (inflateInit2(&stream, kGzipOnly) != Z_OK) throw Error("cannot start zlib");
+  const std::unique_ptr<z_stream, decltype(&inflateEnd)> closer(&stream, inflateEnd);
+  auto* const start = reinterpret_cast<Bytef*>(const_cast<char*>(file.data()));
+  stream.next_in = start;
+  stream.next_out = room->data<Bytef>();
+  const auto unread = [&] { return file.size() - (stream.next_in - start); };
+  const auto written = [&] { return static_cast<std::size_t>(stream.next_out - room->data<Bytef>()); };
+  while (written() < limit) {
+    constexpr std::size_t kLargestPiece = 1U << 30U;  // zlib counts in 32 bits.
+    stream.avail_in = std::min(unread(), kLargestPiece);
+    stream.avail_out = std::min(limit - written(), kLargestPiece);
+    const int status = inflate(&stream, Z_NO_FLUSH);
+    if (status == Z_STREAM_END) {
+      // A gzip file may hold several members, and tape-style padding after the last.
+      if (unread() < 2 || std::memcmp(stream.next_in, "\x1f\x8b", 2) != 0) break;
+      inflateReset(&stream);
+    } else if (status == Z_BUF_ERROR) {
+      throw InputError(fmt::format("{} is truncated: its gzip data stops early", path.string()));
+    } else if (status != Z_OK) {
+      throw InputError(
+          fmt::format("{} is damaged: {}", path.string(), stream.msg != nullptr ? stream.msg : zError(status)));
+    }
+  }
+  return {std::shared_ptr<void>(room, room->data()), written()};
+}
+
+}  // namespace ringside::storage

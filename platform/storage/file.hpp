@@ -1,0 +1,93 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include <ringside/buffer.hpp>
+
+#include "platform/base/descriptor.hpp"
+
+namespace ringside::storage {
+
+/// Tells one state of a file from a later one.
+struct FileVersion {
+  FileVersion() = default;
+  explicit FileVersion(const struct stat& status);
+
+  /// Throws an `Error` that names the file, unless `now` is the same version. That is never a damaged sample.
+  void require_same(const FileVersion& now, const std::string& path) const;
+
+  std::uint64_t bytes = 0;
+  std::uint64_t inode = 0;
+  std::int64_t modified = 0;
+  std::int64_t status_changed = 0;
+};
+
+/// A regular file, open for reading.
+class File {
+ public:
+  explicit File(std::string path);
+
+  [[nodiscard]] std::size_t size() const { return version_.bytes; }
+  [[nodiscard]] const FileVersion& version() const { return version_; }
+  /// Replaces `bytes` with up to `count` bytes from `offset`: fewer only at the file's end.
+  void read(std::size_t offset, std::size_t count, std::string& bytes) const;
+  /// Has the kernel start reading a range. Returns whether its last byte was in the page cache already.
+  [[nodiscard]] bool read_ahead(std::size_t offset, std::size_t count) const;
+  /// From `offset` to the end.
+  [[nodiscard]] Buffer map(std::size_t offset = 0) const;
+
+ private:
+  friend class Spool;
+
+  File() = default;
+  [[noreturn]] void refuse(const char* reason) const;
+  [[noreturn]] void refuse_by_errno() const;
+
+  std::string path_;
+  base::Descriptor descriptor_;
+  FileVersion version_;
+};
+
+/// A file in TMPDIR that has no name, for data that cannot be read where it lies. One takes any number of pieces.
+class Spool {
+ public:
+  Spool();
+
+  void append(std::string_view bytes);
+  /// Appends what a gzip file unpacks to.
+  void unpack(const std::string& path);
+  [[nodiscard]] const File& file() const { return file_; }
+
+ private:
+  [[noreturn]] void fail() const;
+
+  File file_;
+};
+
+inline std::string_view view_of(const Buffer& buffer) { return {buffer.data<char>(), buffer.bytes()}; }
+
+/// Whether a large mapping is mostly outside the page cache, so that reading ahead of its use pays.
+bool is_cold(std::string_view mapping);
+
+/// Has the kernel start reading a part of a mapping.
+void read_pages_ahead(std::string_view part);
+
+/// A file mapped read-only, for a moment. One that is read all through a run is a `MappedFile`.
+Buffer map_file(const std::filesystem::path& path);
+
+inline bool is_gzip(std::string_view file) { return file.starts_with("\x1f\x8b"); }
+
+/// Deflate cannot shrink data by more than this.
+constexpr std::size_t kGzipLargestRatio = 1032;
+
+/// Unpacks the start of a gzip file: up to `limit` bytes. If the data ends sooner, its checksum has been verified.
+/// `path` is for messages.
+Buffer gunzip(std::string_view file, std::size_t limit, const std::filesystem::path& path);
+
+}  // namespace ringside::storage

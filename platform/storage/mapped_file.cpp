@@ -1,0 +1,82 @@
+#include "platform/storage/mapped_file.hpp"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include <atomic>
+#include <csignal>
+#include <mutex>
+#include <vector>
+
+#include "platform/base/text.hpp"
+
+namespace ringside::storage {
+
+/// The handler may walk these at any moment, so they are reused and never freed.
+struct MappedFile::Region {
+  std::atomic<char*> start = nullptr;
+  std::atomic<std::size_t> bytes = 0;
+  std::atomic<bool> lost = false;
+  Region* next = nullptr;
+  Region* next_unused = nullptr;
+};
+
+namespace {
+
+// Signals belong to the process, so this state must too.
+std::atomic<MappedFile::Region*> regions = nullptr;
+std::mutex regions_mutex;
+MappedFile::Region* unused_regions = nullptr;
+struct sigaction earlier_bus_action {};
+
+void on_bus_error(int signal, siginfo_t* information, void* context) {
+  const char* address = static_cast<const char*>(information->si_addr);
+  for (MappedFile::Region* region = regions; region != nullptr; region = region->next) {
+    char* start = region->start;
+    if (start == nullptr || address < start || address >= start + region->bytes) continue;
+    region->lost = true;
+    if (mmap(start, region->bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED) return;
+  }
+  if ((earlier_bus_action.sa_flags & SA_SIGINFO) != 0)
+    return earlier_bus_action.sa_sigaction(signal, information, context);
+  sigaction(SIGBUS, &earlier_bus_action, nullptr);
+  raise(SIGBUS);
+}
+
+std::shared_ptr<MappedFile::Region> watch(const Buffer& mapping) {
+  const std::lock_guard lock(regions_mutex);
+  if (regions == nullptr) {
+    struct sigaction action {};
+    action.sa_sigaction = on_bus_error;
+    action.sa_flags = SA_SIGINFO;
+    sigaction(SIGBUS, &action, &earlier_bus_action);
+  }
+  if (unused_regions == nullptr) regions = unused_regions = new MappedFile::Region{.next = regions};
+  MappedFile::Region* region = std::exchange(unused_regions, unused_regions->next_unused);
+  region->lost = false;
+  region->bytes = mapping.bytes();
+  region->start = mapping.data<char>();
+  return {region, [](MappedFile::Region* done) {
+            const std::lock_guard releasing(regions_mutex);
+            done->start = nullptr;
+            done->next_unused = std::exchange(unused_regions, done);
+          }};
+}
+
+}  // namespace
+
+MappedFile::MappedFile(const std::string& path) : path_(std::filesystem::absolute(path)) {
+  const File file(path);
+  version_ = file.version();
+  mapping_ = file.map();
+  region_ = watch(mapping_);
+}
+
+void MappedFile::check() const {
+  struct stat status {};
+  // A file that has only lost its name is still whole in the mapping.
+  if (stat(path_.c_str(), &status) == 0) version_.require_same(FileVersion(status), path_);
+  if (region_->lost) throw Error(fmt::format("{} has shrunk, or its storage has failed", base::printable(path_)));
+}
+
+}  // namespace ringside::storage

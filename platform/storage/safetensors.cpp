@@ -1,0 +1,80 @@
+#include "platform/storage/safetensors.hpp"
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+
+#include <ringside/error.hpp>
+
+#include "platform/base/json.hpp"
+#include "platform/base/text.hpp"
+
+namespace ringside::storage {
+namespace {
+
+using nlohmann::json;
+
+static_assert(std::endian::native == std::endian::little);
+
+/// In the order of `DataType`.
+constexpr std::array<std::string_view, 10> kTypes{"U8", "I64", "F32", "BF16", "F16", "F64", "I8", "I32", "U32", "U64"};
+
+NamedTensor tensor_in(std::string_view data, const std::string& name, const json& entry) {
+  const auto* const type = std::find(kTypes.begin(), kTypes.end(), entry.at("dtype").get<std::string>());
+  if (type == kTypes.end()) throw InputError(fmt::format("{} has an unknown type", base::excerpt(name)));
+  const TensorSpec spec{static_cast<DataType>(type - kTypes.begin()), entry.at("shape")};
+  const auto [first, end] = entry.at("data_offsets").get<std::pair<std::size_t, std::size_t>>();
+  std::size_t bytes = size_of(spec.type);
+  bool sound = first <= end && end <= data.size();
+  for (const std::size_t length : spec.shape) sound = !__builtin_mul_overflow(bytes, length, &bytes) && sound;
+  if (!sound || bytes != end - first)
+    throw InputError(fmt::format("{} does not fit its place in the file", base::excerpt(name)));
+  return {name, spec, const_cast<char*>(data.data() + first)};
+}
+
+}  // namespace
+
+std::string safetensors_header(const std::vector<NamedTensor>& tensors) {
+  json header{{"__metadata__", {{"format", "pt"}}}};
+  std::size_t offset = 0;
+  for (const auto& [name, spec, data] : tensors) {
+    if (header.contains(name) || base::printable(name) != name) {
+      throw InputError(fmt::format(
+          "a checkpoint needs a different, printable name for each tensor, and '{}' is not one", base::excerpt(name)));
+    }
+    header[name] = {{"dtype", kTypes.at(static_cast<std::size_t>(spec.type))},
+                    {"shape", spec.shape},
+                    {"data_offsets", {offset, offset + spec.bytes()}}};
+    offset += spec.bytes();
+  }
+  std::string text = header.dump();
+  text.resize((text.size() + 7) / 8 * 8, ' ');
+  const auto length = std::bit_cast<std::array<char, 8>>(std::uint64_t{text.size()});
+  return std::string(length.begin(), length.end()) + text;
+}
+
+std::vector<NamedTensor> read_safetensors(std::string_view file) {
+  std::uint64_t length = 0;
+  if (file.size() >= sizeof length) std::memcpy(&length, file.data(), sizeof length);
+  if (length == 0 || length > file.size() - sizeof length) throw InputError("it is cut short");
+  std::vector<NamedTensor> tensors;
+  try {
+    const json header = base::parse_json(file.substr(sizeof length, length));
+    for (const auto& [name, entry] : header.items()) {
+      if (name != "__metadata__") tensors.push_back(tensor_in(file.substr(sizeof length + length), name, entry));
+    }
+  } catch (const json::exception& error) {
+    throw InputError(fmt::format("its header is damaged: {}", base::excerpt(error.what(), 200)));
+  }
+  return tensors;
+}
+
+std::string describe(const TensorSpec& spec) {
+  return fmt::format("{} [{}]", kTypes.at(static_cast<std::size_t>(spec.type)), fmt::join(spec.shape, ", "));
+}
+
+}  // namespace ringside::storage

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace ringside::storage {
+
+struct TarMember {
+  std::string path{};
+  /// Of its first header, which may be a long name's.
+  std::size_t header_offset = 0;
+  std::string_view content{};
+  /// For a link, which has no content of its own: the path in the archive that it leads to.
+  std::string link{};
+};
+
+/// Whether a file starts with a tar header.
+bool is_tar(std::string_view file);
+
+/// Walks the files of a ustar, GNU or PAX archive.
+class TarReader {
+ public:
+  explicit TarReader(std::string_view archive, std::size_t offset = 0) : archive_(archive), offset_(offset) {}
+
+  /// Empty at the end. Throws where the archive is damaged or cut short.
+  std::optional<TarMember> next();
+
+ private:
+  std::string_view archive_;
+  std::size_t offset_;
+};
+
+}  // namespace ringside::storage

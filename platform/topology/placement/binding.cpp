@@ -1,0 +1,116 @@
+#include "platform/topology/placement/binding.hpp"
+
+#include <fmt/core.h>
+#include <numaif.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+#include <cstring>
+#include <filesystem>
+#include <vector>
+
+#include <ringside/error.hpp>
+
+#include "platform/base/text.hpp"
+
+namespace ringside::topology {
+namespace {
+
+/// A bit mask in the kernel's layout.
+class Mask {
+ public:
+  using Word = unsigned long;
+
+  explicit Mask(int bits) : words_(bits / kWordBits + 1) {}
+
+  void set(int bit) { words_[bit / kWordBits] |= Word{1} << (bit % kWordBits); }
+  [[nodiscard]] bool has(int bit) const { return (words_[bit / kWordBits] >> (bit % kWordBits) & 1U) != 0; }
+  [[nodiscard]] Word* words() { return words_.data(); }
+  [[nodiscard]] cpu_set_t* as_cpus() { return reinterpret_cast<cpu_set_t*>(words_.data()); }
+  [[nodiscard]] std::size_t bytes() const { return words_.size() * sizeof(Word); }
+  /// The memory-policy calls drop the last bit that they are told of.
+  [[nodiscard]] Word max_node() const { return bytes() * CHAR_BIT + 1; }
+
+ private:
+  static constexpr int kWordBits = sizeof(Word) * CHAR_BIT;
+  std::vector<Word> words_;
+};
+
+Mask node_mask(int node) {
+  Mask mask(node);
+  mask.set(node);
+  return mask;
+}
+
+std::string policy_refusal(long result) {
+  if (result == 0) return {};
+  const int error = errno;
+  return fmt::format("{}{}", std::strerror(error), error == EPERM ? " (in a container, add --cap-add SYS_NICE)" : "");
+}
+
+}  // namespace
+
+CpuSet current_cpus() {
+  constexpr int kKernelLimit = 8192;
+  Mask mask(kKernelLimit);
+  if (sched_getaffinity(0, mask.bytes(), mask.as_cpus()) != 0) {
+    throw Error(fmt::format("cannot read the CPU affinity: {}", std::strerror(errno)));
+  }
+  CpuSet cpus;
+  for (int cpu = 0; cpu < kKernelLimit; ++cpu) {
+    if (mask.has(cpu)) cpus.insert(cpu);
+  }
+  return cpus;
+}
+
+std::string bind_cpus(const CpuSet& cpus) {
+  if (cpus.empty()) return "the set of CPUs is empty";
+  Mask mask(*std::prev(cpus.end()));
+  for (const int cpu : cpus) mask.set(cpu);
+  if (sched_setaffinity(0, mask.bytes(), mask.as_cpus()) != 0) return std::strerror(errno);
+  // Libraries can start threads before main does anything.
+  std::error_code no_proc;
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task", no_proc)) {
+    const auto thread = base::parse_integer(task.path().filename().native());
+    if (thread && sched_setaffinity(*thread, mask.bytes(), mask.as_cpus()) != 0 && errno != ESRCH) {
+      return std::strerror(errno);
+    }
+  }
+  return {};
+}
+
+std::string prefer_node(int node) {
+  Mask mask = node_mask(node);
+  return policy_refusal(set_mempolicy(MPOL_PREFERRED, mask.words(), mask.max_node()));
+}
+
+std::string bind_to_node(int node) {
+  Mask mask = node_mask(node);
+  return policy_refusal(set_mempolicy(MPOL_BIND, mask.words(), mask.max_node()));
+}
+
+std::string try_memory_policy() { return policy_refusal(mbind(nullptr, 0, MPOL_DEFAULT, nullptr, 0, 0)); }
+
+std::string prefer_node(std::span<std::byte> memory, int node) {
+  Mask mask = node_mask(node);
+  return policy_refusal(mbind(memory.data(), memory.size(), MPOL_PREFERRED, mask.words(), mask.max_node(), 0));
+}
+
+std::optional<double> fraction_on_node(std::span<std::byte> memory, int node) {
+  const auto page_bytes = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  std::vector<void*> pages;
+  for (std::size_t at = 0; at < memory.size(); at += page_bytes) pages.push_back(&memory[at]);
+  std::vector<int> nodes(pages.size());
+  if (pages.empty() || move_pages(0, pages.size(), pages.data(), nullptr, nodes.data(), 0) != 0) return std::nullopt;
+  return static_cast<double>(std::count(nodes.begin(), nodes.end(), node)) / static_cast<double>(pages.size());
+}
+
+int current_node() {
+  unsigned node = 0;
+  return getcpu(nullptr, &node) == 0 ? static_cast<int>(node) : 0;
+}
+
+}  // namespace ringside::topology

@@ -1,0 +1,1 @@
+ringside_library(launcher USES collectives)

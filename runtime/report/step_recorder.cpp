@@ -1,0 +1,138 @@
+#include "runtime/report/step_recorder.hpp"
+
+#include <algorithm>
+
+#include "pipeline/loader/batch_info.hpp"
+#include "platform/device/backend.hpp"
+
+namespace ringside::report {
+
+StepRecorder::StepRecorder(Stream& compute, int ranks, std::size_t buckets, bool tracing)
+    : compute_(compute), alone_(ranks == 1), timeline_(Timeline::capacity_for(ranks, buckets, tracing)) {
+  for (StepMarks& marks : in_flight_) marks.buckets.reserve(buckets);
+  totals_.waits.reserve(StepTotals::kKeptWaits);
+  totals_.epochs.reserve(1024);
+  sizes_.reserve(16);
+}
+
+void StepRecorder::start_at(std::uint64_t step, double loss) {
+  totals_.first_step = step;
+  if (step != 0) totals_.loss = loss;
+}
+
+void StepRecorder::begin_step(std::uint64_t step, const Batch* batch) {
+  current_ = &in_flight_[step % kMaxInFlight];
+  StepMarks& marks = *current_;
+  auto buckets = std::move(marks.buckets);  // Their memory is kept.
+  buckets.clear();
+  marks = {.step = step, .buckets = std::move(buckets)};
+  batch_info_ = batch != nullptr ? batch->info : nullptr;
+  if (batch != nullptr) {
+    marks.epoch = batch->epoch;
+    marks.global_size = batch->global_size;
+    marks.asked = batch_info_->asked;
+    marks.delivered = batch_info_->delivered;
+    marks.copy_started = batch_info_->copy_started;
+    marks.copied = batch_info_->copied;
+  }
+  marks.warm_up = std::find(sizes_.begin(), sizes_.end(), marks.global_size) == sizes_.end();
+  if (!running_since_) running_since_ = base::Clock::now();
+  marks.begun = compute_.record();
+}
+
+void StepRecorder::note_replay(bool replayed, bool warm_up) {
+  current_->replayed = replayed;
+  current_->warm_up = current_->warm_up || warm_up;
+}
+
+void StepRecorder::begin_bucket(Stream& stream) { current_->buckets.emplace_back(stream.record(), Event()); }
+
+void StepRecorder::end_bucket(Stream& stream) { current_->buckets.back().second = stream.record(); }
+
+void StepRecorder::end_backward() {
+  if (!alone_) current_->computed = compute_.record();
+}
+
+void StepRecorder::end_reduction() {
+  current_->reduced = compute_.record();
+  if (alone_) current_->computed = current_->reduced;  // A lone rank waits for nobody.
+}
+
+void StepRecorder::end_step(const Event& ended) {
+  StepMarks& marks = *current_;
+  marks.ended = ended;
+  if (!device::is_recorded(marks.reduced)) marks.computed = marks.reduced = ended;
+  if (std::find(sizes_.begin(), sizes_.end(), marks.global_size) == sizes_.end()) sizes_.push_back(marks.global_size);
+  if (batch_info_ != nullptr) note_loader(*batch_info_);
+}
+
+void StepRecorder::note_loader(const detail::BatchInfo& info) {
+  totals_.loader = info.statistics;
+  if (loader_ != info.identity) {
+    loader_ = info.identity;
+    totals_.memory = info.memory;
+    totals_.workers = info.options.workers;
+    totals_.warnings.clear();
+  }
+  if (totals_.warnings.size() == info.warnings.size()) return;
+  totals_.warnings.insert(totals_.warnings.end(), info.warnings.begin() + std::ssize(totals_.warnings),
+                          info.warnings.end());
+  totals_.skipped_samples = info.skipped;
+}
+
+FinishedStep StepRecorder::collect(const std::optional<StepOutcome>& outcome) {
+  const StepMarks& marks = in_flight_[(totals_.first_step + totals_.steps + 1) % kMaxInFlight];
+  last_collected_ = base::Clock::now();
+  const TimeShares parts = seconds_of(marks, previous_end_);
+  previous_end_ = marks.ended;
+  double seconds = 0;
+  for (const auto part : kTimeParts) seconds += parts.*part;
+  add_times(marks, parts, seconds);
+  timeline_.add(marks, parts);
+
+  if (totals_.epochs.empty() || totals_.epochs.back().epoch != marks.epoch)
+    totals_.epochs.push_back({.epoch = marks.epoch});
+  StepTotals::Epoch& epoch = totals_.epochs.back();
+  epoch.samples += static_cast<double>(marks.global_size);
+  epoch.seconds += seconds;
+  if (outcome) totals_.loss = outcome->loss_sum / outcome->loss_weight;
+  if (outcome && outcome->skipped) {
+    ++totals_.skipped;
+  } else if (outcome) {
+    epoch.loss_sum += outcome->loss_sum;
+    epoch.scored += outcome->loss_weight;
+  }
+  return {marks.step, marks.epoch, marks.global_size, seconds};
+}
+
+void StepRecorder::add_times(const StepMarks& marks, const TimeShares& parts, double seconds) {
+  StepTotals& totals = totals_;
+  for (const auto part : kTimeParts) totals.parts.*part += parts.*part;
+  totals.seconds += seconds;
+  totals.replayed += marks.replayed ? 1 : 0;
+  if (!marks.warm_up) {
+    ++totals.steady.steps;
+    totals.steady.samples += marks.global_size;
+    for (const auto part : kTimeParts) totals.steady.parts.*part += parts.*part;
+    totals.steady.seconds += seconds;
+  }
+  totals.step_seconds.add(seconds);
+  totals.samples += marks.global_size;
+  totals.global_batch = std::max(totals.global_batch, marks.global_size);
+  if (totals.waits.size() < StepTotals::kKeptWaits) totals.waits.emplace_back();
+  // Ranks take different times to warm up, which does not make one a straggler.
+  const bool is_typical = !marks.warm_up || totals.steady.steps == 0;
+  if (!marks.warm_up && totals.steady.steps == 1) std::fill(totals.waits.begin(), totals.waits.end(), 0.0F);
+  totals.waits[totals.steps++ % StepTotals::kKeptWaits] = is_typical ? static_cast<float>(parts.all_reduce) : 0;
+  if (device::is_recorded(marks.copied)) totals.copying += marks.copied.seconds_since(marks.copy_started);
+  for (const auto& [before, after] : marks.buckets) totals.reducing += after.seconds_since(before);
+  totals.reductions += marks.buckets.empty() ? 0 : 1;
+}
+
+void StepRecorder::pause() {
+  previous_end_ = {};
+  if (running_since_) totals_.wall_seconds += std::max(0.0, base::Seconds(last_collected_ - *running_since_).count());
+  running_since_.reset();
+}
+
+}  // namespace ringside::report

@@ -1,0 +1,1 @@
+ringside_library(session FOLDERS watchdog USES launcher pipeline)

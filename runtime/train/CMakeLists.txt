@@ -1,0 +1,1 @@
+ringside_library(train FOLDERS checkpoint USES report LINKS PkgConfig::xxhash)

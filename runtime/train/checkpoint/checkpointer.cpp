@@ -1,0 +1,282 @@
+#include "runtime/train/checkpoint/checkpointer.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <csignal>
+#include <cstring>
+
+#include "pipeline/builtin_dataset.hpp"
+#include "platform/base/json.hpp"
+#include "platform/base/text.hpp"
+#include "platform/device/backend.hpp"
+#include "platform/device/transfer.hpp"
+#include "platform/storage/file.hpp"
+#include "platform/storage/safetensors.hpp"
+#include "runtime/session/agreement.hpp"
+#include "runtime/train/facts.hpp"
+#include "runtime/train/phases.hpp"
+
+namespace ringside::train {
+namespace {
+
+using nlohmann::json;
+
+/// The saved tensor for each wanted one. Throws if the two sets differ.
+std::vector<NamedTensor> match(const std::vector<NamedTensor>& wanted, const std::vector<NamedTensor>& saved,
+                               const std::string& refusal) {
+  std::map<std::string, NamedTensor> by_name;
+  for (const NamedTensor& tensor : saved) by_name[tensor.name] = tensor;
+  std::vector<NamedTensor> matches;
+  for (const NamedTensor& tensor : wanted) {
+    const auto found = by_name.extract(tensor.name);
+    if (!found) {
+      throw InputError(fmt::format("{}: it has no {}{}", refusal, tensor.name,
+                                   by_name.empty() ? "" : ", but has " + base::excerpt(by_name.begin()->first)));
+    }
+    if (found.mapped().spec != tensor.spec) {
+      throw InputError(fmt::format("{}: its {} is {}, and this run's is {}", refusal, tensor.name,
+                                   storage::describe(found.mapped().spec), storage::describe(tensor.spec)));
+    }
+    matches.push_back(found.mapped());
+  }
+  if (!by_name.empty())
+    throw InputError(
+        fmt::format("{}: it has {}, which this run lacks", refusal, base::excerpt(by_name.begin()->first)));
+  return matches;
+}
+
+std::string difference(const std::string& key, const json& theirs, const json& own) {
+  return fmt::format("{} was {}, and is now {}", label_of(key), theirs[key].dump(), own[key].dump());
+}
+
+/// Whether two sets differ only in samples that are damaged in one of them.
+bool differ_only_by_damage(const json& own, const json& theirs) {
+  if (!own.is_object() || !theirs.is_object() || own["index"] != theirs.at("index")) return false;
+  const json& samples = theirs.at("samples");
+  return std::equal(own["samples"].begin(), own["samples"].end(), samples.begin(), samples.end(),
+                    [](const json& a, const json& b) { return a == b || a == 0 || b == 0; });
+}
+
+}  // namespace
+
+SavedTensors saved_tensors(Model& model, const ModelRunner& runner, const OptimizerStep& optimizer) {
+  SavedTensors tensors{.weights = runner.parameters(),
+                       .scalars = optimizer.scalars(),
+                       .steps_missed = optimizer.steps_missed(),
+                       .parameters = runner.parameters().size()};
+  for (const NamedTensor& tensor : model.state()) tensors.weights.push_back(tensor);
+  for (const auto& [name, flat] : optimizer.state()) {
+    for (std::size_t index = 0; const NamedTensor& parameter : runner.parameters())
+      tensors.optimizer.push_back({parameter.name + '.' + name, parameter.spec, flat + runner.slice_of(index++).first});
+  }
+  tensors.optimizer.push_back({"steps_applied", {DataType::kUint64}, &optimizer.scalars()->applied});
+  tensors.optimizer.push_back({"last_loss_sum", {DataType::kFloat32}, &optimizer.scalars()->loss});
+  return tensors;
+}
+
+Checkpointer::Checkpointer(detail::Rank& rank, const CheckpointOptions& options, SavedTensors tensors,
+                           const detail::BatchInfo& data, json settings)
+    : rank_(rank),
+      options_(options),
+      files_{File{"weights.safetensors", std::move(tensors.weights)},
+             File{"optimizer.safetensors", std::move(tensors.optimizer)}},
+      scalars_(tensors.scalars),
+      steps_missed_(tensors.steps_missed),
+      parameters_(tensors.parameters),
+      data_(data_facts(data)),
+      settings_(std::move(settings)),
+      trap_({SIGTERM, SIGUSR1}) {
+  if (options.folder.empty() || options.keep < 1)
+    throw InputError("checkpoints need a folder, and at least one must be kept");
+  if (rank.control.rank() == 0) {
+    store_.emplace(options.folder, options.keep);
+    const pipeline::BuiltinDataset* builtin = pipeline::as_builtin(*data.dataset);
+    if (const auto parts = builtin != nullptr ? builtin->fingerprint_parts() : std::nullopt)
+      fingerprint_parts_ = {{"index", parts->index}, {"samples", parts->samples}};
+    scalars_copy_ = rank.device.allocate_pinned(sizeof *scalars_ + parameters_ * sizeof *steps_missed_).buffer;
+    for (File& file : files_) {
+      std::size_t bytes = 0;
+      for (const NamedTensor& tensor : file.tensors) bytes += tensor.spec.bytes();
+      file.header = storage::safetensors_header(file.tensors);
+      file.snapshot = rank.device.allocate_pinned(bytes).buffer;
+    }
+  }
+  rank.activity.defers_signals = true;
+}
+
+Checkpointer::~Checkpointer() {
+  const bool unreported = failure_.empty();
+  reap(true);
+  if (unreported && !failure_.empty()) rank_.log.warning(failure_);
+  try {
+    if (store_ && failure_.empty() && std::uncaught_exceptions() == 0 && rank_.failure_at_close.empty())
+      store_->end_well();
+  } catch (const std::exception& error) {
+    rank_.log.warning(fmt::format("old checkpoints were not removed: {}", error.what()));
+  }
+  forget_signal();
+  rank_.activity.defers_signals = false;
+}
+
+json Checkpointer::load(std::vector<std::string>& warnings) {
+  auto loaded = store_ ? store_->newest(warnings) : std::nullopt;
+  if (!loaded) return {};
+  const std::string name = "the checkpoint " + loaded->folder.string();
+  const json& state = loaded->state;
+  std::vector<std::vector<NamedTensor>> saved;
+  for (const File& file : files_) {
+    saved.push_back(match(file.tensors, storage::read_safetensors(storage::view_of(loaded->files[file.name])),
+                          name + (saved.empty() ? " is of another model" : " is of another optimizer")));
+  }
+  require_same_data(name, state);
+  std::string note;
+  const bool has_buffers = files_[0].tensors.size() > parameters_;
+  for (const std::string& key : session::differing_facts(settings_, state.at("settings"), label_of)) {
+    // Other ranks change only the rounding, unless the model keeps statistics of its own share.
+    if (key == "ranks" && !has_buffers) {
+      note = "; " + difference(key, state.at("settings"), settings_);
+    } else {
+      warnings.push_back(fmt::format("since {}, {}", name, difference(key, state.at("settings"), settings_)));
+    }
+  }
+  if (settings_["scale_rate"] != "none" && state.at("rate_ranks") != settings_["ranks"])
+    note += fmt::format("; the learning rate stays scaled for {}", base::counted(state.at("rate_ranks"), "rank"));
+  if (state.at("healthy") == false)
+    warnings.push_back(name +
+                       " was saved while training seemed to diverge: to go back to an earlier one, move it away");
+  for (std::size_t file = 0; file < files_.size(); ++file) {
+    for (std::size_t index = 0; const NamedTensor& tensor : saved[file])
+      device::upload(rank_.device, files_.at(file).tensors[index++].data,
+                     {static_cast<const std::byte*>(tensor.data), tensor.spec.bytes()});
+  }
+  rank_.log.info(fmt::format("resuming from {}{}", loaded->folder.string(), note));
+  json missed = json::array();
+  for (std::size_t index = 0; index < parameters_; ++index)
+    missed.push_back(state.at("steps_missed").value(files_[0].tensors[index].name, std::uint64_t{0}));
+  return {state.at("step"),       state.at("loader_position"), state.at("last_batch"),
+          state.at("rate_ranks"), state.at("last_weight"),     missed,
+          state.at("healthy")};
+}
+
+void Checkpointer::require_same_data(const std::string& name, const json& state) const {
+  const json& theirs = state.at("data");
+  for (const auto& [key, value] : data_.items()) {
+    if (!theirs.contains(key)) throw InputError(fmt::format("{} does not record {}", name, label_of(key)));
+  }
+  for (const std::string& key : session::differing_facts(data_, theirs, label_of)) {
+    if (key == "fingerprint" && differ_only_by_damage(fingerprint_parts_, state.value("fingerprint_parts", json())))
+      continue;
+    throw InputError(
+        fmt::format("{} is of other data, or of another order of it: {}", name, difference(key, theirs, data_)));
+  }
+}
+
+std::optional<Restored> Checkpointer::restore() {
+  std::vector<std::string> warnings;
+  const json found = rank_.control.exchange("resuming", load(warnings)).front();
+  rank_.warnings.share(warnings);
+  if (found.is_null()) return std::nullopt;
+  for (const File& file : files_) broadcast_tensors(rank_, file.tensors);
+  saved_step_ = found[0];
+  return Restored{{found[0], found[1], found[2], found[3]}, found[4], found[5], found[6]};
+}
+
+json Checkpointer::read_snapshot() const {
+  const kernels::StepScalars& scalars = *scalars_copy_.data<kernels::StepScalars>();
+  const auto* missed = reinterpret_cast<const std::uint64_t*>(&scalars + 1);
+  json facts{{"last_weight", std::isfinite(scalars.weight) ? scalars.weight : 0}, {"steps_missed", json::object()}};
+  std::size_t floats = 0;
+  for (std::size_t index = 0; index < parameters_; ++index) {
+    floats += files_[0].tensors[index].spec.elements();
+    if (missed[index] != 0) facts["steps_missed"][files_[0].tensors[index].name] = missed[index];
+  }
+  constexpr float kDivergedWeight = 1e6F;
+  const float* weights = files_[0].snapshot.data<float>();
+  facts["healthy"] = scalars.gradient_scale >= 0 && std::all_of(weights, weights + floats, [](float value) {
+                       return std::abs(value) < kDivergedWeight;
+                     });
+  return facts;
+}
+
+void Checkpointer::start(const SavedProgress& progress) {
+  if (!store_ || !failure_.empty() || saved_step_ == progress.step) return;
+  saved_step_ = progress.step;
+  saved_at_ = base::Clock::now();
+  // On the compute stream, so that the next optimizer step cannot tear the copy.
+  Stream& stream = rank_.device.compute();
+  CheckpointStore::Files contents;
+  for (const File& file : files_) {
+    for (std::byte* to = file.snapshot.data(); const NamedTensor& tensor : file.tensors) {
+      stream.copy(to, tensor.data, tensor.spec.bytes());
+      to += tensor.spec.bytes();
+    }
+    contents[file.name] = {file.header, storage::view_of(file.snapshot)};
+  }
+  stream.copy(scalars_copy_.data(), scalars_, sizeof *scalars_);
+  stream.copy(scalars_copy_.data() + sizeof *scalars_, steps_missed_, parameters_ * sizeof *steps_missed_);
+  json state{{"step", progress.step},
+             {"loader_position", progress.position},
+             {"last_batch", progress.last_batch},
+             {"ranks", rank_.control.size()},
+             {"rate_ranks", progress.rate_ranks},
+             {"data", data_},
+             {"fingerprint_parts", fingerprint_parts_},
+             {"settings", settings_}};
+  writing_ = std::async(std::launch::async,
+                        [this, progress, contents, state = std::move(state), copied = stream.record()]() mutable {
+                          copied.synchronize();
+                          state.update(read_snapshot());
+                          store_->write(progress.step, state, contents);
+                        });
+}
+
+bool Checkpointer::reap(bool wait) {
+  if (!writing_.valid()) return true;
+  if (!wait && writing_.wait_for(base::Seconds(0)) != std::future_status::ready) return false;
+  try {
+    writing_.get();
+  } catch (const std::exception& error) {
+    failure_ = error.what();
+  }
+  return true;
+}
+
+void Checkpointer::save_if_due(const SavedProgress& progress) {
+  const bool by_steps = options_.every_steps != 0 &&
+                        progress.step / options_.every_steps > saved_step_.value_or(0) / options_.every_steps;
+  const bool by_time = options_.every.count() > 0 && base::Clock::now() - saved_at_ > options_.every;
+  if (by_steps && store_) {
+    const device::PhaseScope phase(rank_.device, kCheckpointing);
+    reap(true);
+  }
+  if ((by_steps || by_time) && reap(false)) start(progress);
+}
+
+void Checkpointer::save_now(const SavedProgress& progress) {
+  const device::PhaseScope phase(rank_.device, kCheckpointing);
+  reap(true);
+  start(progress);
+  reap(true);
+  share_stop_requests();
+}
+
+bool Checkpointer::stop_requested() {
+  reap(false);
+  return !failure_.empty() || session::SignalTrap::caught() != 0;
+}
+
+std::string Checkpointer::share_stop_requests() {
+  const auto all = rank_.control.exchange("checkpointing", {failure_, session::SignalTrap::caught()});
+  const std::string failure = all[0][0];
+  if (!failure.empty()) throw collectives::SharedFailure(fmt::format("{}: {}", rank_.control.describe(0), failure), 1);
+  const auto caught = std::find_if(all.begin(), all.end(), [](const json& request) { return request[1] != 0; });
+  if (caught == all.end()) return "";
+  return fmt::format("{} got {}", rank_.control.describe(static_cast<int>(caught - all.begin())),
+                     (*caught)[1] == SIGTERM ? "SIGTERM" : "SIGUSR1");
+}
+
+void Checkpointer::forget_signal() { session::SignalTrap::forget(); }
+
+}  // namespace ringside::train

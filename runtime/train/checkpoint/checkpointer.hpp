@@ -1,0 +1,112 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <future>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <ringside/trainer.hpp>
+
+#include "pipeline/loader/batch_info.hpp"
+#include "platform/device/kernels/update.hpp"
+#include "runtime/session/rank.hpp"
+#include "runtime/session/watchdog/signal_trap.hpp"
+#include "runtime/train/checkpoint/store.hpp"
+#include "runtime/train/model_runner.hpp"
+#include "runtime/train/optimizer_step.hpp"
+
+namespace ringside::train {
+
+/// What a checkpoint holds of a trainer's device memory.
+struct SavedTensors {
+  std::vector<NamedTensor> weights{};
+  std::vector<NamedTensor> optimizer{};
+  const kernels::StepScalars* scalars = nullptr;
+  /// One for each of the first `parameters` weights, which are the trained ones.
+  const std::uint64_t* steps_missed = nullptr;
+  std::size_t parameters = 0;
+};
+
+/// Gives the tensors the names that they are stored under.
+SavedTensors saved_tensors(Model& model, const ModelRunner& runner, const OptimizerStep& optimizer);
+
+struct SavedProgress {
+  std::uint64_t step = 0;
+  /// The loader's.
+  std::uint64_t position = 0;
+  std::size_t last_batch = 0;
+  /// As `OptimizerStep::rate_ranks`.
+  int rate_ranks = 1;
+};
+
+struct Restored {
+  SavedProgress progress{};
+  /// What the last step's sum of losses is divided by.
+  double last_weight = 0;
+  std::vector<std::uint64_t> steps_missed{};
+  /// False if training seemed to be diverging when it was saved.
+  bool healthy = true;
+};
+
+/// Saves and restores a trainer. Rank 0 copies the state aside in stream order, and writes it on another thread.
+class Checkpointer {
+ public:
+  /// A checkpoint of other data than this loader's is refused, and one with other `settings` gets a warning for each.
+  Checkpointer(detail::Rank& rank, const CheckpointOptions& options, SavedTensors tensors,
+               const detail::BatchInfo& data, nlohmann::json settings);
+  Checkpointer(const Checkpointer&) = delete;
+  Checkpointer& operator=(const Checkpointer&) = delete;
+  ~Checkpointer();
+
+  [[nodiscard]] std::string folder() const { return options_.folder; }
+  /// Collective.
+  std::optional<Restored> restore();
+  /// Blocks only if a save is due by steps, while the last is still being written.
+  void save_if_due(const SavedProgress& progress);
+  /// Collective, and blocks.
+  void save_now(const SavedProgress& progress);
+
+  /// Whether this rank has caught a signal, or has failed to save.
+  [[nodiscard]] bool stop_requested();
+  /// Throws on every rank if a save has failed. Otherwise says who caught which signal, if any did. Collective.
+  std::string share_stop_requests();
+  void forget_signal();
+
+ private:
+  struct File {
+    const char* name;
+    std::vector<NamedTensor> tensors;
+    std::string header{};
+    Buffer snapshot{};
+  };
+
+  nlohmann::json load(std::vector<std::string>& warnings);
+  void require_same_data(const std::string& name, const nlohmann::json& state) const;
+  /// What only the copy of the device's state can tell. Runs on the writing thread.
+  [[nodiscard]] nlohmann::json read_snapshot() const;
+  void start(const SavedProgress& progress);
+  /// Whether no write is under way.
+  bool reap(bool wait);
+
+  detail::Rank& rank_;
+  CheckpointOptions options_;
+  std::array<File, 2> files_;
+  const kernels::StepScalars* scalars_;
+  const std::uint64_t* steps_missed_;
+  std::size_t parameters_;
+  /// A pinned copy of the scalars, and then of the steps missed.
+  Buffer scalars_copy_;
+  nlohmann::json data_;
+  nlohmann::json fingerprint_parts_;
+  nlohmann::json settings_;
+  session::SignalTrap trap_;
+  std::optional<CheckpointStore> store_;
+  std::optional<std::uint64_t> saved_step_;
+  base::Clock::time_point saved_at_ = base::Clock::now();
+  std::string failure_;
+  std::future<void> writing_;
+};
+
+}  // namespace ringside::train

@@ -1,0 +1,122 @@
+#include "runtime/train/facts.hpp"
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "collectives/collective.hpp"
+#include "runtime/session/agreement.hpp"
+
+namespace ringside::train {
+namespace {
+
+using nlohmann::json;
+
+constexpr std::array<std::pair<std::string_view, const char*>, 31> kLabels{{
+    {"samples", "the number of samples"},
+    {"sample_shape", "the shape of a sample"},
+    {"fingerprint", "the hash of the data and its transform"},
+    {"global_batch", "the global batch"},
+    {"loader_seed", "the loader's seed"},
+    {"drop_last", "dropping a short last batch"},
+    {"shuffle", "shuffling"},
+    {"shuffle_block", "the block in shuffling"},
+    {"shuffle_window", "the window in shuffling"},
+    {"optimizer", "the optimizer"},
+    {"learning_rate", "the optimizer's learning rate"},
+    {"momentum", "the optimizer's momentum"},
+    {"beta1", "the optimizer's beta1"},
+    {"beta2", "the optimizer's beta2"},
+    {"epsilon", "the optimizer's epsilon"},
+    {"weight_decay", "the optimizer's weight decay"},
+    {"scale_rate", "the schedule's scaling of the learning rate"},
+    {"warmup_steps", "the schedule's number of warm-up steps"},
+    {"decay", "the schedule's decay"},
+    {"decay_steps", "the schedule's number of decay steps"},
+    {"decay_factor", "the schedule's decay factor"},
+    {"clip_norm", "the clipping norm"},
+    {"skip_non_finite", "skipping steps that are not finite"},
+    {"seed", "the trainer's seed"},
+    {"accumulation", "the number of parts in which gradients accumulate"},
+    {"wire", "the gradients' type on the wire"},
+    {"bucket_bytes", "the bucket size"},
+    {"precision", "the precision"},
+    {"fused", "running fused layers"},
+    {"device", "the device"},
+    {"ranks", "the number of ranks"},
+}};
+
+/// The double that is written as this float is: 0.1, and not 0.10000000149011612.
+double as_written(float value) { return std::strtod(fmt::format("{}", value).c_str(), nullptr); }
+
+json facts_of(const Sgd& sgd) { return {{"optimizer", "sgd"}, {"momentum", as_written(sgd.momentum)}}; }
+
+json facts_of(const AdamW& adam) {
+  return {{"optimizer", "adamw"},
+          {"beta1", as_written(adam.beta1)},
+          {"beta2", as_written(adam.beta2)},
+          {"epsilon", as_written(adam.epsilon)}};
+}
+
+}  // namespace
+
+std::string label_of(const std::string& key) {
+  const auto* found = std::find_if(kLabels.begin(), kLabels.end(), [&](auto& label) { return label.first == key; });
+  return found == kLabels.end() ? key : found->second;
+}
+
+json model_facts(const std::vector<NamedTensor>& parameters, std::size_t bucket_bytes, DataType wire) {
+  std::uint64_t shapes = 0;
+  for (const auto& [name, spec, data] : parameters)
+    shapes = XXH3_64bits_withSeed(spec.shape.data(), spec.shape.size() * sizeof(std::size_t),
+                                  shapes + static_cast<int>(spec.type));
+  return {{"the number of parameters", parameters.size()},
+          {"the hash of the parameters' shapes", shapes},
+          {"bucket_bytes", bucket_bytes},
+          {"wire", collectives::name_of(wire)}};
+}
+
+json training_facts(const Optimizer& optimizer, const TrainerOptions& options) {
+  constexpr std::array kScalings{"none", "linear", "sqrt"};
+  constexpr std::array kDecays{"none", "cosine", "step"};
+  const Schedule& schedule = options.schedule;
+  json facts{{"scale_rate", kScalings.at(static_cast<int>(schedule.scaling))},
+             {"warmup_steps", schedule.warmup_steps},
+             {"decay", kDecays.at(static_cast<int>(schedule.decay))},
+             {"clip_norm", as_written(options.clip_norm)},
+             {"skip_non_finite", options.skip_non_finite}};
+  if (schedule.decay != Schedule::Decay::kNone) facts["decay_steps"] = schedule.decay_steps;
+  if (schedule.decay == Schedule::Decay::kStep) facts["decay_factor"] = schedule.decay_factor;
+  std::visit(
+      [&](const auto& settings) {
+        facts.update(facts_of(settings));
+        facts.update({{"learning_rate", as_written(settings.learning_rate)},
+                      {"weight_decay", as_written(settings.weight_decay)}});
+      },
+      optimizer);
+  return facts;
+}
+
+json data_facts(const detail::BatchInfo& info) {
+  const LoaderOptions& options = info.options;
+  const bool in_blocks = options.shuffle && options.shuffle_block != 0;
+  return {{"samples", info.dataset_size},
+          {"sample_shape", info.transformed_shape},
+          {"fingerprint", info.fingerprint},
+          {"global_batch", options.global_batch},
+          {"loader_seed", options.seed},
+          {"drop_last", options.drop_last},
+          {"shuffle", options.shuffle},
+          {"shuffle_block", in_blocks ? options.shuffle_block : 0},
+          {"shuffle_window", in_blocks ? options.shuffle_window : 0}};
+}
+
+void agree_on(collectives::ControlPlane& control, const std::string& phase, const json& facts) {
+  session::agree(control, phase, facts, label_of);
+}
+
+}  // namespace ringside::train

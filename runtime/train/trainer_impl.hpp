@@ -1,0 +1,92 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <deque>
+#include <optional>
+
+#include <ringside/trainer.hpp>
+
+#include "platform/base/output_file.hpp"
+#include "runtime/report/metrics_log.hpp"
+#include "runtime/report/roofline.hpp"
+#include "runtime/train/checkpoint/checkpointer.hpp"
+#include "runtime/train/divergence_guard.hpp"
+#include "runtime/train/loader_check.hpp"
+#include "runtime/train/model_runner.hpp"
+#include "runtime/train/optimizer_step.hpp"
+#include "runtime/train/reducer.hpp"
+#include "runtime/train/replay_control.hpp"
+#include "runtime/train/step_queue.hpp"
+
+namespace ringside {
+
+/// The parts of a trainer. step.cpp has the training step, and trainer.cpp all that happens between steps.
+class [[gnu::visibility("hidden")]] Trainer::Impl {
+ public:
+  Impl(detail::Rank & rank, Model & model, const Optimizer& optimizer, const TrainerOptions& options);
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+  ~Impl();
+
+  std::uint64_t resume(Loader & loader, const CheckpointOptions& options);
+  void save();
+  void step(const Batch& batch);
+  Evaluation evaluate(Loader & loader);
+  Report report();
+  [[nodiscard]] Progress progress() const;
+  std::vector<float> weights(std::size_t parameter);
+
+ private:
+  /// Waits for the oldest step, and hands its results to the parts that keep them.
+  void retire_oldest();
+  /// Acts on what the steps up to `last` have brought to light, which is the same on every rank. Collective.
+  void handle_incidents(std::uint64_t last, bool may_stop);
+
+  /// Prepares the model for a batch, and has the ranks agree on its loader, if either is new. Collective.
+  void prepare_for(const Batch& batch, train::LoaderCheck& loader);
+  /// Waits for every step. The time until the next one is not counted.
+  void pause();
+  /// Pauses, and acts on all that the steps have brought to light. Collective.
+  void drain();
+  /// Saves and throws `Interrupted` if any rank has caught a signal. Collective.
+  void stop_if_signalled();
+  void check_own_outputs(const std::vector<base::NamedPath>& inputs) const;
+  /// Every setting that changes the arithmetic, for a resume to compare.
+  [[nodiscard]] nlohmann::json arithmetic() const;
+
+  detail::Rank& rank_;
+  Model& model_;
+  TrainerOptions options_;
+  nlohmann::json settings_;
+  collectives::Layout layout_;
+  report::StepRecorder recorder_;
+  train::Reducer reducer_;
+  train::ModelRunner runner_;
+  train::ReplayControl replay_;
+  train::OptimizerStep optimizer_;
+  train::StepQueue queue_;
+  train::LoaderCheck training_loader_;
+  train::DivergenceGuard divergence_;
+  /// Only rank 0 has one.
+  std::optional<report::MetricsLog> metrics_;
+
+  /// These are set by `resume`.
+  std::filesystem::path checkpoint_folder_;
+  std::optional<train::Checkpointer> checkpointer_;
+  Loader* loader_ = nullptr;
+  train::SavedProgress saved_progress_;
+  /// The finished steps in which some rank had caught a signal or had failed to save.
+  std::deque<std::uint64_t> stop_requests_;
+  bool interrupted_ = false;
+
+  bool state_shared_ = false;
+  /// The most samples in a training batch on this rank. An evaluation's may be larger.
+  std::size_t training_batch_ = 0;
+  /// A parameter that some step gave no gradient.
+  std::optional<std::size_t> unused_;
+  std::optional<Evaluation> evaluation_;
+  std::optional<report::Roof> roof_;
+};
+
+}  // namespace ringside

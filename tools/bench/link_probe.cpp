@@ -1,0 +1,84 @@
+#include "tools/bench/link_probe.hpp"
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+#include "platform/topology/fabric/inference.hpp"
+
+namespace ringside::bench {
+namespace {
+
+/// Sends until the time is up, then an empty message. Returns the rate at which data arrived once TCP had settled.
+double stream(const collectives::ControlPlane& control, int partner, const collectives::ControlPlane::Links& links,
+              std::span<const std::byte> chunk, base::Seconds length) {
+  const base::Clock::time_point start = base::Clock::now();
+  base::Seconds first{};
+  base::Seconds last{};
+  double bytes = 0;
+  bool sending = true;
+  bool receiving = true;
+  for (base::Backoff idle; sending || receiving || links.out->in_flight() != 0;) {
+    const base::Seconds now = base::Clock::now() - start;
+    bool moved = sending && links.out->try_send(now < length ? chunk : chunk.first(0));
+    if (moved && now >= length) sending = false;
+    if (const auto message = receiving ? links.in->peek() : std::nullopt) {
+      receiving = !message->empty();
+      // On a slow link, the second message to arrive may be the first that can be timed.
+      if (receiving && (now < length / 4 || first == base::Seconds{})) {
+        first = now;
+      } else if (receiving && (now < length || bytes == 0)) {
+        last = now;
+        bytes += static_cast<double>(message->size());
+      }
+      links.in->pop();
+      moved = true;
+    }
+    if (idle.waited() > control.timeout())
+      throw Error(
+          fmt::format("probing: nothing from {} for {:g} s", control.describe(partner), control.timeout().count()));
+    moved ? static_cast<void>(idle = {}) : idle.pause();
+  }
+  return bytes == 0 ? 0 : bytes / (last - first).count();
+}
+
+}  // namespace
+
+LinkRates probe_links(collectives::ControlPlane& control, base::Seconds each_round,
+                      const std::function<void(int, int)>& progress) {
+  LinkRates rates;
+  std::vector<int> leaders;
+  for (int rank = 0; rank < control.size(); ++rank) {
+    if (std::find(rates.hosts.begin(), rates.hosts.end(), control.host(rank)) != rates.hosts.end()) continue;
+    rates.hosts.push_back(control.host(rank));
+    leaders.push_back(rank);
+  }
+  const auto hosts = static_cast<int>(leaders.size());
+  if (hosts < 2 || hosts > LinkRates::kMaxHosts) {
+    throw InputError(
+        fmt::format("the probe takes 2 to {} hosts, and this job has {}: start it with mpirun, with a rank on each",
+                    LinkRates::kMaxHosts, hosts));
+  }
+  const auto own = static_cast<int>(std::find(leaders.begin(), leaders.end(), control.rank()) - leaders.begin());
+  const std::vector<std::byte> chunk(collectives::kChunkBytes);
+  std::vector<double> arrivals(own < hosts ? hosts : 0);
+  for (int round = 0; round < topology::rounds_for(hosts); ++round) {
+    const int other = own < hosts ? topology::partner_in_round(own, round, hosts) : -1;
+    const int partner = other < 0 ? -1 : leaders[other];
+    const collectives::ControlPlane::Links links = control.connect(partner, partner);
+    if (other >= 0) stream(control, partner, links, chunk, base::Seconds{});  // MPI connects at the first message.
+    control.exchange("probing", {});
+    if (other >= 0) arrivals[other] = stream(control, partner, links, chunk, each_round);
+    progress(round + 1, topology::rounds_for(hosts));
+  }
+  const auto all = control.exchange("probing", arrivals);
+  rates.bandwidth.assign(hosts, std::vector<double>(hosts));
+  for (int a = 0; a < hosts; ++a) {
+    for (int b = 0; b < hosts; ++b)
+      rates.bandwidth[a][b] = (all[leaders[a]][b].get<double>() + all[leaders[b]][a].get<double>()) / 2;
+  }
+  return rates;
+}
+
+}  // namespace ringside::bench

@@ -1,0 +1,116 @@
+#include "tools/data/check.hpp"
+
+#include <atomic>
+#include <cmath>
+#include <future>
+
+#include "pipeline/builtin_dataset.hpp"
+#include "platform/base/bytes.hpp"
+#include "platform/topology/placement/binding.hpp"
+
+namespace ringside::data {
+namespace {
+
+bool is_finite(DataType type, std::span<const std::byte> values) {
+  if (type != DataType::kFloat32) return true;
+  for (std::size_t at = 0; at < values.size(); at += sizeof(float)) {
+    if (!std::isfinite(base::load<float>(reinterpret_cast<const char*>(&values[at])))) return false;
+  }
+  return true;
+}
+
+void require_finite(const Dataset& data, const SampleSpec& spec, std::size_t index, const Sample& sample) {
+  if (!is_finite(spec.input.type, sample.input) || !is_finite(spec.target.type, sample.target))
+    throw InputError(data.name(index) + ": it has a value that is NaN, or infinite in float32");
+}
+
+/// A data set in which a value that is not finite is damage.
+class FiniteOnly final : public pipeline::BuiltinDataset {
+ public:
+  explicit FiniteOnly(std::shared_ptr<const pipeline::BuiltinDataset> data)
+      : data_(std::move(data)), spec_(data_->spec()) {
+    origin = data_->origin;
+  }
+
+  [[nodiscard]] std::size_t size() const override { return data_->size(); }
+  [[nodiscard]] SampleSpec spec() const override { return spec_; }
+  [[nodiscard]] std::uint64_t fingerprint() const override { return data_->fingerprint(); }
+  [[nodiscard]] std::string name(std::size_t index) const override { return data_->name(index); }
+  [[nodiscard]] std::string place_of(std::size_t index) const override { return data_->place_of(index); }
+  [[nodiscard]] bool read_ahead(std::size_t index) const override { return data_->read_ahead(index); }
+  void throw_if_damaged(bool may_skip) const override { data_->throw_if_damaged(may_skip); }
+  void check_files() const override { data_->check_files(); }
+  void read(std::size_t index, const Sample& sample) const override {
+    data_->read(index, sample);
+    require_finite(*data_, spec_, index, sample);
+  }
+
+ private:
+  std::shared_ptr<const pipeline::BuiltinDataset> data_;
+  SampleSpec spec_;
+};
+
+std::vector<BadSample> check_some(const Dataset& data, bool as_batched, std::atomic<std::size_t>& next) {
+  constexpr std::size_t kAhead = 64;
+  const auto* builtin = pipeline::as_builtin(data);
+  const SampleSpec spec = data.spec();
+  std::vector<std::byte> input(spec.input.bytes());
+  std::vector<std::byte> target(spec.target.bytes());
+  std::vector<BadSample> bad;
+  for (std::size_t index = 0; (index = next++) < data.size();) {
+    try {
+      if (index + kAhead < data.size()) static_cast<void>(data.read_ahead(index + kAhead));
+    } catch (const InputError&) {  // NOLINT(*-empty-catch): that sample's own turn reports it
+    }
+    try {
+      if (builtin != nullptr && builtin->verify(index) && !as_batched) continue;
+      data.read(index, {input, target, index});
+      if (spec.classes) pipeline::check_labels(data, index, target, *spec.classes);
+      require_finite(data, spec, index, {input, target});
+    } catch (const InputError& error) {
+      bad.push_back({index, data.name(index), error.what()});
+    }
+  }
+  return bad;
+}
+
+}  // namespace
+
+std::vector<BadSample> check_dataset(const Dataset& data, const CheckOptions& options) {
+  std::atomic<std::size_t> next = 0;
+  std::vector<std::future<std::vector<BadSample>>> workers(options.workers > 0 ? std::min(options.workers, 256)
+                                                                               : topology::current_cpus().size());
+  for (auto& worker : workers)
+    worker = std::async(std::launch::async, [&] { return check_some(data, options.as_batched, next); });
+  std::vector<BadSample> bad;
+  for (auto& worker : workers) {
+    while (worker.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) {
+      if (options.progress) options.progress(std::min(next.load(), data.size()));
+    }
+    for (BadSample& sample : worker.get()) bad.push_back(std::move(sample));
+  }
+  if (const pipeline::BuiltinDataset* builtin = pipeline::as_builtin(data)) builtin->check_files();
+  if (options.progress) options.progress(data.size());
+  std::sort(bad.begin(), bad.end(), [](const BadSample& a, const BadSample& b) { return a.index < b.index; });
+  return bad;
+}
+
+std::shared_ptr<const pipeline::BuiltinDataset> refusing_non_finite(
+    std::shared_ptr<const pipeline::BuiltinDataset> data) {
+  const SampleSpec spec = data->spec();
+  const bool has_reals = spec.input.type == DataType::kFloat32 || spec.target.type == DataType::kFloat32;
+  return has_reals ? std::make_shared<FiniteOnly>(std::move(data)) : data;
+}
+
+void read_once(Device& device, const std::shared_ptr<const Dataset>& data, LoaderOptions options,
+               const std::function<void(std::size_t)>& progress) {
+  constexpr std::size_t kLeastBatchBytes = std::size_t{1} << 18U;  // So that tiny samples do not cost a batch each.
+  const std::size_t sample_bytes = data->spec().input.bytes() + data->spec().target.bytes();
+  // With skipping, each rank must meet the very samples that it will meet later.
+  if (options.max_skipped == 0)
+    options.global_batch = std::max(options.global_batch, kLeastBatchBytes / sample_bytes * options.shard.world_size);
+  Loader loader(device, data, options);
+  for (std::size_t done = 0; const Batch& batch : loader) progress(done += batch.global_size);
+}
+
+}  // namespace ringside::data

@@ -1,0 +1,143 @@
+#include "tools/scale/result.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include <ringside/error.hpp>
+
+#include "platform/base/json.hpp"
+#include "platform/base/text.hpp"
+#include "platform/topology/machine/cpu_set.hpp"
+
+namespace ringside::scale {
+namespace {
+
+using nlohmann::json;
+
+constexpr int kScalingVersion = 1;
+
+/// Without warm-up, which a short run on a GPU may mostly be. Summaries of runs have only the plain field.
+double speed_of(const json& report) {
+  const json steady = report.value("steady_samples_per_second", json());
+  return steady.is_number() ? steady : report.at("samples_per_second");
+}
+
+bool shares_cores(const json& report) {
+  std::map<std::string, topology::CpuSet> taken;
+  return std::any_of(report.at("ranks").begin(), report.at("ranks").end(), [&](const json& rank) {
+    const topology::CpuSet own =
+        topology::CpuSet::parse_list(rank.at("cpus").get<std::string>()).value_or(topology::CpuSet{});
+    topology::CpuSet& on_host = taken[rank.at("host")];
+    const bool overlaps = on_host.intersects(own);
+    on_host |= own;
+    return overlaps;
+  });
+}
+
+/// The one with the median speed, which is given the first one's evaluation.
+json typical_of(const std::vector<json>& reports) {
+  const double median = speeds_of(reports).median;
+  json report = *std::find_if(reports.begin(), reports.end(), [&](const json& one) { return speed_of(one) == median; });
+  for (const char* field : {"accuracy", "evaluation_loss", "evaluated"}) report[field] = reports.front().at(field);
+  return report;
+}
+
+}  // namespace
+
+Speeds speeds_of(const std::vector<json>& reports) {
+  std::vector<double> speeds(reports.size());
+  std::transform(reports.begin(), reports.end(), speeds.begin(), speed_of);
+  std::sort(speeds.begin(), speeds.end());
+  return {speeds.front(), speeds[(speeds.size() - 1) / 2], speeds.back()};
+}
+
+json summarise_runs(const std::vector<std::vector<json>>& reports) {
+  json result{{"version", kScalingVersion}, {"scaling", "weak"}, {"runs", json::array()}, {"warnings", json::array()}};
+  const json base = reports.empty() ? json() : typical_of(reports.front());
+  for (const std::vector<json>& repeats : reports) {
+    const json report = typical_of(repeats);
+    const Speeds speeds = speeds_of(repeats);
+    const std::size_t ranks = report.at("ranks").size();
+    const double speedup = speeds.median / speed_of(base);
+    const double efficiency = speedup * static_cast<double>(base.at("ranks").size()) / static_cast<double>(ranks);
+    // A rank's time for a sample has grown by 1 / efficiency. These are each part's share of that growth.
+    json lost;
+    for (const char* part : kStepParts)
+      lost[part] =
+          100 * (report.at("shares").at(part).get<double>() - efficiency * base.at("shares").at(part).get<double>());
+    result["runs"].push_back({{"ranks", ranks},
+                              {"global_batch", report.at("global_batch")},
+                              {"samples_per_second", speeds.median},
+                              {"slowest", speeds.least},
+                              {"fastest", speeds.most},
+                              {"spread", speeds.spread()},
+                              {"speedup", speedup},
+                              {"efficiency", efficiency},
+                              {"points_lost", lost},
+                              {"verdict", report.at("verdict")},
+                              {"report", report}});
+    if (ranks > base.at("ranks").size() && report.at("global_batch") == base.at("global_batch"))
+      result["scaling"] = "strong";
+    if (shares_cores(report))
+      result["warnings"].push_back(
+          fmt::format("the {} ranks share cores, so their efficiency says little about a larger machine", ranks));
+  }
+  return result;
+}
+
+json read_scaling(const base::Source& source) {
+  if (!base::trim(source.text()).starts_with('{'))
+    throw InputError(fmt::format("{} is not a result of 'ringside scale --json'", source.name()));
+  try {
+    json result = base::parse_json(source.text());
+    if (!result.contains("version") || (!result.contains("runs") && result["version"] == kScalingVersion)) {
+      throw InputError(fmt::format("{} is not a result of 'ringside scale --json'", source.name()));
+    }
+    if (result["version"] != kScalingVersion) {
+      throw InputError(fmt::format("{} has version {}, and this Ringside reads version {}", source.name(),
+                                   base::excerpt(result["version"].dump()), kScalingVersion));
+    }
+    for (const json& run : result["runs"]) {
+      if (!(speed_of(run) > 0) || run.at("ranks").get<int>() < 1)
+        throw InputError(fmt::format("{} is damaged: a run has no ranks or no speed", source.name()));
+    }
+    // Showing it reads every field that matters.
+    static_cast<void>(scaling_csv(result));
+    static_cast<void>(scaling_html(result));
+    return result;
+  } catch (const json::exception& error) {
+    const std::string_view cause = error.what();
+    throw InputError(
+        fmt::format("{} is damaged: {}", source.name(), base::excerpt(cause.substr(cause.find("] ") + 2), 200)));
+  }
+}
+
+bool compare_scaling(json& result, const json& saved, double tolerance) {
+  json& rows = result["comparison"] = json::array();
+  bool sound = true;
+  for (const json& run : result.at("runs")) {
+    const auto before = std::find_if(saved.at("runs").begin(), saved.at("runs").end(),
+                                     [&](const json& one) { return one.at("ranks") == run.at("ranks"); });
+    if (before == saved.at("runs").end()) {
+      result["warnings"].push_back(
+          fmt::format("the saved result has no run on {}", base::counted(run.at("ranks"), "rank")));
+      continue;
+    }
+    const bool same_work =
+        before->at("global_batch") == run.at("global_batch") &&
+        before->at("report").value("parameters", json()) == run.at("report").value("parameters", json());
+    const double ratio = speed_of(run) / speed_of(*before);
+    const std::string outcome = !same_work ? "another model or batch" : ratio < 1 - tolerance ? "regression" : "ok";
+    rows.push_back({{"ranks", run.at("ranks")},
+                    {"saved", speed_of(*before)},
+                    {"samples_per_second", speed_of(run)},
+                    {"ratio", ratio},
+                    {"outcome", outcome}});
+    sound = sound && outcome == "ok";
+  }
+  return sound && !rows.empty();
+}
+
+}  // namespace ringside::scale

@@ -1,0 +1,143 @@
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <set>
+
+#include "platform/base/table.hpp"
+#include "platform/base/text.hpp"
+#include "tools/scale/result.hpp"
+
+namespace ringside::scale {
+namespace {
+
+using nlohmann::json;
+using Row = std::vector<std::string>;
+
+std::string number(const json& value, int decimals = 0) {
+  return fmt::format("{:.{}f}", value.get<double>(), decimals);
+}
+std::string percent(const json& share) {
+  return share.is_null() ? "-" : fmt::format("{:.1f}%", share.get<double>() * 100);
+}
+
+Sheet by_part(const char* title, const json& runs, std::size_t first,
+              std::string (*cell)(const json& run, const char* part)) {
+  Sheet sheet{title, {{"ranks"}}};
+  for (const std::string part : kStepParts) sheet.rows[0].push_back(part == "all_reduce" ? "all-reduce" : part);
+  for (std::size_t index = first; index < runs.size(); ++index) {
+    Row& row = sheet.rows.emplace_back(Row{number(runs.at(index).at("ranks"))});
+    for (const char* part : kStepParts) row.push_back(cell(runs.at(index), part));
+  }
+  return sheet;
+}
+
+std::set<std::string> hosts_of(const json& run) {
+  std::set<std::string> hosts;
+  for (const json& rank : run.at("report").at("ranks")) hosts.insert(rank.at("host").get<std::string>());
+  return hosts;
+}
+
+/// A spreadsheet would run a cell that starts as a formula does.
+std::string csv_text(const std::string& text) {
+  std::string cell = text.find_first_of("=+-@") == text.find_first_not_of(' ') && !text.empty() ? "\"'" : "\"";
+  for (const char c : base::printable(text)) cell += c == '"' ? "\"\"" : std::string(1, c);
+  return cell + '"';
+}
+
+}  // namespace
+
+std::vector<Sheet> sheets_of(const json& result) {
+  const json& runs = result.at("runs");
+  // One run says nothing of the noise.
+  const auto if_repeated = [&](const std::string& cell) { return result.at("repeats") == 1 ? "-" : cell; };
+  std::vector<Sheet> sheets{
+      {fmt::format("{} scaling, with {} per rank; the median of {}", result.at("scaling") == "weak" ? "Weak" : "Strong",
+                   base::counted(result.at("cores_per_rank"), "core"), base::counted(result.at("repeats"), "run")),
+       {{"ranks", "hosts", "batch", "samples/s", "spread", "speed-up", "efficiency", "accuracy", "limited by"}}}};
+  for (const json& run : runs) {
+    sheets[0].rows.push_back({number(run.at("ranks")), std::to_string(hosts_of(run).size()),
+                              number(run.at("global_batch")), base::significant(run.at("samples_per_second")),
+                              if_repeated(percent(run.at("spread"))), number(run.at("speedup"), 2),
+                              percent(run.at("efficiency")), percent(run.at("report").at("accuracy")),
+                              run.at("verdict")});
+  }
+  sheets.push_back(by_part("Where the time went", runs, 0, [](const json& run, const char* part) {
+    return percent(run.at("report").at("shares").at(part));
+  }));
+  sheets.push_back(by_part("Points of efficiency lost", runs, 1, [](const json& run, const char* part) {
+    return number(std::round(run.at("points_lost").at(part).get<double>() * 10) / 10 + 0.0, 1);
+  }));
+  sheets.push_back(
+      {"What each feature is worth, on the most ranks", {{"feature", "with", "without", "worth", "beyond the noise"}}});
+  for (const json& row : result.value("ablations", json()))
+    sheets.back().rows.push_back({row.at("name"), base::significant(row.at("with")),
+                                  base::significant(row.at("without")), number(row.at("worth"), 2),
+                                  if_repeated(row.at("beyond_noise") == true ? "yes" : "no")});
+  sheets.push_back({"Tuning, on the most ranks", {{"setting", "value", "samples/s", "spread", "best"}}});
+  for (const json& row : result.value("tuning", json()))
+    sheets.back().rows.push_back({row.at("setting"), number(row.at("value")),
+                                  base::significant(row.at("samples_per_second")),
+                                  if_repeated(percent(row.at("spread"))), row.at("best") == true ? "yes" : ""});
+  sheets.push_back({"Against the saved result", {{"ranks", "saved", "now", "ratio", "outcome"}}});
+  for (const json& row : result.value("comparison", json()))
+    sheets.back().rows.push_back({number(row.at("ranks")), base::significant(row.at("saved")),
+                                  base::significant(row.at("samples_per_second")), number(row.at("ratio"), 2),
+                                  row.at("outcome")});
+  std::erase_if(sheets, [](const Sheet& sheet) { return sheet.rows.size() == 1; });
+  return sheets;
+}
+
+std::vector<std::string> remarks_of(const json& result) {
+  std::vector<std::string> remarks;
+  if (!result.at("runs").empty()) {
+    const json& run = result.at("runs").back();
+    const double gain = run.at("report").at("expected_gain");
+    remarks.push_back(fmt::format("On {}, {}{}.", base::counted(run.at("ranks"), "rank"),
+                                  run.at("report").at("advice").get<std::string>(),
+                                  gain > 1 ? fmt::format(" (up to {:.2f} times as fast)", gain) : ""));
+    if (const double points = run.at("points_lost").at("compute"); points >= 10) {
+      remarks.push_back(fmt::format("Compute itself costs {:.0f} points: {}.", points,
+                                    result.at("scaling") == "weak"
+                                        ? "ranks slow each other through shared cores, caches, memory or power"
+                                        : "a smaller batch on each rank runs less efficiently"));
+    }
+  }
+  for (const json& failure : result.at("failures")) {
+    const std::string with = failure.at("with");
+    remarks.push_back(fmt::format("The run on {}{}{} failed: {}.", base::counted(failure.at("ranks"), "rank"),
+                                  with.empty() ? "" : " with ", with, failure.at("cause").get<std::string>()));
+  }
+  for (const json& warning : result.at("warnings"))
+    remarks.push_back(fmt::format("Warning: {}.", warning.get<std::string>()));
+  return remarks;
+}
+
+std::string scaling_text(const json& result) {
+  std::string text;
+  for (const Sheet& sheet : sheets_of(result)) {
+    base::Table table(sheet.rows.front());
+    std::for_each(sheet.rows.begin() + 1, sheet.rows.end(), [&](const Row& row) { table.add(row); });
+    text += sheet.title + '\n' + table.to_string() + '\n';
+  }
+  for (const std::string& remark : remarks_of(result)) text += base::printable(remark) + '\n';
+  return text;
+}
+
+std::string scaling_csv(const json& result) {
+  constexpr std::array kFields{"ranks", "global_batch", "samples_per_second", "spread", "speedup", "efficiency"};
+  std::string text = fmt::format("{},{}_share,{}_points_lost,verdict,hosts,command\r\n", fmt::join(kFields, ","),
+                                 fmt::join(kStepParts, "_share,"), fmt::join(kStepParts, "_points_lost,"));
+  const std::string command = fmt::format("{}", fmt::join(result.at("command").get<Row>(), " "));
+  for (const json& run : result.at("runs")) {
+    for (const char* field : kFields) text += fmt::format("{:.6g},", run.at(field).get<double>());
+    for (const json* parts : {&run.at("report").at("shares"), &run.at("points_lost")}) {
+      for (const char* part : kStepParts) text += fmt::format("{:.4f},", parts->at(part).get<double>());
+    }
+    text += fmt::format("{},{},{}\r\n", csv_text(run.at("verdict")),
+                        csv_text(fmt::format("{}", fmt::join(hosts_of(run), " "))), csv_text(command));
+  }
+  return text;
+}
+
+}  // namespace ringside::scale

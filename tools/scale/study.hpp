@@ -1,0 +1,35 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace ringside::scale {
+
+struct ScalingStudy {
+  static constexpr int kMaxRanks = 16'384;
+
+  std::vector<int> rank_counts{1, 2};
+  /// Runs on each rank, and calls `report` on a trainer or on a `DataParallel`.
+  std::vector<std::string> command{};
+  /// The command is `ringside train`, which can be told its batch and its length.
+  bool built_in = true;
+  std::vector<std::string> mpirun_options{};
+  std::size_t batch_per_rank = 128;
+  /// Set for strong scaling.
+  std::optional<std::size_t> global_batch{};
+  /// By default, as many as the largest run can give every rank.
+  std::optional<int> cores_per_rank{};
+  int repeats = 3;
+  bool ablate = false;
+  bool tune = false;
+};
+
+/// Launches each run through mpirun, one after another, and returns the result that docs/reports.md describes. A run
+/// that fails is listed among its `failures`. Throws an `InputError` if even the smallest finds its input bad.
+nlohmann::json measure_scaling(const ScalingStudy& study);
+
+}  // namespace ringside::scale
