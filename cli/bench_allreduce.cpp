@@ -9,6 +9,7 @@
 #include "cli/status_line.hpp"
 #include "cli/train_options.hpp"
 #include "collectives/collective.hpp"
+#include "platform/base/data_types.hpp"
 #include "platform/base/json.hpp"
 #include "runtime/session/device_choice.hpp"
 #include "runtime/session/rank.hpp"
@@ -31,11 +32,13 @@ struct SweepOptions {
   bool as_json = false;
 };
 
+const char* spelling(DataType type) { return base::names_of(type).nccl_tests; }
+const char* spelling(Reduction reduction) { return collectives::name_of(reduction); }
+
 template <class Enum>
 Arguments names_up_to(Enum last) {
   Arguments names;
-  for (int value = 0; value <= static_cast<int>(last); ++value)
-    names.emplace_back(collectives::name_of(static_cast<Enum>(value)));
+  for (int value = 0; value <= static_cast<int>(last); ++value) names.emplace_back(spelling(static_cast<Enum>(value)));
   return names;
 }
 
@@ -163,7 +166,7 @@ void report(Context& context, const SweepOptions& options) {
       {"agreed", options.agreed},
       {"ring", detail::Rank::of(context).ring.order()},
       {"built_rings", detail::Rank::of(context).ring.connect().built_rings},
-      {"type", collectives::name_of(options.test.type)},
+      {"type", base::names_of(options.test.type).nccl_tests},
       {"op", collectives::name_of(options.test.reduction)},
       {"sizes", measure(context, options, communicator, allocated)},
       {"out_of_place", options.as_json ? json() : measure(context, options, communicator, allocated, false)},

@@ -7,6 +7,7 @@
 #include "cli/status_line.hpp"
 #include "pipeline/file_set.hpp"
 #include "pipeline/open.hpp"
+#include "platform/base/data_types.hpp"
 #include "platform/base/json.hpp"
 #include "platform/base/output_file.hpp"
 #include "tools/data/check.hpp"
@@ -38,7 +39,7 @@ json describe(const pipeline::BuiltinDataset& data) {
   print_warnings(data.warnings());
   const SampleSpec spec = pipeline::delivered_spec(data);
   const auto tensor = [](const TensorSpec& one) {
-    return json{{"type", pipeline::numpy_name(one.type)}, {"shape", one.shape}};
+    return json{{"type", base::names_of(one.type).numpy}, {"shape", one.shape}};
   };
   json fields{tensor(spec.input), tensor(spec.target)};
   fields[0]["name"] = "input";

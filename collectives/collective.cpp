@@ -4,6 +4,8 @@
 
 #include <array>
 
+#include "platform/base/data_types.hpp"
+
 namespace ringside::collectives {
 namespace {
 
@@ -12,7 +14,7 @@ using Kind = Signature::Kind;
 std::string describe(const Signature& call) {
   if (call.kind == Kind::kBarrier) return "a barrier";
   const bool reduces = call.kind == Kind::kAllReduce || call.kind == Kind::kReduceScatter;
-  return fmt::format("{} of {} {}{}{}", call.name(), call.count, name_of(call.type),
+  return fmt::format("{} of {} {}{}{}", call.name(), call.count, base::names_of(call.type).nccl_tests,
                      reduces ? fmt::format(" ({})", name_of(call.reduction)) : "",
                      call.kind == Kind::kBroadcast ? fmt::format(" from rank {}", call.root) : "");
 }
@@ -30,12 +32,6 @@ detail::Collective checked(const Signature& signature, void* data) {
 const char* Signature::name() const {
   constexpr std::array kNames{"all-reduce", "reduce-scatter", "all-gather", "broadcast", "barrier"};
   return kNames.at(static_cast<std::size_t>(kind));
-}
-
-const char* name_of(DataType type) {
-  constexpr std::array kNames{"uint8",  "int64", "float", "bfloat16", "half",
-                              "double", "int8",  "int32", "uint32",   "uint64"};
-  return kNames.at(static_cast<std::size_t>(type));
 }
 
 const char* name_of(Reduction reduction) {

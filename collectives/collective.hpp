@@ -61,8 +61,7 @@ namespace ringside::collectives {
 void all_reduce_agreed(Communicator& communicator, void* data, std::size_t count, DataType type, Reduction reduction,
                        Stream& stream);
 
-/// As nccl-tests spell them.
-const char* name_of(DataType type);
+/// As nccl-tests spell it.
 const char* name_of(Reduction reduction);
 
 /// Throws an error that names both ranks and both calls, unless they are the same.

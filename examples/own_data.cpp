@@ -6,7 +6,7 @@
 #include <ringside/ringside.hpp>
 namespace rs = ringside;
 
-struct SquaredNorm : rs::Dataset {
+struct Squares : rs::Dataset {
   std::size_t size() const override { return 1000; }
   rs::SampleSpec spec() const override { return {.input = {rs::DataType::kFloat32, {1}}, .classes = 2}; }
   void read(std::size_t index, const rs::Sample& sample) const override {
@@ -27,7 +27,7 @@ void count(rs::Device& device, const std::shared_ptr<const rs::Dataset>& data) {
 int main(int argc, char** argv) try {
   const char* path = argc > 1 ? argv[1] : "/usr/share/datasets/fashion-mnist/t10k";
   rs::Device device = rs::Device::cpu();
-  count(device, std::make_shared<SquaredNorm>());
+  count(device, std::make_shared<Squares>());
 
   const auto invert = [](const rs::Image& image, std::uint64_t /*seed*/) {
     for (std::uint8_t& value : image.pixels) value = 255 - value;

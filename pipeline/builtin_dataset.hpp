@@ -52,7 +52,6 @@ SampleSpec delivered_spec(const Dataset& data, const std::optional<InputLayout>&
 
 /// Such as "uint8 [28, 28]".
 std::string describe_tensor(const TensorSpec& spec);
-const char* numpy_name(DataType type);
 
 /// The target of data without labels: no values, so that no model can train on it by mistake.
 inline TensorSpec no_target() { return {DataType::kInt64, {0}}; }

@@ -7,6 +7,7 @@
 
 #include "pipeline/builtin_dataset.hpp"
 #include "platform/base/bytes.hpp"
+#include "platform/base/data_types.hpp"
 #include "platform/device/kernels/normalize.hpp"
 
 namespace ringside::pipeline {
@@ -102,14 +103,8 @@ std::vector<base::NamedPath> inputs_of(const Dataset& data) {
   return inputs;
 }
 
-const char* numpy_name(DataType type) {
-  if (type == DataType::kUint8) return "uint8";
-  if (type == DataType::kInt64) return "int64";
-  return type == DataType::kFloat32 ? "float32" : "bfloat16";
-}
-
 std::string describe_tensor(const TensorSpec& spec) {
-  return fmt::format("{} [{}]", numpy_name(spec.type), fmt::join(spec.shape, ", "));
+  return fmt::format("{} [{}]", base::names_of(spec.type).numpy, fmt::join(spec.shape, ", "));
 }
 
 void check_labels(const Dataset& data, std::size_t index, std::span<const std::byte> target, std::size_t classes) {

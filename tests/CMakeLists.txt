@@ -63,7 +63,9 @@ add_library(hanging_reads MODULE system/hanging_reads.cpp)
 set_target_properties(hanging_reads PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_executable(planted system/planted.cpp)
 target_link_libraries(planted PRIVATE ringside_models)
-add_dependencies(system_tests ringside_cli train_mlp own_data own_model contract_tests planted without_memory_policy
+add_executable(own_main system/own_main.cpp)
+target_link_libraries(own_main PRIVATE ringside::ringside)
+add_dependencies(system_tests own_main ringside_cli train_mlp own_data own_model contract_tests planted without_memory_policy
   hanging_reads)
 
 if(RINGSIDE_HAS_TORCH)

@@ -54,7 +54,7 @@ void refuse_together(ControlPlane& control, Attempt attempt) {
 /// The graphs that NCCL chooses for this host when it is left alone. Collective.
 std::string dump_of_unforced(device::GpuBackend& gpu, ControlPlane& control, NcclSettings& settings) {
   settings.dump.assign("");
-  const base::ScopedVariable dumping("NCCL_GRAPH_DUMP_FILE", settings.dump.path());
+  const base::SwitchedVariable::On dumping(settings.dump_file);
   const NcclSession unforced(gpu, control, settings.dumping_position, settings);
   return base::Source::load(settings.dump.path()).text();
 }
@@ -144,12 +144,12 @@ Connection connect_nccl(Device& device, ControlPlane& control, const RingChoice&
   const int version = common_version(control);
 
   Rings planned = choice.rings;
-  std::optional<base::ScopedVariable> graph_file;
-  std::optional<base::ScopedVariable> ring_algorithm;
+  std::optional<base::SwitchedVariable::On> graph_file;
+  std::optional<base::SwitchedVariable::On> ring_algorithm;
   if (choice.mode == RingMode::kForced) {
     planned = write_forced_graph(gpu, control, choice, settings, version);
-    graph_file.emplace("NCCL_GRAPH_FILE", settings.graph.path());
-    ring_algorithm.emplace("NCCL_ALGO", "allreduce:ring");
+    graph_file.emplace(settings.graph_file);
+    ring_algorithm.emplace(settings.ring_algorithm);
   }
   if (settings.log) settings.log->take_ring_lines();  // Those are earlier communicators'.
   connection.communicator = make_nccl_communicator(device, control, choice, order,

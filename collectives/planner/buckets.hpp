@@ -32,7 +32,11 @@ struct Layout {
   std::size_t floats = 0;
 };
 
-/// See `TrainerOptions::bucket_bytes`. A small first bucket starts the network early. Types never share one.
+/// The size at which a bucket closes, given that of the bucket before it, or 0 for the first. A small first bucket
+/// starts the network early, and each later one may be twice as large, up to `largest`.
+std::size_t next_bucket_limit(std::size_t previous, std::size_t largest);
+
+/// Cuts the parameters into buckets by that rule. A parameter is never split, and types never share a bucket.
 Layout lay_out(const std::vector<TensorSpec>& parameters, std::size_t bucket_bytes);
 
 }  // namespace ringside::collectives

@@ -11,6 +11,9 @@ namespace detail {
 struct Collective;
 }  // namespace detail
 
+/// The size up to which buckets of gradients grow, unless a trainer is told otherwise.
+inline constexpr std::size_t kDefaultBucketBytes = std::size_t{25} << 20;
+
 /// docs/rings.md describes each.
 enum class RingMode { kPlanned, kRankOrder, kForced, kExplicit };
 

@@ -20,7 +20,7 @@ struct TrainerOptions {
   std::uint64_t seed = 0;
   /// Gradients are reduced in buckets. The first closes at 1 MiB or at this size, whichever is less; each later one
   /// may be twice as large as the one before, up to this size. A parameter is never split.
-  std::size_t bucket_bytes = std::size_t{25} << 20;
+  std::size_t bucket_bytes = kDefaultBucketBytes;
   Schedule schedule{};
   /// The most that the global norm of the reduced gradient may be; 0 for no clipping.
   float clip_norm = 0;

@@ -29,4 +29,27 @@ class ScopedVariable {
   std::optional<std::string> before_;
 };
 
+/// A variable that can be turned on for a library whose own threads read the environment at any time. It is always in
+/// the environment, ahead of the user's own, but under another name while it is off.
+class SwitchedVariable {
+ public:
+  SwitchedVariable(const std::string& name, const std::string& value);
+
+  /// While one exists, the variable has this value in place of the user's.
+  class On {
+   public:
+    explicit On(const SwitchedVariable& variable);
+    On(const On&) = delete;
+    On& operator=(const On&) = delete;
+    ~On();
+
+   private:
+    char* entry_;
+  };
+
+ private:
+  char* entry_;
+  char initial_;
+};
+
 }  // namespace ringside::base

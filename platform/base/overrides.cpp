@@ -6,6 +6,7 @@
 
 #include <ringside/error.hpp>
 
+#include "platform/base/data_types.hpp"
 #include "platform/base/environment.hpp"
 #include "platform/base/text.hpp"
 
@@ -20,9 +21,8 @@ RingMode parse_ring_mode(std::string_view name) {
 }
 
 DataType parse_wire_type(std::string_view name) {
-  if (name == "fp32") return DataType::kFloat32;
-  if (name == "bf16") return DataType::kBfloat16;
-  if (name == "fp16") return DataType::kFloat16;
+  const auto type = type_named(name, &TypeNames::brief);
+  if (type == DataType::kFloat32 || type == DataType::kBfloat16 || type == DataType::kFloat16) return *type;
   throw InputError(fmt::format("gradients travel as fp32, bf16 or fp16, not '{}'", excerpt(name)));
 }
 
@@ -45,8 +45,10 @@ Overrides Overrides::parse(std::string_view text) {
       set.wire = parse_wire_type(value);
     } else if (key == "bucket" && number > 0) {
       set.bucket_bytes = number;
-    } else if ((key == "workers" || key == "cores") && number > 0) {
-      (key == "cores" ? set.cores : set.workers) = number;
+    } else if (key == "workers" && number > 0) {
+      set.workers = number;
+    } else if (key == "cores" && number > 0) {
+      set.cores = number;
     } else {
       throw InputError(fmt::format(
           "RINGSIDE_OVERRIDE has '{}': it takes binding, pinning, prefetch, overlap, blocking or report with on or "

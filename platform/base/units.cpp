@@ -19,9 +19,9 @@ double take_number(std::string_view& text) {
   return value;
 }
 
-/// Takes K, M, G or T off the front of a unit, and gives its power.
+/// Takes K, M, G, T or P off the front of a unit, and gives its power.
 int take_prefix(std::string_view& unit) {
-  const std::size_t found = unit.empty() ? std::string_view::npos : std::string_view("kKmMgGtT").find(unit.front());
+  const std::size_t found = unit.empty() ? std::string_view::npos : std::string_view("kKmMgGtTpP").find(unit.front());
   if (found == std::string_view::npos) return 0;
   unit.remove_prefix(1);
   return static_cast<int>(found / 2 + 1);

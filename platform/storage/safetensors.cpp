@@ -10,6 +10,7 @@
 
 #include <ringside/error.hpp>
 
+#include "platform/base/data_types.hpp"
 #include "platform/base/json.hpp"
 #include "platform/base/text.hpp"
 
@@ -20,13 +21,10 @@ using nlohmann::json;
 
 static_assert(std::endian::native == std::endian::little);
 
-/// In the order of `DataType`.
-constexpr std::array<std::string_view, 10> kTypes{"U8", "I64", "F32", "BF16", "F16", "F64", "I8", "I32", "U32", "U64"};
-
 NamedTensor tensor_in(std::string_view data, const std::string& name, const json& entry) {
-  const auto* const type = std::find(kTypes.begin(), kTypes.end(), entry.at("dtype").get<std::string>());
-  if (type == kTypes.end()) throw InputError(fmt::format("{} has an unknown type", base::excerpt(name)));
-  const TensorSpec spec{static_cast<DataType>(type - kTypes.begin()), entry.at("shape")};
+  const auto type = base::type_named(entry.at("dtype").get<std::string>(), &base::TypeNames::safetensors);
+  if (!type) throw InputError(fmt::format("{} has an unknown type", base::excerpt(name)));
+  const TensorSpec spec{*type, entry.at("shape")};
   const auto [first, end] = entry.at("data_offsets").get<std::pair<std::size_t, std::size_t>>();
   std::size_t bytes = size_of(spec.type);
   bool sound = first <= end && end <= data.size();
@@ -46,7 +44,7 @@ std::string safetensors_header(const std::vector<NamedTensor>& tensors) {
       throw InputError(fmt::format(
           "a checkpoint needs a different, printable name for each tensor, and '{}' is not one", base::excerpt(name)));
     }
-    header[name] = {{"dtype", kTypes.at(static_cast<std::size_t>(spec.type))},
+    header[name] = {{"dtype", base::names_of(spec.type).safetensors},
                     {"shape", spec.shape},
                     {"data_offsets", {offset, offset + spec.bytes()}}};
     offset += spec.bytes();
@@ -74,7 +72,7 @@ std::vector<NamedTensor> read_safetensors(std::string_view file) {
 }
 
 std::string describe(const TensorSpec& spec) {
-  return fmt::format("{} [{}]", kTypes.at(static_cast<std::size_t>(spec.type)), fmt::join(spec.shape, ", "));
+  return fmt::format("{} [{}]", base::names_of(spec.type).safetensors, fmt::join(spec.shape, ", "));
 }
 
 }  // namespace ringside::storage

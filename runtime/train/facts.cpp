@@ -8,7 +8,7 @@
 #include <array>
 #include <cstdlib>
 
-#include "collectives/collective.hpp"
+#include "platform/base/data_types.hpp"
 #include "runtime/session/agreement.hpp"
 
 namespace ringside::train {
@@ -77,7 +77,7 @@ json model_facts(const std::vector<NamedTensor>& parameters, std::size_t bucket_
   return {{"the number of parameters", parameters.size()},
           {"the hash of the parameters' shapes", shapes},
           {"bucket_bytes", bucket_bytes},
-          {"wire", collectives::name_of(wire)}};
+          {"wire", base::names_of(wire).nccl_tests}};
 }
 
 json training_facts(const Optimizer& optimizer, const TrainerOptions& options) {

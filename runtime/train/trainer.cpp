@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "collectives/collective.hpp"
 #include "pipeline/builtin_dataset.hpp"
+#include "platform/base/data_types.hpp"
 #include "platform/device/transfer.hpp"
 #include "runtime/launcher/environment.hpp"
 #include "runtime/report/summary.hpp"
@@ -94,7 +94,7 @@ nlohmann::json Trainer::Impl::arithmetic() const {
   nlohmann::json facts = settings_;
   facts.update({{"seed", options_.seed},
                 {"accumulation", options_.accumulation},
-                {"wire", collectives::name_of(reducer_.wire())},
+                {"wire", base::names_of(reducer_.wire()).nccl_tests},
                 {"bucket_bytes", rank_.overrides.bucket_bytes.value_or(options_.bucket_bytes)},
                 {"precision", execution.bf16 ? "bf16" : precision},
                 {"fused", execution.fused},

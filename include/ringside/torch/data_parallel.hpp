@@ -12,7 +12,7 @@ namespace ringside::torch {
 
 struct DataParallelOptions {
   /// As in `TrainerOptions`.
-  std::size_t bucket_bytes = std::size_t{25} << 20;
+  std::size_t bucket_bytes = kDefaultBucketBytes;
   DataType wire = DataType::kFloat32;
   /// Gives every rank rank 0's buffers after each backward pass that reduces.
   bool broadcast_buffers = true;

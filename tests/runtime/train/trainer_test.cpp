@@ -4,6 +4,7 @@
 #include <ringside/trainer.hpp>
 
 #include "platform/device/backend.hpp"
+#include "runtime/session/rank.hpp"
 #include "tests/support/datasets.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/forwarding.hpp"
@@ -190,7 +191,8 @@ TEST(Trainer, ReducesTheFirstBucketWhileBackwardIsHeld) {
     });
     Loader loader = small_loader(context);
     Trainer trainer(context, model, Sgd{}, {.bucket_bytes = 1});
-    std::vector<Event>& reduced = dynamic_cast<Observed&>(context.communicator()).reduced;
+    std::vector<Event>& reduced =
+        dynamic_cast<Observed&>(*detail::Rank::of(context).ring.connection().communicator).reduced;
     reduced.clear();
     trainer.step(loader.next());
     EXPECT_TRUE(eventually([&] { return reduced.at(0).done(); }));

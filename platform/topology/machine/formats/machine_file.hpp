@@ -3,11 +3,8 @@
 #include <string>
 
 #include "platform/base/source.hpp"
+#include "platform/base/xml.hpp"
 #include "platform/topology/machine/machine.hpp"
-
-namespace ringside::base {
-class Xml;
-}  // namespace ringside::base
 
 namespace ringside::topology {
 

@@ -4,11 +4,8 @@
 #include <vector>
 
 #include "platform/base/source.hpp"
+#include "platform/base/xml.hpp"
 #include "platform/topology/machine/machine.hpp"
-
-namespace ringside::base {
-class Xml;
-}  // namespace ringside::base
 
 namespace ringside::topology {
 
