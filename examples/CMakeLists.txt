@@ -1,6 +1,6 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-foreach(example IN ITEMS train_mlp own_data own_model)
+foreach(example IN ITEMS train_mlp own_data own_model own_session)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE ringside::ringside)
 endforeach()

@@ -80,7 +80,7 @@ class Session {
   [[nodiscard]] Context& context() const;
   /// Waits for the other ranks, and disconnects. Destroy all loaders and trainers first. Collective.
   void close();
-  /// Ends the job on all ranks because of this rank's exception.
+  /// Ends the job on all ranks because of this rank's exception. Loaders and trainers must be gone by then too.
   [[noreturn]] void fail(const std::exception_ptr& error);
 
  private:

@@ -55,6 +55,7 @@ struct Sample {
   std::span<std::byte> target;
   /// For random augmentation. It depends on the loader's seed, the epoch and the sample's index alone.
   std::uint64_t seed = 0;
+  /// For Ringside's own data sets.
   detail::SampleCosts* costs = nullptr;
 };
 

@@ -36,7 +36,7 @@ struct LoaderOptions {
   /// Threads that read samples. 0 takes one for each of the rank's CPUs, up to 16. For arrays and tokens, which need
   /// no decoding, it takes one fewer, from 1 to 4.
   int workers = 0;
-  /// Slots in the pool, at least 2. 0 takes three more than the workers can be busy with.
+  /// Slots in the pool, at least 2. 0 takes as many as the workers can fill at once, and three more.
   int depth = 0;
   /// For cold disks: shuffles blocks of this many neighbouring samples, and then the samples within each run of
   /// `shuffle_window` blocks. 0 shuffles single samples.
@@ -80,6 +80,7 @@ struct Batch {
   /// Samples on all ranks: what a mean loss divides by.
   std::size_t global_size = 0;
   std::uint64_t epoch = 0;
+  /// For Ringside's own use. A batch without it cannot be given to a trainer.
   const detail::BatchInfo* info = nullptr;
   /// In order, the places in this batch where a sound sample stands in for a damaged one. An evaluation must leave
   /// them out, or it would count those samples twice. It is empty unless `LoaderOptions::max_skipped` is set.

@@ -35,7 +35,7 @@ class Assembler {
   void close() {
     Open done = std::move(open_.back());
     open_.pop_back();
-    // Later in the list than the map's own keys, which therefore win.
+    // Merged keys go after the map's own, which therefore win.
     std::move(done.merged.begin(), done.merged.end(), std::back_inserter(done.node.items));
     done.node.items.shrink_to_fit();
     add(std::move(done.node), done.anchor);
@@ -147,9 +147,12 @@ class JsonEvents final : public nlohmann::json::json_sax_t {
   bool string(string_t& text) override { return add(text); }
   bool key(string_t& text) override { return add(text); }
   bool binary(binary_t& /*bytes*/) override { return false; }
-  bool start_object(std::size_t /*size*/) override { return assembler_.open(Node::Kind::kMap, line_), true; }
-  bool start_array(std::size_t /*size*/) override { return assembler_.open(Node::Kind::kList, line_), true; }
-  bool end_object() override { return assembler_.close(), true; }
+  bool start_object(std::size_t /*size*/) override { return open(Node::Kind::kMap); }
+  bool start_array(std::size_t /*size*/) override { return open(Node::Kind::kList); }
+  bool end_object() override {
+    assembler_.close();
+    return true;
+  }
   bool end_array() override { return end_object(); }
   bool parse_error(std::size_t /*at*/, const std::string& /*token*/, const nlohmann::json::exception& error) override {
     fault = error.what();
@@ -160,7 +163,14 @@ class JsonEvents final : public nlohmann::json::json_sax_t {
   std::string fault;
 
  private:
-  bool add(std::string_view text) { return assembler_.scalar(text, line_), true; }
+  bool open(Node::Kind kind) {
+    assembler_.open(kind, line_);
+    return true;
+  }
+  bool add(std::string_view text) {
+    assembler_.scalar(text, line_);
+    return true;
+  }
 
   Assembler& assembler_;
   const int& line_;
@@ -237,7 +247,8 @@ std::vector<Node> read_documents(const Source& source, const Wanted& wanted) {
   const std::size_t first = text.find_first_not_of("{[ \t\r\n");
   const bool is_json = first != 0 && (first == std::string_view::npos ||
                                       std::string_view("\"]}").find(text[first]) != std::string_view::npos);
-  (is_json ? read_json : read_yaml)(source, assembler);
+  const auto read = is_json ? read_json : read_yaml;
+  read(source, assembler);
   std::vector<Node> documents = assembler.documents();
   std::erase_if(documents, [](const Node& node) { return node.kind == Node::Kind::kScalar && node.text.empty(); });
   return documents;

@@ -57,10 +57,9 @@ struct Float16 {
     // The last bit of one half is worth 2^-24, so adding it rounds to a multiple of the smallest float16.
     const std::uint32_t small = same_bits<std::uint32_t>(same_bits<float>(size) + 0.5F) - 0x3f000000U;
     const std::uint32_t normal = (size - 0x38000000U + 0xfffU + (size >> 13U & 1U)) >> 13U;
-    const std::uint32_t rounded = size > 0x7f800000U    ? 0x7e00U
-                                  : size >= 0x47800000U ? 0x7c00U
-                                  : size < 0x38800000U  ? small
-                                                        : normal;
+    std::uint32_t rounded = size < 0x38800000U ? small : normal;
+    rounded = size >= 0x47800000U ? 0x7c00U : rounded;  // Too large: infinity.
+    rounded = size > 0x7f800000U ? 0x7e00U : rounded;   // Not a number.
     return static_cast<Stored>(rounded | (bits >> 16U & 0x8000U));
   }
 };

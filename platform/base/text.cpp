@@ -29,7 +29,7 @@ Character take_character(std::string_view& text) {
   return {bytes, code};
 }
 
-/// Most of any file, and the library need not see it.
+/// Takes the ASCII off the front of a text. That is most of any file, and needs no decoding.
 std::string_view take_ascii(std::string_view& text) {
   const std::string_view ascii(text.begin(),
                                std::find_if(text.begin(), text.end(), [](unsigned char byte) { return byte >= 0x80; }));
@@ -109,8 +109,8 @@ bool is_plain_name(std::string_view name) {
   return std::all_of(name.begin(), name.end(), is_plain) && !unicode_mark_in(name);
 }
 
-std::string excerpt(std::string_view text, std::size_t most) {
-  return printable(text.substr(0, most)) + (text.size() > most ? "..." : "");
+std::string excerpt(std::string_view text, std::size_t max_bytes) {
+  return printable(text.substr(0, max_bytes)) + (text.size() > max_bytes ? "..." : "");
 }
 
 std::string printable(std::string_view text) {
@@ -123,7 +123,8 @@ std::string printable(std::string_view text) {
 }
 
 std::string counted(std::uint64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : noun.ends_with('s') ? "es" : "s");
+  if (count == 1) return fmt::format("1 {}", noun);
+  return fmt::format("{} {}{}", count, noun, noun.ends_with('s') ? "es" : "s");
 }
 
 std::string significant(double value, int digits) {

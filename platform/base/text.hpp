@@ -39,7 +39,7 @@ bool is_plain_name(std::string_view name);
 std::string printable(std::string_view text);
 
 /// The same, cut short with "..." if it is long.
-std::string excerpt(std::string_view text, std::size_t most = 60);
+std::string excerpt(std::string_view text, std::size_t max_bytes = 60);
 
 /// "1 rank", "2 ranks".
 std::string counted(std::uint64_t count, std::string_view noun);

@@ -45,8 +45,9 @@ std::optional<double> parse_share(std::string_view text) {
 
 std::optional<double> parse_seconds(std::string_view text) {
   const double value = take_number(text);
-  const double divisor = text == "ms" ? 1e3 : text == "us" ? 1e6 : 1;
-  return checked(divisor > 1 || text == "s" || text.empty(), value / divisor);
+  if (text == "ms") return checked(true, value / 1e3);
+  if (text == "us") return checked(true, value / 1e6);
+  return checked(text == "s" || text.empty(), value);
 }
 
 std::optional<double> parse_bytes(std::string_view text) {

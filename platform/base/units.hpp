@@ -14,7 +14,7 @@ std::optional<double> parse_number(std::string_view text);
 std::optional<double> parse_share(std::string_view text);
 /// In s, ms or us.
 std::optional<double> parse_seconds(std::string_view text);
-/// Whole bytes. "M" and "MiB" are powers of 1024, as in nccl-tests, and "MB" is a power of 1000; so too K, G and T.
+/// Whole bytes. "M" and "MiB" are powers of 1024, as in nccl-tests, and "MB" is a power of 1000; so too K, G, T and P.
 std::optional<double> parse_bytes(std::string_view text);
 /// As bytes a second. "400Gbit", "400Gbps", "400Gb/s", "400G" and "4e11" count bits, and "50GB/s" bytes.
 std::optional<double> parse_rate(std::string_view text);

@@ -54,11 +54,9 @@ json plan_host(const topology::Machine& machine, const std::vector<int>& ranks, 
       indices.back().push_back(sites[ranks[place]].at("index"));
     }
   }
+  std::string_view type = plan.farthest ? topology::name_of(*plan.farthest) : "NVL";
   // NCCL has one name for all paths through a CPU that stay on its node.
-  const std::string_view type =
-      !plan.farthest ? "NVL"
-                     : topology::name_of(plan.farthest == topology::Relation::kNode ? topology::Relation::kHostBridge
-                                                                                    : *plan.farthest);
+  if (plan.farthest == topology::Relation::kNode) type = topology::name_of(topology::Relation::kHostBridge);
   return {{"rings", rings},
           {"indices", indices},
           {"bandwidth", plan.bandwidth / static_cast<double>(rings.size())},

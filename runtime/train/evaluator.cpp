@@ -41,11 +41,11 @@ void Evaluator::collect() {
 
 bool Evaluator::is_time_to_check_signals() {
   constexpr base::Seconds kShortestGap{0.25};
-  if (++batches_since_meeting_ < batches_between_meetings_) return false;
-  const bool too_soon = rank_.control.exchange("evaluation", base::Clock::now() - met_ < kShortestGap).front();
-  if (too_soon) batches_between_meetings_ *= 2;
-  batches_since_meeting_ = 0;
-  met_ = base::Clock::now();
+  if (++batches_since_check_ < batches_between_checks_) return false;
+  const bool too_soon = rank_.control.exchange("evaluation", base::Clock::now() - checked_at_ < kShortestGap).front();
+  if (too_soon) batches_between_checks_ *= 2;
+  batches_since_check_ = 0;
+  checked_at_ = base::Clock::now();
   return true;
 }
 

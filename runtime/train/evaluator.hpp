@@ -36,9 +36,9 @@ class Evaluator {
   double loss_ = 0;
   double correct_ = 0;
   double weight_ = 0;
-  std::uint64_t batches_between_meetings_ = 1;
-  std::uint64_t batches_since_meeting_ = 0;
-  base::Clock::time_point met_ = base::Clock::now();
+  std::uint64_t batches_between_checks_ = 1;
+  std::uint64_t batches_since_check_ = 0;
+  base::Clock::time_point checked_at_ = base::Clock::now();
 };
 
 }  // namespace ringside::train

@@ -19,7 +19,8 @@ const SampleSpec& spec_of(const Batch& batch);
 /// Has the batch's loader make a call when it takes the batch's memory back.
 void when_released(const Batch& batch, std::function<void()> call);
 
-/// One rank's gradients, in buckets that are averaged over the ranks while backward goes on.
+/// The steps of a loop that the program keeps: one rank's gradients, in buckets that are averaged over the ranks while
+/// backward goes on. A step is `take` if a loader feeds it, `begin`, `ready` for each parameter, and `finish`.
 class GradientSync {
  public:
   /// Collective. The tensors' data is not used.

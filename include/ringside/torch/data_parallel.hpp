@@ -6,7 +6,7 @@
 #include <map>
 #include <mutex>
 
-#include <ringside/torch/bridge.hpp>
+#include <ringside/torch/detail/bridge.hpp>
 
 namespace ringside::torch {
 
@@ -138,8 +138,10 @@ class DataParallel {
       context_.communicator().broadcast(flat.data_ptr(), flat.nbytes(), DataType::kUint8, 0,
                                         context_.device().compute());
       detail::catch_up(context_.device());
-      for (std::int64_t first = 0; const at::Tensor& member : members)
-        member.copy_(flat.narrow(0, std::exchange(first, first + member.numel()), member.numel()).view(member.sizes()));
+      for (std::int64_t first = 0; const at::Tensor& member : members) {
+        member.copy_(flat.narrow(0, first, member.numel()).view(member.sizes()));
+        first += member.numel();
+      }
     }
   }
 
@@ -151,9 +153,8 @@ class DataParallel {
 
   /// An undefined tensor leaves the gradient as it is. The mean of no samples is not a number, so 0 is not a factor.
   [[nodiscard]] at::Tensor weighted(const at::Tensor& gradient) const {
-    return weight_ == 1 || !gradient.defined() ? at::Tensor()
-           : weight_ == 0                      ? at::zeros_like(gradient)
-                                               : gradient * weight_;
+    if (weight_ == 1 || !gradient.defined()) return {};
+    return weight_ == 0 ? at::zeros_like(gradient) : gradient * weight_;
   }
 
   /// `zero_grad` may have unset the gradient, in which case autograd has made a new tensor.
@@ -172,7 +173,8 @@ class DataParallel {
   void take_gradient(std::size_t index) {
     const std::lock_guard lock(mutex_);
     const detail::OnComputeStream stream(context_.device());
-    if (!std::exchange(in_backward_, true)) {
+    if (!in_backward_) {
+      in_backward_ = true;
       sync_.begin(reduces_);
       ::torch::autograd::Engine::get_default_engine().queue_callback([this] { finish(); });
     }
@@ -195,10 +197,11 @@ class DataParallel {
       Slot& slot = slots_[index];
       const bool fired = std::exchange(slot.fired, false);
       if (!reduces_) continue;
-      if (!std::exchange(slot.used, false)) {
+      if (!slot.used) {
         flags_[static_cast<std::int64_t>(index)].zero_();
         if (slot.parameter.requires_grad()) sync_.note_unused(index);
       }
+      slot.used = false;
       if (fired) continue;
       adopt(index);
       sync_.ready(index);

@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include <ringside/torch/replayer.hpp>
+#include <ringside/torch/detail/replayer.hpp>
 
 namespace ringside::torch {
 

@@ -188,7 +188,7 @@ void CheckpointStore::prune() const {
     const bool healthy = state.value("healthy", true);
     const fs::path doomed = folder_ / fmt::format("{}0", kUnfinishedPrefix);
     std::error_code ignored;
-    // By another name, so that a kill cannot leave half of it looking like a checkpoint.
+    // It is renamed first, so that a kill cannot leave half of it looking like a checkpoint.
     if ((healthy ? newer_healthy : newer) >= keep_ && state.at("keep") <= keep_ && folder != resumed_from_ &&
         std::rename(folder.c_str(), doomed.c_str()) == 0)
       fs::remove_all(doomed, ignored);
@@ -229,7 +229,9 @@ std::optional<CheckpointStore::Loaded> CheckpointStore::newest(std::vector<std::
 }
 
 void CheckpointStore::end_well() {
-  if (!std::exchange(resumed_from_, {}).empty()) prune();
+  if (resumed_from_.empty()) return;
+  resumed_from_.clear();
+  prune();
 }
 
 }  // namespace ringside::train

@@ -9,7 +9,7 @@
 
 #include <set>
 
-#include <ringside/torch/graphs.hpp>
+#include <ringside/torch/detail/graphs.hpp>
 
 namespace ringside::test {
 

@@ -1,12 +1,12 @@
 #pragma once
 
-// CUDA graphs, as the replayer needs them. No part of the API.
+// CUDA graphs, as the replayer needs them.
 
 #include <deque>
 #include <functional>
 #include <memory>
 
-#include <ringside/torch/bridge.hpp>
+#include <ringside/torch/detail/bridge.hpp>
 
 #ifdef RINGSIDE_TORCH_CUDA
 #include <ATen/cuda/CUDAGraph.h>

@@ -1,6 +1,6 @@
 #pragma once
 
-// Forward and backward of a module whose weights and gradients are a trainer's. No part of the API.
+// Forward and backward of a module whose weights and gradients are a trainer's.
 
 #include <c10/core/AutogradState.h>
 
@@ -9,7 +9,7 @@
 #include <map>
 #include <memory>
 
-#include <ringside/torch/bridge.hpp>
+#include <ringside/torch/detail/bridge.hpp>
 #include <ringside/torch/scores.hpp>
 
 namespace ringside::torch::detail {

@@ -2,14 +2,14 @@
 
 // Captures a module's training pass as graphs, and replays them: one for forward, and one for each bucket of gradients.
 // The trainer hears of gradients between the graphs, so all-reduce still overlaps backward, and NCCL, its deadlines,
-// the step's timers and the optimizer all stay outside the capture. No part of the API.
+// the step's timers and the optimizer all stay outside the capture.
 
 #include <map>
 
 #include <ringside/detail/replay.hpp>
-#include <ringside/torch/graphs.hpp>
-#include <ringside/torch/module_runner.hpp>
-#include <ringside/torch/reference.hpp>
+#include <ringside/torch/detail/graphs.hpp>
+#include <ringside/torch/detail/module_runner.hpp>
+#include <ringside/torch/detail/reference.hpp>
 
 namespace ringside::torch::detail {
 
@@ -182,7 +182,7 @@ class Replayer final : public ringside::detail::Replay {
   }
 
   PassResults replayed_pass(const Batch& batch, at::Device device) {
-    // Or a gradient that the graphs fail to write would still be the plain pass's.
+    // Otherwise a gradient that the graphs fail to write would still be the plain pass's.
     for (std::size_t index = 0; index < runner_.contents().trained.size(); ++index) runner_.gradient(index).fill_(NAN);
     const auto [inputs, targets] = tensors_of(batch, device);
     PassResults results = forward_results(replay_forward(recordings_.at(key_of(batch)), inputs, targets).losses);

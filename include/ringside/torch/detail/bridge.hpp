@@ -1,9 +1,8 @@
 #pragma once
 
-// What the adapters of torch.hpp share. Only `Autocast` is part of the API.
+// What the adapters of torch.hpp share.
 
 #include <ATen/Parallel.h>
-#include <ATen/autocast_mode.h>
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/utils/lambda_post_hook.h>
 #include <torch/csrc/autograd/variable.h>
@@ -30,59 +29,39 @@
 
 #include <ringside/detail/gradient_sync.hpp>
 #include <ringside/error.hpp>
+#include <ringside/torch/autocast.hpp>
 
-namespace ringside::torch {
-
-/// Runs this thread's operations in bfloat16 where LibTorch thinks that safe, as Python's `torch.autocast` does.
-class Autocast {
- public:
-  explicit Autocast(at::Device device) : device_(device.type()), before_(exchange({true, at::kBFloat16})) {
-    at::autocast::increment_nesting();
-  }
-  Autocast(const Autocast&) = delete;
-  Autocast& operator=(const Autocast&) = delete;
-  ~Autocast() {
-    if (at::autocast::decrement_nesting() == 0) at::autocast::clear_cache();
-    exchange(before_);
-  }
-
- private:
-  using State = std::pair<bool, at::ScalarType>;
-
-  State exchange(State next) const {  // NOLINT(*-nodiscard)
-    namespace cast = at::autocast;
-    const State before{cast::is_autocast_enabled(device_), cast::get_autocast_dtype(device_)};
-    cast::set_autocast_enabled(device_, next.first);
-    cast::set_autocast_dtype(device_, next.second);
-    return before;
-  }
-
-  at::DeviceType device_;
-  State before_;
-};
-
-namespace detail {
+namespace ringside::torch::detail {
 
 using NamedTensors = std::vector<std::pair<std::string, at::Tensor>>;
 
-/// In the order of `DataType`, less the unsigned types that LibTorch lacks.
-constexpr std::array kScalarTypes{at::kByte, at::kLong,   at::kFloat, at::kBFloat16,
-                                  at::kHalf, at::kDouble, at::kChar,  at::kInt};
+/// The types that both Ringside and LibTorch have.
+inline constexpr std::array<std::pair<DataType, at::ScalarType>, 8> kScalarTypes{{
+    {DataType::kUint8, at::kByte},
+    {DataType::kInt8, at::kChar},
+    {DataType::kInt32, at::kInt},
+    {DataType::kInt64, at::kLong},
+    {DataType::kBfloat16, at::kBFloat16},
+    {DataType::kFloat16, at::kHalf},
+    {DataType::kFloat32, at::kFloat},
+    {DataType::kFloat64, at::kDouble},
+}};
 
 inline at::ScalarType scalar_type_of(DataType type) {
-  if (static_cast<std::size_t>(type) >= kScalarTypes.size())
-    throw InputError("LibTorch cannot take unsigned 32- or 64-bit samples");
-  return kScalarTypes.at(static_cast<std::size_t>(type));
+  for (const auto& [own, theirs] : kScalarTypes) {
+    if (own == type) return theirs;
+  }
+  throw InputError("LibTorch cannot take unsigned 32- or 64-bit samples");
 }
 
+/// Booleans count as bytes.
 inline NamedTensor describe(const std::string& name, const at::Tensor& tensor) {
-  const auto* const type = std::find(kScalarTypes.begin(), kScalarTypes.end(),
-                                     tensor.scalar_type() == at::kBool ? at::kByte : tensor.scalar_type());
-  if (type == kScalarTypes.end() || !tensor.is_non_overlapping_and_dense())
-    throw InputError(name + " must be dense, and of a real or integer type");
-  return {name,
-          {static_cast<DataType>(type - kScalarTypes.begin()), {tensor.sizes().begin(), tensor.sizes().end()}},
-          tensor.data_ptr()};
+  const at::ScalarType type = tensor.scalar_type() == at::kBool ? at::kByte : tensor.scalar_type();
+  for (const auto& [own, theirs] : kScalarTypes) {
+    if (theirs == type && tensor.is_non_overlapping_and_dense())
+      return {name, {own, {tensor.sizes().begin(), tensor.sizes().end()}}, tensor.data_ptr()};
+  }
+  throw InputError(name + " must be dense, and of a real or integer type");
 }
 
 /// A module's parameters and buffers, with shared ones listed once.
@@ -198,5 +177,4 @@ class GradientHook {
   std::uintptr_t key_ = 0;
 };
 
-}  // namespace detail
-}  // namespace ringside::torch
+}  // namespace ringside::torch::detail

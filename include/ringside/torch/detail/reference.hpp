@@ -1,6 +1,6 @@
 #pragma once
 
-// Decides whether a replayed pass gave a plain pass's results. No part of the API.
+// Decides whether a replayed pass gave a plain pass's results.
 
 #include <algorithm>
 #include <cmath>
@@ -8,7 +8,7 @@
 #include <sstream>
 #include <string>
 
-#include <ringside/torch/bridge.hpp>
+#include <ringside/torch/detail/bridge.hpp>
 
 namespace ringside::torch::detail {
 
