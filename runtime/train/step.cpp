@@ -10,13 +10,13 @@ void Trainer::Impl::step(const Batch& batch) {
   // Take the batch. Its loader has already made the compute stream wait for its copy to the device.
   prepare_for(batch, training_loader_);
   training_loader_.warn_of_damage(*batch.info);
-  training_batch_ = batch.info->largest_batch;
-  evaluation_.reset();
 
   // Stay at most two steps ahead of the device. Finished steps may show a gradient that is not finite, or a signal.
   while (queue_.is_full()) retire_oldest();
   handle_incidents(queue_.finished_on_all_ranks(), true);
 
+  training_batch_ = batch.info->largest_batch;
+  evaluation_.reset();
   try {
     const std::uint64_t step = queue_.begin_step();
     kernels::StepScalars* scalars = optimizer_.scalars();
