@@ -1,5 +1,7 @@
 #pragma once
 
+// What Ringside knows about its own data sets beyond the public `Dataset`, and how it describes them.
+
 #include <chrono>
 #include <cstdint>
 #include <optional>
@@ -23,9 +25,10 @@ struct FingerprintParts {
 /// What Ringside's own data sets offer beyond a user's.
 class BuiltinDataset : public Dataset {
  public:
-  /// Throws if any part of a sample is damaged, even one that a transform would leave out. False if it has no more
-  /// to check than `read` does.
-  [[nodiscard]] virtual bool verify(std::size_t /*index*/) const { return false; }
+  /// Whether the samples are image files, of which `read` decodes only the part that the transform needs.
+  [[nodiscard]] virtual bool decodes_images() const { return false; }
+  /// For image files: throws if any part of one is damaged, even a part that `read` would leave out.
+  virtual void verify(std::size_t /*index*/) const {}
   /// Throws for the first damage that opening the data came across. With `may_skip`, only for damage that hides an
   /// unknown number of samples.
   virtual void throw_if_damaged(bool /*may_skip*/) const {}
@@ -44,7 +47,37 @@ class BuiltinDataset : public Dataset {
 /// Null for a data set of the user's.
 inline const BuiltinDataset* as_builtin(const Dataset& data) { return dynamic_cast<const BuiltinDataset*>(&data); }
 
-/// For `check_outputs`. Empty for a data set of the user's.
+/// Passes calls on to another data set, which may be a user's. A subclass changes how the samples are read.
+class DatasetAdapter : public BuiltinDataset {
+ public:
+  explicit DatasetAdapter(std::shared_ptr<const Dataset> inner)
+      : inner_(std::move(inner)), builtin_(as_builtin(*inner_)) {
+    if (builtin_ != nullptr) origin = builtin_->origin;
+  }
+
+  [[nodiscard]] std::size_t size() const final { return inner_->size(); }
+  [[nodiscard]] std::string name(std::size_t index) const final { return inner_->name(index); }
+  [[nodiscard]] bool read_ahead(std::size_t index) const final { return inner_->read_ahead(index); }
+  [[nodiscard]] std::vector<std::string> warnings() const final { return inner_->warnings(); }
+  [[nodiscard]] std::string place_of(std::size_t index) const final {
+    return builtin_ != nullptr ? builtin_->place_of(index) : name(index);
+  }
+  void throw_if_damaged(bool may_skip) const final {
+    if (builtin_ != nullptr) builtin_->throw_if_damaged(may_skip);
+  }
+  void check_files() const final {
+    if (builtin_ != nullptr) builtin_->check_files();
+  }
+
+ protected:
+  [[nodiscard]] const Dataset& inner() const { return *inner_; }
+
+ private:
+  std::shared_ptr<const Dataset> inner_;
+  const BuiltinDataset* builtin_;
+};
+
+/// The files and folders that no output may replace, for `check_outputs`. Empty for a data set of the user's.
 std::vector<base::NamedPath> inputs_of(const Dataset& data);
 
 /// What a model gets: the data's `spec`, after its `normalization`, in a loader with this `layout`.
@@ -53,15 +86,12 @@ SampleSpec delivered_spec(const Dataset& data, const std::optional<InputLayout>&
 /// Such as "uint8 [28, 28]".
 std::string describe_tensor(const TensorSpec& spec);
 
+/// Lines that say what was read: the format, the files, the samples and the classes, and what was left out without a
+/// warning. The first starts with `heading`.
+std::vector<std::string> describe_data(const BuiltinDataset& data, const std::string& heading);
+
 /// The target of data without labels: no values, so that no model can train on it by mistake.
 inline TensorSpec no_target() { return {DataType::kInt64, {0}}; }
-
-/// Throws unless each of a sample's labels is a class. Where there are several, some may be `kIgnoredTarget`.
-void check_labels(const Dataset& data, std::size_t index, std::span<const std::byte> target, std::size_t classes);
-
-/// Throws unless each of these int64 values is below `vocabulary`. Targets may also be `kIgnoredTarget`.
-void check_tokens(const Dataset& data, std::size_t index, std::span<const std::byte> tokens, std::size_t vocabulary,
-                  bool are_targets);
 
 /// Throws if all samples have one label, on which any model would score full marks.
 void require_several_classes(const Dataset& data);

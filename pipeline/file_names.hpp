@@ -1,13 +1,25 @@
 #pragma once
 
-// Names that are never data, in a folder or in an archive.
+// Takes paths apart and joins them, and knows the names that are never data, in a folder or in an archive.
 
-#include <array>
+#include <filesystem>
 #include <string_view>
 
 #include "platform/base/bytes.hpp"
 
 namespace ringside::pipeline {
+
+using Paths = std::vector<std::string>;
+
+/// Puts a slash between the two, unless either is empty.
+inline std::string join_path(std::string_view folder, std::string_view name) {
+  std::string path(folder);
+  if (!path.empty() && !path.ends_with('/') && !name.empty()) path += '/';
+  return path.append(name);
+}
+
+inline std::string file_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+inline std::string folder_of(const std::string& path) { return std::filesystem::path(path).parent_path(); }
 
 /// What follows the last dot, in lower case.
 inline std::string ending_of(std::string_view name) {
@@ -23,14 +35,12 @@ inline bool is_hidden(std::string_view name) {
 
 /// README, LICENSE, a tokenizer's files and the like, with any ending that those may have.
 inline bool is_note_by_name(std::string_view name) {
-  using namespace std::string_view_literals;
-  constexpr std::array kNames{"readme"sv,       "license"sv, "licence"sv,    "copying"sv,
-                              "notice"sv,       "notes"sv,   "citation"sv,   "changelog"sv,
-                              "requirements"sv, "md5sums"sv, "sha256sums"sv, "classes"sv,
-                              "description"sv,  "nshards"sv, "vocab"sv,      "merges"sv};
+  constexpr std::array kNames{"readme",      "license",   "licence",      "copying", "notice",     "notes",
+                              "citation",    "changelog", "requirements", "md5sums", "sha256sums", "classes",
+                              "description", "nshards",   "vocab",        "merges"};
   const std::string stem = base::lower_case(name.substr(0, name.find('.')));
   if (!base::is_among(stem, kNames)) return stem == "tokenizer";
-  return base::is_among(ending_of(name), std::array{""sv, "txt"sv, "md"sv, "rst"sv, "cff"sv});
+  return base::is_among(ending_of(name), std::array{"", "txt", "md", "rst", "cff"});
 }
 
 }  // namespace ringside::pipeline

@@ -2,7 +2,7 @@
 
 #include <xxhash.h>
 
-#include <ringside/error.hpp>
+#include "platform/base/bytes.hpp"
 
 namespace ringside::pipeline {
 
@@ -31,8 +31,7 @@ std::optional<FingerprintParts> FileDataset::fingerprint_parts() const {
   FingerprintParts parts{.index = with_settings(files_->index_hash())};
   for (const std::size_t index : files_->spread()) {
     try {
-      static_cast<void>(verify(index));
-      const std::string_view bytes = load(index);
+      const std::string_view bytes = load_verified(index);
       parts.samples.push_back(XXH3_64bits(bytes.data(), bytes.size()));
     } catch (const InputError&) {
       parts.samples.push_back(0);
@@ -41,7 +40,7 @@ std::optional<FingerprintParts> FileDataset::fingerprint_parts() const {
   return parts;
 }
 
-/// While files keep turning out to be in the page cache, only a few are looked at.
+/// Asking costs system calls, so after a run of files that were already in the page cache it asks about only a few.
 bool FileDataset::read_ahead(std::size_t index) const {
   constexpr std::size_t kConvincing = 64;
   constexpr std::size_t kOneIn = 16;
@@ -62,6 +61,12 @@ std::string_view FileDataset::load(std::size_t index, const Sample& sample) cons
   if (sample.target.size() == sizeof label) std::memcpy(sample.target.data(), &label, sizeof label);
   if (sample.costs != nullptr) sample.costs->bytes_read += bytes.size();
   return bytes;
+}
+
+std::string_view FileDataset::load_verified(std::size_t index) const {
+  const std::string_view content = load(index);
+  base::with_error_context([&] { return name(index); }, [&] { verify_content(content); });
+  return content;
 }
 
 }  // namespace ringside::pipeline

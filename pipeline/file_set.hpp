@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <cstring>
 #include <memory>
 #include <optional>
 #include <string>
@@ -36,7 +35,7 @@ class FileSet {
 
   /// The files whose content is in the fingerprint.
   [[nodiscard]] std::vector<std::size_t> spread() const;
-  /// Every name and label, and the content of that spread.
+  /// A hash of every name and label, and the content of that spread.
   [[nodiscard]] std::uint64_t fingerprint() const;
 
   Origin origin;
@@ -51,19 +50,24 @@ class FileDataset : public BuiltinDataset {
   [[nodiscard]] std::string name(std::size_t index) const final { return files_->name(index); }
   [[nodiscard]] std::string place_of(std::size_t index) const final { return files_->place_of(index); }
   void throw_if_damaged(bool may_skip) const final { files_->throw_if_damaged(may_skip); }
+  void verify(std::size_t index) const final { static_cast<void>(load_verified(index)); }
   [[nodiscard]] bool read_ahead(std::size_t index) const final;
   [[nodiscard]] std::uint64_t fingerprint() const final { return with_settings(files_->fingerprint()); }
   [[nodiscard]] std::optional<FingerprintParts> fingerprint_parts() const final;
 
  protected:
+  /// Throws if a file's content is damaged anywhere.
+  virtual void verify_content(std::string_view /*content*/) const {}
   /// Adds how the files are decoded to a hash of them.
   [[nodiscard]] virtual std::uint64_t with_settings(std::uint64_t hash) const { return hash; }
-  /// With `input`, and the files' labels as targets.
+  /// Returns `input` with the files' labels as its targets.
   [[nodiscard]] SampleSpec labelled(SampleSpec input) const;
   /// Writes the label if `sample` has room for just that. The content lasts until this thread's next call.
   [[nodiscard]] std::string_view load(std::size_t index, const Sample& sample = {}) const;
 
  private:
+  [[nodiscard]] std::string_view load_verified(std::size_t index) const;
+
   std::unique_ptr<const FileSet> files_;
   mutable std::atomic<std::size_t> cached_in_a_row_ = 0;
 };

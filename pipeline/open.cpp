@@ -20,7 +20,7 @@ std::optional<std::string> synthetic_settings(const fs::path& path) {
   return text.substr(std::min(text.size(), kPrefix.size()));
 }
 
-void check(const DatasetOptions& options) {
+void check_options(const DatasetOptions& options) {
   constexpr std::size_t kLongestSequence = std::size_t{1} << 27U;
   if (options.token_bytes != 0 && (options.token_bytes > 8 || !std::has_single_bit(options.token_bytes))) {
     throw InputError(fmt::format("a token has 1, 2, 4 or 8 bytes, not {}", options.token_bytes));
@@ -40,7 +40,7 @@ void require_fields_apply(Kind format, const DatasetOptions& options) {
                                options.target.empty() ? "--input" : "--target"));
 }
 
-bool transforms(const DatasetOptions& options) {
+bool has_transform(const DatasetOptions& options) {
   return !base::trim(options.transform).empty() && base::trim(options.transform) != "none";
 }
 
@@ -49,23 +49,19 @@ std::shared_ptr<BuiltinDataset> transformed(const std::shared_ptr<const Dataset>
                                   [&] { return transform_arrays(data, transform); });
 }
 
-/// Image files come transformed, and all else does not.
+/// Chooses the format's reader. Only image files are transformed here, since a crop saves decoding.
 std::shared_ptr<BuiltinDataset> open_files(Inventory& set, const Transform& transform, const DatasetOptions& options,
-                                           const SampleSpec* training, bool& is_transformed) {
-  const auto images = [&](std::unique_ptr<const FileSet> files) {
-    is_transformed = true;
-    return decode_images(std::move(files), transform, options.apply_exif);
-  };
+                                           const SampleSpec* training) {
   switch (set.format) {
     case Kind::kImages: {
-      std::vector<Files> names;
-      for (Files& some : set.images) names.push_back({some.folder, std::move(some.names)});
-      return images(index_images(set.image_root, std::move(names), set.classes));
+      std::vector<FolderFiles> names;
+      for (FolderFiles& some : set.images) names.push_back({some.folder, std::move(some.names)});
+      return decode_images(index_images(set.image_root, std::move(names), set.classes), transform, options.apply_exif);
     }
     case Kind::kShards: {
       auto shards = std::make_unique<ShardIndex>(set.files, options);
-      if (shards->content() == ShardContent::kImages) return images(std::move(shards));
-      return decode_members(std::move(shards), options, training);
+      if (shards->content() != ShardContent::kImages) return decode_members(std::move(shards), options, training);
+      return decode_images(std::move(shards), transform, options.apply_exif);
     }
     case Kind::kArrays:
       return open_arrays(set.files, options, training);
@@ -101,8 +97,7 @@ std::shared_ptr<BuiltinDataset> open_set(Inventory& set, const Transform& transf
                                          const SampleSpec* training) {
   require_fields_apply(set.format, options);
   std::vector<std::string> guarded = guarded_paths(set);
-  bool is_transformed = false;
-  const auto data = open_files(set, transform, options, training, is_transformed);
+  const auto data = open_files(set, transform, options, training);
   Origin& origin = data->origin;
   origin.format = name_of(set.format);
   origin.guarded = std::move(guarded);
@@ -112,7 +107,7 @@ std::shared_ptr<BuiltinDataset> open_set(Inventory& set, const Transform& transf
     origin.paths = set.files;
     origin.files = set.files.size();
   }
-  return is_transformed || !transforms(options) ? data : transformed(data, transform);
+  return has_transform(options) && !data->decodes_images() ? transformed(data, transform) : data;
 }
 
 std::shared_ptr<BuiltinDataset> open_synthetic_set(const std::string& settings, const Transform& transform,
@@ -121,7 +116,7 @@ std::shared_ptr<BuiltinDataset> open_synthetic_set(const std::string& settings, 
   const auto data =
       base::with_error_context([] { return "the synthetic set"; }, [&] { return open_synthetic(settings, options); });
   data->origin.format = "synthetic";
-  return transforms(options) ? transformed(data, transform) : data;
+  return has_transform(options) ? transformed(data, transform) : data;
 }
 
 void require_agreement(const BuiltinDataset& test, const BuiltinDataset& training) {
@@ -151,8 +146,9 @@ void require_agreement(const BuiltinDataset& test, const BuiltinDataset& trainin
   }
 }
 
+/// Turns the file system's exceptions into Ringside's.
 template <class Open>
-auto with_own_errors(Open open) {
+auto with_input_errors(Open open) {
   try {
     return open();
   } catch (const fs::filesystem_error& error) {
@@ -164,13 +160,13 @@ auto with_own_errors(Open open) {
 }  // namespace
 
 OpenData::OpenData(const fs::path& path, DatasetOptions options) : options_(std::move(options)) {
-  check(options_);
+  check_options(options_);
   const Transform transform = parse_transform(options_.transform, options_.steps);
   if (const auto settings = synthetic_settings(path)) {
     training_ = open_synthetic_set(*settings, transform, options_);
     return;
   }
-  training_ = with_own_errors([&] {
+  training_ = with_input_errors([&] {
     inventory_ = take_inventory(path, options_);
     adopt_training_classes(inventory_, options_);
     return open_set(inventory_, transform, options_, nullptr);
@@ -185,7 +181,7 @@ std::shared_ptr<BuiltinDataset> OpenData::open_test() {
     if (const auto settings = synthetic_settings(options_.validation_data)) {
       test = open_synthetic_set(*settings, transform, options_);
     } else if (inventory_.format != Kind::kUnknown || includes_test_set()) {
-      test = with_own_errors([&] {
+      test = with_input_errors([&] {
         std::optional<Inventory> set = find_test_set(inventory_, options_);
         return set ? open_set(*set, transform, options_, &spec) : nullptr;
       });
@@ -209,7 +205,7 @@ std::vector<std::string> paths_of_data(const std::string& path, const DatasetOpt
     for (std::string& own : guarded_paths(set)) paths.push_back(std::move(own));
   };
   try {
-    with_own_errors([&] {
+    with_input_errors([&] {
       const Inventory training = take_inventory(path, options);
       add(training);
       if (const auto test = find_test_set(training, options)) add(*test);
@@ -218,29 +214,6 @@ std::vector<std::string> paths_of_data(const std::string& path, const DatasetOpt
     // The data may be synthetic, or lie only on other hosts. Whoever opens it says what is wrong.
   }
   return paths;
-}
-
-std::vector<std::string> describe_data(const BuiltinDataset& data, const std::string& heading) {
-  const SampleSpec spec = delivered_spec(data);
-  const Origin& origin = data.origin;
-  std::string text = fmt::format("{}: {}", heading, origin.format);
-  if (!origin.paths.empty()) {
-    const std::string last = origin.paths.size() == 1
-                                 ? ""
-                                 : (origin.paths.size() == 2 ? " and " : " to ") + base::printable(origin.paths.back());
-    text +=
-        fmt::format(", {} ({}{})", base::counted(origin.files, "file"), base::printable(origin.paths.front()), last);
-  }
-  text += fmt::format(", {} of {}", base::counted(data.size(), "sample"), describe_tensor(spec.input));
-  if (spec.classes && spec.target.elements() > 1) text += fmt::format(" from a vocabulary of {}", *spec.classes);
-  if (spec.classes && spec.target.elements() == 1) text += " in " + base::counted(*spec.classes, "class");
-  if (!origin.class_names.empty())
-    text += fmt::format(" ({})", base::excerpt(fmt::format("{}", fmt::join(origin.class_names, ", "))));
-  std::vector<std::string> lines{text};
-  for (const LeftOut& some : origin.left_out) {
-    if (!some.warns) lines.push_back("  left out " + some.text());
-  }
-  return lines;
 }
 
 }  // namespace ringside::pipeline
@@ -258,7 +231,7 @@ std::shared_ptr<const Dataset> open_test_dataset(const std::filesystem::path& pa
 std::shared_ptr<const Dataset> transform_images(std::shared_ptr<const Dataset> images, const DatasetOptions& options) {
   if (!images) throw InputError("a transform needs a data set, and was given a null pointer");
   const pipeline::Transform transform = pipeline::parse_transform(options.transform, options.steps);
-  return pipeline::transforms(options) ? pipeline::transformed(images, transform) : std::move(images);
+  return pipeline::has_transform(options) ? pipeline::transformed(images, transform) : std::move(images);
 }
 
 }  // namespace ringside

@@ -1,5 +1,11 @@
 #pragma once
 
+// The way of a batch starts here:
+//   1. inventory/ decides which files a path stands for, and which format they have.
+//   2. formats/ opens them as a `Dataset`, which reads one sample by its index. image/ decodes and transforms images.
+//   3. In loader/, the `Sampler` decides which samples form a batch, and the `Prefetcher` has them read into pinned
+//      memory, copies them to the device, normalises them there and hands them to `Loader::next`.
+
 #include <memory>
 #include <string>
 
@@ -32,9 +38,5 @@ class OpenData {
 /// The files and folders that opening `path` and its test set would read, as far as those can be found. It reads no
 /// sample.
 std::vector<std::string> paths_of_data(const std::string& path, const DatasetOptions& options);
-
-/// Lines that say what was read: the format, the files, the samples and the classes, and what was left out without a
-/// warning. The first starts with `heading`.
-std::vector<std::string> describe_data(const BuiltinDataset& data, const std::string& heading);
 
 }  // namespace ringside::pipeline

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -28,9 +27,9 @@ struct Origin {
   /// The files that are read. For an image folder, the folder.
   std::vector<std::string> paths{};
   std::size_t files = 0;
-  /// All that no output may change: those, the files that describe them, and the folder that was searched.
+  /// All that no output may change: those files, the files that describe them, and the folder that was searched.
   std::vector<std::string> guarded{};
-  /// By label, where the data has names.
+  /// The classes' names in the order of their labels, if the data has names.
   std::vector<std::string> class_names{};
   std::vector<LeftOut> left_out{};
   /// Set if the targets are not classes: why not, and what to do about it.
@@ -38,25 +37,6 @@ struct Origin {
   /// Every sample has the same label.
   bool one_class = false;
   std::int64_t least_label = 0;
-};
-
-/// Finds the number of classes from the labels.
-class ClassCounter {
- public:
-  void add(std::int64_t label) {
-    least_ = std::min(least_, label);
-    most_ = std::max(most_, label);
-  }
-  [[nodiscard]] bool any() const { return least_ <= most_; }
-  void describe(Origin& origin) const {
-    origin.one_class = least_ == most_;
-    origin.least_label = any() ? least_ : 0;
-  }
-  [[nodiscard]] std::size_t classes() const { return static_cast<std::size_t>(std::max<std::int64_t>(most_, 0)) + 1; }
-
- private:
-  std::int64_t least_ = INT64_MAX;
-  std::int64_t most_ = INT64_MIN;
 };
 
 }  // namespace ringside::pipeline

@@ -4,7 +4,8 @@
 #include <cmath>
 
 #include "pipeline/formats/formats.hpp"
-#include "pipeline/mapped_dataset.hpp"
+#include "pipeline/formats/mapped_dataset.hpp"
+#include "pipeline/labels.hpp"
 #include "platform/base/bytes.hpp"
 #include "platform/storage/npy.hpp"
 #include "platform/storage/npz.hpp"
@@ -12,12 +13,13 @@
 namespace ringside::pipeline {
 namespace {
 
+/// An array of inputs and perhaps one of targets, whose first axes count the samples.
 class Arrays final : public MappedDataset {
  public:
   Arrays(const Paths& files, const DatasetOptions& options, const SampleSpec* training)
       : name_(base::printable(files.front())),
         inputs_(open_array(files.front())),
-        spec_{.input = {inputs_.natural_type(), inputs_.item_shape()}, .target = no_target()} {
+        spec_{.input = {inputs_.type().natural_type(), inputs_.item_shape()}, .target = no_target()} {
     note_mapping(inputs_.data());
     if (files.size() == 1) {
       origin.why_no_classes = fmt::format(
@@ -25,17 +27,16 @@ class Arrays final : public MappedDataset {
           name_);
       return;
     }
-    const storage::NpyArray& targets = targets_.emplace(open_array(files.back()));
+    const storage::ArrayView& targets = targets_.emplace(open_array(files.back()));
     if (targets.items() != size()) {
       throw InputError(fmt::format("{} has {} samples, but {} has {} targets", name_, size(),
                                    base::printable(files.back()), targets.items()));
     }
-    spec_.target = {targets.is_integer() ? DataType::kInt64 : DataType::kFloat32, targets.item_shape()};
+    const bool integers = targets.type().is_integer();
+    spec_.target = {integers ? DataType::kInt64 : DataType::kFloat32, targets.item_shape()};
     const bool may_be_classes = training != nullptr ? training->classes.has_value() : !options.float_targets;
-    if (spec_.target.elements() == 1 && (targets.is_integer() || may_be_classes))
-      count_classes(targets, training != nullptr);
-    if (spec_.target.elements() > 1 && targets.is_integer() && options.vocabulary != 0)
-      spec_.classes = options.vocabulary;
+    if (spec_.target.elements() == 1 && (integers || may_be_classes)) count_classes(targets, training != nullptr);
+    if (spec_.target.elements() > 1 && integers && options.vocabulary != 0) spec_.classes = options.vocabulary;
     if (spec_.classes) return;
     origin.why_no_classes = fmt::format("the targets in {} are {}, and not one class's number for each sample",
                                         base::printable(files.back()), describe_tensor(spec_.target));
@@ -51,7 +52,8 @@ class Arrays final : public MappedDataset {
   void read(std::size_t index, const Sample& sample) const override {
     inputs_.read(index, spec_.input.type, sample.input.data());
     if (!targets_) return;
-    if (targets_->is_integer() || !spec_.classes) return targets_->read(index, spec_.target.type, sample.target.data());
+    if (!spec_.classes || targets_->type().is_integer())
+      return targets_->read(index, spec_.target.type, sample.target.data());
     const auto label = static_cast<std::int64_t>(real_at(*targets_, index));
     std::memcpy(sample.target.data(), &label, sizeof label);
   }
@@ -59,7 +61,7 @@ class Arrays final : public MappedDataset {
   /// Every integer label, and a spread of the samples, as they are stored.
   [[nodiscard]] std::uint64_t fingerprint() const override {
     constexpr std::size_t kMaxBytes = std::size_t{4} << 20U;
-    const TensorSpec target{!targets_ || targets_->is_integer() ? DataType::kInt64 : DataType::kFloat32,
+    const TensorSpec target{!targets_ || targets_->type().is_integer() ? DataType::kInt64 : DataType::kFloat32,
                             spec_.target.shape};
     std::vector<std::byte> sample(spec_.input.bytes() + target.bytes());
     const std::size_t samples = std::clamp<std::size_t>(kMaxBytes / sample.size(), 1, 256);
@@ -73,34 +75,31 @@ class Arrays final : public MappedDataset {
   }
 
  private:
-  storage::NpyArray open_array(const std::string& path) {
+  storage::ArrayView open_array(const std::string& path) {
     const std::filesystem::path member = path;
-    const auto unpack = [&](const std::string& archive, const std::string& name) {
-      return storage::view_of(unpacked_.emplace_back(storage::map_npz_member(archive, name)));
-    };
     std::string_view file;
     if (storage::is_npz_folder(member.parent_path())) {
-      file = unpack(member.parent_path(), member.filename());
+      file = keep(storage::map_npz_member(member.parent_path(), member.filename()));
     } else {
-      file = storage::has_npz_ending(path) ? unpack(path, storage::kUnnamedArray) : map(path);
+      file = storage::has_npz_ending(path) ? keep(storage::map_npz_member(path, storage::kUnnamedArray)) : map(path);
     }
-    return base::with_error_context([&] { return base::printable(path); }, [&] { return storage::NpyArray(file); });
+    return base::with_error_context([&] { return base::printable(path); }, [&] { return storage::read_npy(file); });
   }
 
-  static float real_at(const storage::NpyArray& array, std::size_t index) {
+  static float real_at(const storage::ArrayView& array, std::size_t index) {
     float value = 0;
-    array.read(index, DataType::kFloat32, reinterpret_cast<std::byte*>(&value));
+    array.read(index, DataType::kFloat32, &value);
     return value;
   }
 
   /// Floating-point targets are classes if all are whole numbers, and fewer than the samples, so that some repeat.
-  void count_classes(const storage::NpyArray& targets, bool known_to_be_classes) {
+  void count_classes(const storage::ArrayView& targets, bool known_to_be_classes) {
     constexpr float kLargestExact = 1 << 24;
     ClassCounter counter;
     for (std::size_t index = 0; index < size(); ++index) {
       std::int64_t label = 0;
-      if (targets.is_integer()) {
-        targets.read(index, DataType::kInt64, reinterpret_cast<std::byte*>(&label));
+      if (targets.type().is_integer()) {
+        targets.read(index, DataType::kInt64, &label);
         labels_hash_ = XXH3_64bits_withSeed(&label, sizeof label, labels_hash_);
       } else if (const float value = real_at(targets, index);
                  value >= 0 && value < kLargestExact && std::floor(value) == value) {
@@ -110,16 +109,15 @@ class Arrays final : public MappedDataset {
       }
       counter.add(label);
     }
-    if (!targets.is_integer() && !known_to_be_classes && counter.classes() >= size()) return;
+    if (!targets.type().is_integer() && !known_to_be_classes && counter.classes() >= size()) return;
     spec_.target.type = DataType::kInt64;
     spec_.classes = counter.classes();
     counter.describe(origin);
   }
 
   std::string name_;
-  std::vector<Buffer> unpacked_;
-  storage::NpyArray inputs_;
-  std::optional<storage::NpyArray> targets_;
+  storage::ArrayView inputs_;
+  std::optional<storage::ArrayView> targets_;
   SampleSpec spec_;
   std::uint64_t labels_hash_ = 0;
 };
@@ -134,8 +132,8 @@ std::shared_ptr<BuiltinDataset> open_arrays(const Paths& files, const DatasetOpt
 bool is_row_of_integers(const std::string& path) {
   try {
     const Buffer file = storage::map_file(path);
-    const storage::NpyArray array(storage::view_of(file));
-    return array.shape().size() == 1 && array.is_integer();
+    const storage::ArrayView array = storage::read_npy(storage::view_of(file));
+    return array.shape().size() == 1 && array.type().is_integer();
   } catch (const InputError&) {
     return false;
   }

@@ -1,8 +1,7 @@
 #include <fmt/core.h>
-#include <xxhash.h>
 
 #include "pipeline/formats/formats.hpp"
-#include "pipeline/mapped_dataset.hpp"
+#include "pipeline/formats/mapped_dataset.hpp"
 #include "platform/base/bytes.hpp"
 #include "platform/base/text.hpp"
 
@@ -33,7 +32,7 @@ class Cifar final : public MappedDataset {
     return {.input = {DataType::kUint8, {3, 32, 32}}, .classes = record_bytes_ == kImageBytes + 1 ? 10 : 100};
   }
 
-  /// With its label in front.
+  /// The image, with its label in front.
   [[nodiscard]] std::string_view stored(std::size_t index) const override {
     const Part& part = part_of(index);
     return part.bytes.substr((index - part.first + 1) * record_bytes_ - kImageBytes - 1, kImageBytes + 1);
@@ -51,13 +50,7 @@ class Cifar final : public MappedDataset {
     return fmt::format("record {} of {}", index - part_of(index).first, part_of(index).name);
   }
 
-  [[nodiscard]] std::uint64_t fingerprint() const override {
-    std::uint64_t hash = record_bytes_;
-    for (std::size_t index = 0; index < size_; index += size_ / 256 + 1) {
-      hash = XXH3_64bits_withSeed(stored(index).data(), kImageBytes + 1, hash);
-    }
-    return hash;
-  }
+  [[nodiscard]] std::uint64_t fingerprint() const override { return hash_spread(record_bytes_, 256); }
 
  private:
   struct Part {

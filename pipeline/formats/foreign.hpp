@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <string_view>
 
@@ -24,9 +23,10 @@ inline const char* advice_on(std::string_view start) {
       {"\xfe\xff", "it is UTF-16 text: save it as UTF-8"},
       {"version https://git-lfs", "it is a Git LFS pointer: fetch the data with 'git lfs pull'"},
   }};
-  const auto* found =
-      std::find_if(kForeign.begin(), kForeign.end(), [&](auto& one) { return start.starts_with(one.first); });
-  return found == kForeign.end() ? nullptr : found->second;
+  for (const auto& [magic, advice] : kForeign) {
+    if (start.starts_with(magic)) return advice;
+  }
+  return nullptr;
 }
 
 }  // namespace ringside::pipeline

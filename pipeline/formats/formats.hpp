@@ -11,11 +11,9 @@
 #include <ringside/dataset.hpp>
 
 #include "pipeline/file_set.hpp"
-#include "pipeline/packed_names.hpp"
+#include "pipeline/formats/folder_files.hpp"
 
 namespace ringside::pipeline {
-
-using Paths = std::vector<std::string>;
 
 constexpr std::size_t kDefaultSequenceLength = 128;
 
@@ -47,6 +45,7 @@ std::optional<std::string> megatron_index_of(const std::string& file);
 std::shared_ptr<BuiltinDataset> open_synthetic(std::string_view settings, const DatasetOptions& options);
 
 /// Labels are the places in `classes` of the folders' first names. Without classes there are no labels.
-std::unique_ptr<FileSet> index_images(std::string root, std::vector<Files> images, std::vector<std::string> classes);
+std::unique_ptr<FileSet> index_images(std::string root, std::vector<FolderFiles> images,
+                                      std::vector<std::string> classes);
 
 }  // namespace ringside::pipeline

@@ -11,17 +11,16 @@
 namespace ringside::pipeline {
 namespace {
 
-/// In torchvision's order: by class, then by folder, then by name.
+/// The images under a folder, in torchvision's order: by class, then by folder, then by name.
 class ImageFolder final : public FileSet {
  public:
-  ImageFolder(std::string root, std::vector<Files> images, std::vector<std::string> classes) : root_(std::move(root)) {
-    for (Files& files : images) {
-      const auto place =
-          std::lower_bound(classes.begin(), classes.end(), files.folder.substr(0, files.folder.find('/')));
+  ImageFolder(std::string root, std::vector<FolderFiles> images, std::vector<std::string> classes)
+      : root_(std::move(root)) {
+    for (FolderFiles& files : images) {
+      const auto place = std::ranges::lower_bound(classes, files.folder.substr(0, files.folder.find('/')));
       folders_.push_back({std::move(files), place - classes.begin()});
     }
-    std::stable_sort(folders_.begin(), folders_.end(),
-                     [](const Folder& a, const Folder& b) { return a.label < b.label; });
+    std::ranges::stable_sort(folders_, {}, &Folder::label);
     for (Folder& folder : folders_) {
       folder.first = size_;
       size_ += folder.files.names.size();
@@ -71,7 +70,7 @@ class ImageFolder final : public FileSet {
 
  private:
   struct Folder {
-    Files files;
+    FolderFiles files;
     std::int64_t label;
     std::size_t first = 0;
   };
@@ -86,7 +85,7 @@ class ImageFolder final : public FileSet {
 
   [[nodiscard]] std::string path_of(std::size_t index) const {
     const Folder& folder = base::holder_of(folders_, index);
-    return join_path(join_path(root_, folder.files.folder), folder.files.names[index - folder.first]);
+    return folder.files.path(root_, index - folder.first);
   }
 
   std::string root_;
@@ -97,7 +96,8 @@ class ImageFolder final : public FileSet {
 
 }  // namespace
 
-std::unique_ptr<FileSet> index_images(std::string root, std::vector<Files> images, std::vector<std::string> classes) {
+std::unique_ptr<FileSet> index_images(std::string root, std::vector<FolderFiles> images,
+                                      std::vector<std::string> classes) {
   return std::make_unique<ImageFolder>(std::move(root), std::move(images), std::move(classes));
 }
 

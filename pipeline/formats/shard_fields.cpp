@@ -37,10 +37,8 @@ const ShardField* plainest(const std::vector<const ShardField*>& candidates, con
   const auto is_plain = [](const ShardField* field) {
     return prefix_of(field->name).empty() || prefix_of(field->name) == "input";
   };
-  const bool numbered =
-      std::any_of(candidates.begin(), candidates.end(), [](auto* field) { return has_digit(prefix_of(field->name)); });
-  if (!numbered && std::count_if(candidates.begin(), candidates.end(), is_plain) == 1)
-    return *std::find_if(candidates.begin(), candidates.end(), is_plain);
+  const bool numbered = std::ranges::any_of(candidates, [](auto* field) { return has_digit(prefix_of(field->name)); });
+  if (!numbered && std::ranges::count_if(candidates, is_plain) == 1) return *std::ranges::find_if(candidates, is_plain);
   throw AmbiguousFields(fmt::format(
       "has several fields that could be its {}: say which with {}{}", what, option,
       numbered ? ", or if they are samples of their own, rename them, since a sample's name ends at the first dot"
@@ -75,34 +73,35 @@ const ShardField& FieldChooser::input(const std::vector<ShardField>& fields) {
   }
   if (best && content_ && best < content_)
     throw AmbiguousFields("has another kind of input than the first sample: say which to read with --input");
-  const ShardField* chosen =
-      best && best == content_.value_or(*best) ? plainest(candidates, "input", "--input") : nullptr;
-  const std::string_view prefix =
-      chosen == nullptr || has_digit(prefix_of(chosen->name)) ? "" : prefix_of(chosen->name);
-  if (chosen != nullptr && !content_) {
+  constexpr std::array kWanted{"image", "npy", "txt"};
+  const char* wanted = content_ ? kWanted.at(static_cast<std::size_t>(*content_)) : "image, npy or txt";
+  if (!best || (content_ && best != content_)) {
+    throw InputError(
+        fmt::format("has no {} field; a sample's members must be neighbours, with one name up to the first dot",
+                    input_.empty() ? wanted : base::printable(input_)));
+  }
+  const ShardField& chosen = *plainest(candidates, "input", "--input");
+  const std::string_view prefix = has_digit(prefix_of(chosen.name)) ? "" : prefix_of(chosen.name);
+  if (!content_) {
     content_ = best;
     prefix_ = prefix;
   }
-  if (chosen != nullptr && prefix == prefix_) return *chosen;
-  constexpr std::array kWanted{"image", "npy", "txt"};
-  std::string wanted = content_ ? kWanted.at(static_cast<std::size_t>(*content_)) : "image, npy or txt";
-  if (chosen != nullptr)
-    throw AmbiguousFields(
-        fmt::format("has another {} field than the first sample: say which to read with --input", wanted));
-  throw InputError(
-      fmt::format("has no {} field; a sample's members must be neighbours, with one name up to the first dot",
-                  input_.empty() ? wanted : base::printable(input_)));
+  if (prefix == prefix_) return chosen;
+  throw AmbiguousFields(
+      fmt::format("has another {} field than the first sample: say which to read with --input", wanted));
 }
 
 const ShardField* FieldChooser::label(const std::vector<ShardField>& fields) const {
-  if (content_ == ShardContent::kText && !target_.empty())
+  if (content_ == ShardContent::kText) {
+    if (target_.empty()) return nullptr;
     throw AmbiguousFields("is a text, whose targets are its own next tokens: leave out --target");
+  }
   std::vector<const ShardField*> candidates;
   for (const ShardField& field : fields) {
     const bool is_usual =
         field.name.ends_with(".cls") || base::is_among(field.name, std::array{"cls", "cls2", "class", "label"});
-    if (field.name == (target_.empty() ? "cls" : target_) && content_ != ShardContent::kText) return &field;
-    if (is_usual && target_.empty() && content_ != ShardContent::kText) candidates.push_back(&field);
+    if (field.name == (target_.empty() ? "cls" : target_)) return &field;
+    if (is_usual && target_.empty()) candidates.push_back(&field);
   }
   if (!target_.empty())
     throw InputError(fmt::format("has no {} field, which --target names", base::printable(target_)));

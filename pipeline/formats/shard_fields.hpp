@@ -3,7 +3,6 @@
 // Which of a WebDataset sample's members are its input and its label.
 
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -29,7 +28,8 @@ class AmbiguousFields : public InputError {
   using InputError::InputError;
 };
 
-/// Chooses alike for all samples. Its messages go on from "the sample ...".
+/// Chooses the input and the label of each sample, and holds them all to the first sample's choice. Its messages are
+/// written to follow "the sample 'NAME'".
 class FieldChooser {
  public:
   explicit FieldChooser(const DatasetOptions& options);

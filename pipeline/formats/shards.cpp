@@ -6,14 +6,10 @@
 
 #include "pipeline/file_names.hpp"
 #include "platform/base/bytes.hpp"
+#include "platform/storage/gzip.hpp"
 #include "platform/storage/mapped_file.hpp"
 
 namespace ringside::pipeline {
-namespace {
-
-std::string normal_path(const std::filesystem::path& path) { return path.lexically_normal(); }
-
-}  // namespace
 
 ShardIndex::ShardIndex(const Paths& paths, const DatasetOptions& options) : chooser_(options) {
   for (const std::string& path : paths) add_shard(path);
@@ -31,6 +27,7 @@ ShardIndex::ShardIndex(const Paths& paths, const DatasetOptions& options) : choo
       unused.empty() ? "" : fmt::format(" (their other fields: {})", fmt::join(unused, ", ")));
 }
 
+/// Calls `use` with the file that holds a sample's shard, and the shard's start in that file.
 template <class Use>
 void ShardIndex::with_file(std::size_t index, Use use) const {
   const Shard& shard = base::holder_of(shards_, index);
@@ -56,9 +53,9 @@ void ShardIndex::load_part(std::size_t index, std::size_t offset, std::size_t co
   if (labels_.any() && entry.label < 0)
     throw InputError(name(index) + ": it has no cls field, which other samples have");
   const bool packed = packed_.contains(index);
-  with_file(index, [&](const storage::File& file, std::size_t base) {
-    if (packed) return file.read(base + entry.offset, entry.bytes, bytes);
-    file.read(base + entry.offset + offset, std::min<std::size_t>(count, entry.bytes - offset), bytes);
+  with_file(index, [&](const storage::File& file, std::size_t start) {
+    if (packed) return file.read(start + entry.offset, entry.bytes, bytes);
+    file.read(start + entry.offset + offset, std::min<std::size_t>(count, entry.bytes - offset), bytes);
   });
   if (!packed) return;
   const std::size_t limit = std::min(kLargestFile, bytes.size() * storage::kGzipLargestRatio);
@@ -80,8 +77,8 @@ bool ShardIndex::read_ahead(std::size_t index) const {
   const Entry& entry = entries_[index];
   bool cached = true;
   if (entry.bytes != 0)
-    with_file(index, [&](const storage::File& file, std::size_t base) {
-      cached = file.read_ahead(base + entry.offset, entry.bytes);
+    with_file(index, [&](const storage::File& file, std::size_t start) {
+      cached = file.read_ahead(start + entry.offset, entry.bytes);
     });
   return cached;
 }
@@ -92,8 +89,8 @@ std::string ShardIndex::name(std::size_t index) const {
   std::string shard = base::printable(base::holder_of(shards_, index).path);
   if (problems_.contains(index)) return shard;
   std::string headers;
-  with_file(index, [&](const storage::File& file, std::size_t base) {
-    file.read(base + entry.header_offset, kLongestHeaders + entry.bytes, headers);
+  with_file(index, [&](const storage::File& file, std::size_t start) {
+    file.read(start + entry.header_offset, kLongestHeaders + entry.bytes, headers);
   });
   return fmt::format("{} in {}",
                      base::printable(storage::TarReader(headers).next().value_or(storage::TarMember{}).path), shard);
@@ -120,13 +117,13 @@ void ShardIndex::add_shard(const std::string& path) {
   if (storage::is_gzip(file.bytes())) {
     storage::Spool& spool = spool_ ? *spool_ : spool_.emplace();
     const std::size_t start = spool.file().size();
-    spool.unpack(path);
+    storage::gunzip_into(spool, path);
     unpacked = spool.file().map(start);
     shard.spooled = start;
   }
   const std::string_view archive = shard.spooled ? storage::view_of(unpacked) : file.bytes();
-  madvise(const_cast<char*>(archive.data()), archive.size(),
-          MADV_RANDOM);  // Or the kernel would read the content between headers.
+  // Or the kernel would read the content between headers.
+  madvise(const_cast<char*>(archive.data()), archive.size(), MADV_RANDOM);
   try {
     add_members(archive);
   } catch (const AmbiguousFields&) {
@@ -142,27 +139,27 @@ void ShardIndex::add_shard(const std::string& path) {
 void ShardIndex::add_members(std::string_view archive) {
   constexpr std::size_t kMaxResident = std::size_t{32} << 20U;
   storage::TarReader reader(archive);
-  Group group;
+  SampleMembers sample;
   for (std::size_t released = 0; auto member = reader.next();) {
     if (is_left_out(*member)) continue;
     const std::size_t dot = std::min(member->path.find('.', member->path.rfind('/') + 1), member->path.size());
-    if (member->path.compare(0, dot, group.key) != 0) {
-      add_sample(std::exchange(group, {member->path.substr(0, dot), {}}), archive);
+    if (member->path.compare(0, dot, sample.key) != 0) {
+      add_sample(sample, archive);
+      sample = {member->path.substr(0, dot), {}};
       for (; released + kMaxResident < member->header_offset; released += kMaxResident) {
         madvise(const_cast<char*>(&archive[released]), kMaxResident, MADV_DONTNEED);
       }
     }
-    group.fields.push_back(
+    sample.fields.push_back(
         {base::lower_case(member->path.substr(std::min(dot + 1, member->path.size()))), std::move(*member)});
   }
-  add_sample(std::move(group), archive);
+  add_sample(sample, archive);
 }
 
 bool ShardIndex::is_left_out(const storage::TarMember& member) {
   const auto parts = base::split(member.path, '/');
   const bool is_metadata = parts[0].size() >= 4 && parts[0].starts_with("__") && parts[0].ends_with("__");
-  if (std::any_of(parts.begin(), parts.end(),
-                  [](auto part) { return part != "." && part != ".." && is_hidden(part); })) {
+  if (std::ranges::any_of(parts, [](auto part) { return part != "." && part != ".." && is_hidden(part); })) {
     origin.leave_out({"hidden members of the shards", 1, "", true});
   } else if (is_metadata || is_note_by_name(parts.back())) {
     origin.leave_out({"notes in the shards", 1, member.path});
@@ -172,18 +169,18 @@ bool ShardIndex::is_left_out(const storage::TarMember& member) {
   return true;
 }
 
-void ShardIndex::add_sample(Group group, std::string_view archive) {
-  if (group.fields.empty()) return;
-  hash_ = XXH3_64bits_withSeed(group.key.data(), group.key.size(), hash_);
+void ShardIndex::add_sample(const SampleMembers& sample, std::string_view archive) {
+  if (sample.fields.empty()) return;
+  hash_ = XXH3_64bits_withSeed(sample.key.data(), sample.key.size(), hash_);
   const auto describe = [&](const InputError& error) {
     std::vector<std::string> names;
-    for (const ShardField& field : group.fields) names.push_back(base::excerpt(field.name));
+    for (const ShardField& field : sample.fields) names.push_back(base::excerpt(field.name));
     if (names.size() > 8) names = {names[0], names[1], names[2], "..."};
-    return fmt::format("the sample '{}' {} (its fields: {})", base::printable(group.key), error.what(),
+    return fmt::format("the sample '{}' {} (its fields: {})", base::printable(sample.key), error.what(),
                        fmt::join(names, ", "));
   };
   try {
-    const Entry entry = entry_of(group, archive);
+    const Entry entry = entry_of(sample, archive);
     const std::array<std::int64_t, 2> facts{entry.bytes, entry.label};
     hash_ = XXH3_64bits_withSeed(facts.data(), sizeof facts, hash_);
     if (entry.label >= 0) labels_.add(entry.label);
@@ -195,18 +192,18 @@ void ShardIndex::add_sample(Group group, std::string_view archive) {
   }
 }
 
-ShardIndex::Entry ShardIndex::entry_of(Group& group, std::string_view archive) {
+ShardIndex::Entry ShardIndex::entry_of(const SampleMembers& sample, std::string_view archive) {
   constexpr std::size_t kMaxFields = 1000;
   constexpr std::size_t kMaxNamesOfUnused = 16;
-  if (group.fields.size() > kMaxFields)
+  if (sample.fields.size() > kMaxFields)
     throw AmbiguousFields(
         fmt::format("has too many fields: the limit is {}, and a sample's name ends at the first dot", kMaxFields));
-  for (auto field = group.fields.begin(); field != group.fields.end(); ++field) {
-    if (std::any_of(group.fields.begin(), field, [&](const ShardField& other) { return other.name == field->name; }))
+  for (auto field = sample.fields.begin(); field != sample.fields.end(); ++field) {
+    if (std::any_of(sample.fields.begin(), field, [&](const ShardField& other) { return other.name == field->name; }))
       throw InputError("has a field twice");
   }
-  const ShardField& input = chooser_.input(group.fields);
-  const ShardField* label = chooser_.label(group.fields);
+  const ShardField& input = chooser_.input(sample.fields);
+  const ShardField* label = chooser_.label(sample.fields);
   const std::string_view content = content_of(input.member, archive);
   if (content.size() > kLargestFile) throw InputError("is too large: the limit is 1 GiB");
   Entry entry{static_cast<std::uint64_t>(content.data() - archive.data()), input.member.header_offset,
@@ -216,10 +213,10 @@ ShardIndex::Entry ShardIndex::entry_of(Group& group, std::string_view archive) {
   if (input.name.ends_with(".gz") && content.size() >= 4 && storage::is_gzip(content))
     packed_[entries_.size()] =
         std::min<std::size_t>(base::field<std::uint32_t>(content, content.size() - 4), kLargestFile);
-  for (const ShardField& other : group.fields) {
+  for (const ShardField& other : sample.fields) {
     if (&other == &input || &other == label) continue;
-    ++unused_fields_[unused_fields_.size() < kMaxNamesOfUnused || unused_fields_.contains(other.name) ? other.name
-                                                                                                      : "..."];
+    const bool is_named = unused_fields_.size() < kMaxNamesOfUnused || unused_fields_.contains(other.name);
+    ++unused_fields_[is_named ? other.name : "..."];
   }
   return entry;
 }
@@ -228,6 +225,7 @@ ShardIndex::Entry ShardIndex::entry_of(Group& group, std::string_view archive) {
 std::string_view ShardIndex::content_of(const storage::TarMember& member, std::string_view archive) {
   constexpr int kMaxLinks = 40;
   if (member.link.empty()) return member.content;
+  const auto normal_path = [](const std::filesystem::path& path) { return path.lexically_normal().string(); };
   if (members_.empty()) {
     for (storage::TarReader reader(archive); auto other = reader.next();) members_[normal_path(other->path)] = *other;
   }

@@ -6,6 +6,7 @@
 
 #include "pipeline/formats/formats.hpp"
 #include "pipeline/formats/shard_fields.hpp"
+#include "pipeline/labels.hpp"
 #include "platform/storage/file.hpp"
 
 namespace ringside::pipeline {
@@ -44,6 +45,7 @@ class ShardIndex final : public FileSet {
     std::optional<std::size_t> spooled{};
   };
 
+  /// Where a sample's input lies in its shard, and its label, which is -1 if it has none.
   struct Entry {
     std::uint64_t offset = 0;
     std::uint64_t header_offset = 0;
@@ -52,7 +54,7 @@ class ShardIndex final : public FileSet {
   };
 
   /// Neighbouring members with one key.
-  struct Group {
+  struct SampleMembers {
     std::string key;
     std::vector<ShardField> fields;
   };
@@ -62,8 +64,8 @@ class ShardIndex final : public FileSet {
   void add_shard(const std::string& path);
   void add_members(std::string_view archive);
   bool is_left_out(const storage::TarMember& member);
-  void add_sample(Group group, std::string_view archive);
-  Entry entry_of(Group& group, std::string_view archive);
+  void add_sample(const SampleMembers& sample, std::string_view archive);
+  Entry entry_of(const SampleMembers& sample, std::string_view archive);
   std::string_view content_of(const storage::TarMember& member, std::string_view archive);
   void add_problem(const std::string& problem);
 
@@ -73,6 +75,7 @@ class ShardIndex final : public FileSet {
   std::deque<Entry> entries_;  // It grows without holding two copies.
   /// By sample, the unpacked size of each input that is gzipped.
   std::unordered_map<std::size_t, std::uint32_t> packed_;
+  /// By sample, why it cannot be used.
   std::map<std::size_t, std::string> problems_;
   /// The first of them after which a shard cannot be read any further.
   std::string first_break_;

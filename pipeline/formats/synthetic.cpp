@@ -2,8 +2,9 @@
 #include <xxhash.h>
 
 #include "pipeline/formats/formats.hpp"
-#include "pipeline/mapped_dataset.hpp"
+#include "pipeline/formats/mapped_dataset.hpp"
 #include "platform/base/bytes.hpp"
+#include "platform/base/data_types.hpp"
 #include "platform/base/random.hpp"
 #include "platform/base/text.hpp"
 
@@ -62,10 +63,10 @@ class Synthetic final : public MappedDataset {
   std::string pool_;
 };
 
-std::size_t count_of(std::string_view text, std::size_t most) {
+std::size_t count_of(std::string_view text, std::size_t max) {
   const auto count = base::parse_integer<std::size_t>(base::trim(text));
-  if (count && *count >= 1 && *count <= most) return *count;
-  throw InputError(fmt::format("'{}' is not a whole number from 1 to {}", base::printable(text), most));
+  if (count && *count >= 1 && *count <= max) return *count;
+  throw InputError(fmt::format("'{}' is not a whole number from 1 to {}", base::printable(text), max));
 }
 
 }  // namespace
@@ -78,13 +79,14 @@ std::shared_ptr<BuiltinDataset> open_synthetic(std::string_view settings, const 
   for (const std::string_view setting : base::split(settings, ',')) {
     const std::string_view key = base::trim(setting.substr(0, setting.find('=')));
     const std::string_view value = base::trim(setting.substr(setting.find('=') + 1));
+    const auto type = base::type_named(value, &base::TypeNames::numpy);
     if (key == "shape") {
       spec.input.shape.clear();
       for (const std::string_view side : base::split(value, 'x'))
         spec.input.shape.push_back(count_of(side, kMaxElements / spec.input.elements()));
       shaped = true;
-    } else if (key == "type" && (value == "uint8" || value == "float32")) {
-      spec.input.type = value == "uint8" ? DataType::kUint8 : DataType::kFloat32;
+    } else if (key == "type" && type && (type == DataType::kUint8 || type == DataType::kFloat32)) {
+      spec.input.type = *type;
       shaped = true;
     } else if (key == "tokens") {
       length = count_of(value, kMaxElements);
@@ -102,7 +104,8 @@ std::shared_ptr<BuiltinDataset> open_synthetic(std::string_view settings, const 
   if (length > kMaxElements || (length != 0 && shaped))
     throw InputError("it takes either a shape, or a sequence length up to 2^27");
   if (length != 0) spec.input = spec.target = {DataType::kInt64, {length}};
-  if (!spec.classes) spec.classes = length == 0 ? 10 : options.vocabulary != 0 ? options.vocabulary : 256;
+  const std::size_t vocabulary = options.vocabulary != 0 ? options.vocabulary : 256;
+  if (!spec.classes) spec.classes = length == 0 ? 10 : vocabulary;
   return std::make_shared<Synthetic>(spec, samples);
 }
 

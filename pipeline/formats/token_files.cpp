@@ -32,25 +32,6 @@ bool looks_like(std::string_view file) {
   return count >= 16 && file.size() % sizeof(Wide) == 0 && (any_large || (all_narrow && any_set));
 }
 
-template <class Token>
-[[gnu::always_inline]] inline void widen(const char* from, std::size_t count, std::byte* to) {
-  for (std::size_t i = 0; i < count; ++i) {
-    const std::int64_t token =
-        base::load<Token>(from + i * sizeof(Token));  // NOLINT(*-signed-char-misuse): int8 is a number
-    std::memcpy(to + i * sizeof token, &token, sizeof token);
-  }
-}
-
-void widen(const Tokens& tokens, const char* from, std::size_t count, std::byte* to) {
-  if (tokens.width == 1)
-    return tokens.is_signed ? widen<std::int8_t>(from, count, to) : widen<std::uint8_t>(from, count, to);
-  if (tokens.width == 2)
-    return tokens.is_signed ? widen<std::int16_t>(from, count, to) : widen<std::uint16_t>(from, count, to);
-  if (tokens.width == 4)
-    return tokens.is_signed ? widen<std::int32_t>(from, count, to) : widen<std::uint32_t>(from, count, to);
-  widen<std::int64_t>(from, count, to);
-}
-
 }  // namespace
 
 bool is_llmc(std::string_view file) {
@@ -60,7 +41,7 @@ bool is_llmc(std::string_view file) {
 
 bool is_text(std::string_view file) {
   file = file.substr(0, std::size_t{1} << 16U);
-  const std::size_t controls = std::count_if(file.begin(), file.end(), [](unsigned char byte) {
+  const std::size_t controls = std::ranges::count_if(file, [](unsigned char byte) {
     return byte < ' ' && (byte < '\b' || byte > '\r') && byte != '\x1b' && byte != '\x1a';
   });
   return !file.empty() && controls <= file.size() / 1000;
@@ -111,10 +92,11 @@ Tokens megatron_tokens(std::string_view index, std::string_view file) {
   }
   const Tokens tokens{file, kWidths[type], type != 1 && type != 8};
   // Only the last sequence is looked at, since the index can be gigabytes long.
-  const std::uint64_t end = sequences == 0
-                                ? 0
-                                : base::load<std::uint64_t>(&index[kLengthsAt + 12 * sequences - 8]) +
-                                      base::load<std::uint32_t>(&index[kLengthsAt + 4 * sequences - 4]) * tokens.width;
+  std::uint64_t end = 0;
+  if (sequences != 0) {
+    const auto last_length = base::load<std::uint32_t>(&index[kLengthsAt + 4 * sequences - 4]);
+    end = base::load<std::uint64_t>(&index[kLengthsAt + 12 * sequences - 8]) + last_length * tokens.width;
+  }
   if (end != file.size()) {
     throw InputError(fmt::format("it {}: its .idx file lists {} bytes of tokens, and it has {}",
                                  file.size() < end ? "is truncated" : "does not match its index", end, file.size()));
@@ -137,17 +119,18 @@ Tokens bare_tokens(std::string_view file, std::size_t width) {
 }
 
 Tokens npy_tokens(std::string_view file) {
-  const storage::NpyArray array(file);
-  if (array.shape().size() != 1 || !array.is_integer() || array.is_big_endian()) {
+  const storage::ArrayView array = storage::read_npy(file);
+  if (array.shape().size() != 1 || !array.type().is_integer() || array.type().big_endian) {
     throw InputError("only an array of one row of little-endian integers can be cut into sequences");
   }
-  return {array.data(), array.element_bytes(), array.is_signed()};
+  return {array.data(), array.type().bytes, array.type().kind == 'i'};
 }
 
 void write_sequence(const Tokens& tokens, const Sample& sample) {
   const std::size_t count = tokens.count() - 1;
-  widen(tokens, tokens.bytes.data(), count, sample.input.data());
-  widen(tokens, &tokens.bytes[tokens.width], count, sample.target.data());
+  const storage::ElementType type{tokens.is_signed ? 'i' : 'u', tokens.width};
+  type.convert(tokens.bytes.data(), tokens.width, count, DataType::kInt64, sample.input.data());
+  type.convert(&tokens.bytes[tokens.width], tokens.width, count, DataType::kInt64, sample.target.data());
   for (std::size_t at = count * sizeof kIgnoredTarget; at < sample.target.size(); at += sizeof kIgnoredTarget) {
     std::memset(&sample.input[at], 0, sizeof kIgnoredTarget);
     std::memcpy(&sample.target[at], &kIgnoredTarget, sizeof kIgnoredTarget);
@@ -159,11 +142,13 @@ std::optional<std::size_t> pickled_vocabulary(std::string_view file) {
   const std::size_t key = file.find(kKey);
   if (key == std::string_view::npos) return std::nullopt;
   file.remove_prefix(key + kKey.size());
-  const std::size_t memo = file.starts_with('\x94') ? 1 : file.starts_with('q') ? 2 : 0;
-  if (file.size() < memo + 2) return std::nullopt;
-  const std::size_t bytes = file[memo] == 'K' ? 1 : file[memo] == 'M' ? 2 : file[memo] == 'J' ? 4 : 0;
+  // The key may be memoised, by an opcode of one byte or of two. Then comes an integer of 1, 2 or 4 bytes.
+  if (file.starts_with('\x94') || file.starts_with('q'))
+    file.remove_prefix(std::min<std::size_t>(file[0] == 'q' ? 2 : 1, file.size()));
+  const std::size_t opcode = file.empty() ? std::string_view::npos : std::string_view("KMJ").find(file[0]);
+  if (opcode == std::string_view::npos) return std::nullopt;
   std::uint32_t value = 0;
-  file.substr(memo + 1).copy(reinterpret_cast<char*>(&value), bytes);
+  file.substr(1).copy(reinterpret_cast<char*>(&value), std::size_t{1} << opcode);
   return value == 0 ? std::nullopt : std::optional<std::size_t>(value);
 }
 

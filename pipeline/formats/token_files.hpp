@@ -22,7 +22,7 @@ struct Tokens {
 constexpr std::string_view kMegatronMagic{"MMIDIDX\0\0", 9};
 
 bool is_llmc(std::string_view file);
-/// Judged from its start.
+/// Whether the start of a file has next to no control characters.
 bool is_text(std::string_view file);
 
 /// Throws unless the file is plain text.
@@ -30,9 +30,9 @@ Tokens text_tokens(std::string_view file);
 Tokens llmc_tokens(std::string_view file);
 /// All the documents, one after another.
 Tokens megatron_tokens(std::string_view index, std::string_view file);
-/// nanoGPT's. `width` is 0 if the user gave none.
+/// Tokens with no header, as nanoGPT writes them. `width` is 0 if the user gave none.
 Tokens bare_tokens(std::string_view file, std::size_t width);
-/// Of a .npy file of integers.
+/// Throws unless the file is a .npy array of one row of integers.
 Tokens npy_tokens(std::string_view file);
 
 /// Writes all but the last of two or more tokens as the input, and all but the first as the target. If the sample has

@@ -1,10 +1,10 @@
 #include <fmt/core.h>
-#include <xxhash.h>
 
 #include "pipeline/formats/formats.hpp"
 #include "pipeline/formats/json_lines.hpp"
+#include "pipeline/formats/mapped_dataset.hpp"
 #include "pipeline/formats/token_files.hpp"
-#include "pipeline/mapped_dataset.hpp"
+#include "pipeline/labels.hpp"
 #include "platform/base/bytes.hpp"
 #include "platform/storage/npy.hpp"
 
@@ -31,6 +31,7 @@ class Sequences final : public MappedDataset {
     } else {
       read_files(format, options);
     }
+    map_spool();
     cut(training != nullptr);
     vocabulary_ = find_vocabulary(options.vocabulary);
     // Wider tokens must not take on the vocabulary of bytes, or they would pass for a text's test set.
@@ -67,13 +68,7 @@ class Sequences final : public MappedDataset {
     return fmt::format("the sequence at token {} of {}", (index - document.first) * length_, name_of(document));
   }
 
-  [[nodiscard]] std::uint64_t fingerprint() const override {
-    std::uint64_t hash = vocabulary_.value_or(0);
-    for (std::size_t index = 0; index < size_; index += size_ / 256 + 1) {
-      hash = XXH3_64bits_withSeed(stored(index).data(), stored(index).size(), hash);
-    }
-    return hash;
-  }
+  [[nodiscard]] std::uint64_t fingerprint() const override { return hash_spread(vocabulary_.value_or(0), 256); }
 
  private:
   static constexpr std::uint32_t kSpooled = UINT32_MAX;
@@ -114,7 +109,6 @@ class Sequences final : public MappedDataset {
         note_mapping(tokens.bytes);
       }
     }
-    map_spool();
   }
 
   void read_lines(const std::string& key) {
@@ -125,7 +119,6 @@ class Sequences final : public MappedDataset {
       });
     }
     if (documents_.empty()) throw InputError(base::printable(paths_.front()) + " holds no texts");
-    map_spool();
   }
 
   void spool(std::string_view bytes) {
@@ -136,12 +129,11 @@ class Sequences final : public MappedDataset {
 
   void map_spool() {
     if (!spool_) return;
-    spooled_ = spool_->file().map();
-    std::size_t offset = 0;
+    std::string_view spooled = keep(spool_->file().map());
     for (auto bytes = spooled_sizes_.begin(); Document & document : documents_) {
       if (document.mapping != kSpooled) continue;
-      document.tokens.bytes = storage::view_of(spooled_).substr(offset, *bytes);
-      offset += *bytes++;
+      document.tokens.bytes = spooled.substr(0, *bytes);
+      spooled.remove_prefix(*bytes++);
     }
     spooled_sizes_ = {};
     spool_.reset();
@@ -149,8 +141,8 @@ class Sequences final : public MappedDataset {
 
   /// The end of a document, where that is no whole sequence, is left out unless such ends are much of the data.
   void cut(bool is_test_set) {
-    const Document& longest = *std::max_element(documents_.begin(), documents_.end(),
-                                                [](auto& a, auto& b) { return a.tokens.count() < b.tokens.count(); });
+    const Document& longest =
+        *std::ranges::max_element(documents_, [](auto& a, auto& b) { return a.tokens.count() < b.tokens.count(); });
     if (length_ == 0) length_ = std::clamp<std::size_t>(longest.tokens.count(), 2, kDefaultSequenceLength + 1) - 1;
     const auto targets_in = [](const Document& document) {
       return std::max<std::size_t>(document.tokens.count(), 1) - 1;
@@ -179,16 +171,15 @@ class Sequences final : public MappedDataset {
     const fs::path meta = fs::path(paths_.front()).parent_path() / "meta.pkl";
     std::error_code error;
     if (given != 0) return given;
-    if (std::all_of(documents_.begin(), documents_.end(), [](auto& one) { return one.tokens.width == 1; })) return 256;
-    return fs::is_regular_file(meta, error) ? pickled_vocabulary(storage::view_of(storage::map_file(meta)))
-                                            : std::nullopt;
+    if (std::ranges::all_of(documents_, [](auto& one) { return one.tokens.width == 1; })) return 256;
+    if (!fs::is_regular_file(meta, error)) return std::nullopt;
+    return pickled_vocabulary(storage::view_of(storage::map_file(meta)));
   }
 
   Paths paths_;
   std::vector<Document> documents_;
   std::optional<storage::Spool> spool_;
   std::vector<std::size_t> spooled_sizes_;
-  Buffer spooled_;
   std::size_t length_;
   std::size_t size_ = 0;
   std::optional<std::size_t> vocabulary_;

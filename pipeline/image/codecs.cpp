@@ -27,7 +27,7 @@ Picture decode_webp(std::string_view file, Canvas& canvas) {
   return picture;
 }
 
-Picture decode_rarer(std::string_view file, Canvas& canvas) {
+Picture decode_rare_format(std::string_view file, Canvas& canvas) {
   static auto& decode = kMagickPlugin.load("reading BMP, GIF, TIFF or PPM");
   return decode(file, image_format(file), canvas);
 }
@@ -72,7 +72,7 @@ Picture decode_image(std::string_view file, JpegDecoder& jpeg, Canvas& canvas) {
     case ImageFormat::kNone:
       refuse(file);
     default:
-      return decode_rarer(file, canvas);
+      return decode_rare_format(file, canvas);
   }
 }
 

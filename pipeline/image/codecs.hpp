@@ -44,7 +44,7 @@ Picture decode_png(std::string_view file, Canvas& canvas);
 /// All of an image in any of the formats.
 Picture decode_image(std::string_view file, JpegDecoder& jpeg, Canvas& canvas);
 
-/// Of 1 or 3 channels.
+/// Returns a PNG file of a picture that has 1 or 3 channels.
 std::string encode_png(const Picture& picture);
 
 }  // namespace ringside::pipeline

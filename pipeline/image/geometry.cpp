@@ -12,13 +12,14 @@
 namespace ringside::pipeline {
 namespace {
 
+/// The random numbers for one image's transform, which depend on its seed alone.
 class Draws {
  public:
   explicit Draws(std::uint64_t seed) : seed_(seed) {}
 
   std::uint64_t bits() { return base::mix(seed_, count_++); }
   double between(double low, double high) { return low + (high - low) * base::unit_float(bits()); }
-  int up_to(int most) { return static_cast<int>(bits() % (most + 1)); }
+  int up_to(int max) { return static_cast<int>(bits() % (max + 1)); }
 
  private:
   std::uint64_t seed_;
@@ -28,7 +29,7 @@ class Draws {
 /// Halves go to the even neighbour, as in Python.
 int rounded(double value) { return static_cast<int>(std::nearbyint(value)); }
 
-Rect random_area(const Step& step, Size image, Draws& draws) {
+Rect random_area(const TransformStep& step, Size image, Draws& draws) {
   constexpr double kWidest = 4.0 / 3;
   for (int attempt = 0; attempt < 10; ++attempt) {
     const double area = static_cast<double>(image.width) * image.height * draws.between(step.least_area, step.max_area);
@@ -44,7 +45,7 @@ Rect random_area(const Step& step, Size image, Draws& draws) {
   return {(image.width - width) / 2, (image.height - height) / 2, width, height};
 }
 
-Rect random_crop(const Step& step, Size image, Draws& draws) {
+Rect random_crop(const TransformStep& step, Size image, Draws& draws) {
   const int spare_width = image.width + 2 * step.padding - step.size.width;
   const int spare_height = image.height + 2 * step.padding - step.size.height;
   if (spare_width < 0 || spare_height < 0) {
@@ -72,21 +73,23 @@ bool is_inside(Rect rect, Size size) {
 /// Folds each step into the last pass if it can.
 class Planner {
  public:
-  Planner(Size image, std::vector<Pass>& passes) : passes_(passes) { passes.assign(1, Pass::identity(image)); }
+  Planner(Size image, std::vector<RenderPass>& passes) : passes_(passes) {
+    passes.assign(1, RenderPass::identity(image));
+  }
 
   [[nodiscard]] Size size() const { return passes_.back().window.size(); }
 
   void crop(Rect rect) {
     // Padding must not bring back what an earlier crop took away.
-    Pass& pass = open_pass(is_inside(rect, size()) || passes_.back().window == all_of(passes_.back().scaled));
+    RenderPass& pass = open_pass(is_inside(rect, size()) || passes_.back().window == all_of(passes_.back().scaled));
     const int left = pass.mirrored ? pass.window.width - rect.right() : rect.left;
     pass.window = {pass.window.left + left, pass.window.top + rect.top, rect.width, rect.height};
   }
 
   void resize(Size to) {
     if (to == size()) return;
-    const Pass& last = passes_.back();
-    Pass& pass = open_pass(last.scaled == last.source.size() && is_inside(last.window, last.scaled));
+    const RenderPass& last = passes_.back();
+    RenderPass& pass = open_pass(last.scaled == last.source.size() && is_inside(last.window, last.scaled));
     pass.source = {pass.source.left + pass.window.left, pass.source.top + pass.window.top, pass.window.width,
                    pass.window.height};
     pass.scaled = to;
@@ -94,52 +97,53 @@ class Planner {
   }
 
   void mirror() {
-    Pass& pass = open_pass(true);
+    RenderPass& pass = open_pass(true);
     pass.mirrored = !pass.mirrored;
   }
 
   void call(const ImageStep& own, std::uint64_t seed) {
-    Pass& pass = open_pass(true);
+    RenderPass& pass = open_pass(true);
     pass.own = &own;
     pass.own_seed = seed;
   }
 
  private:
-  Pass& open_pass(bool last_will_do) {
-    if (!last_will_do || passes_.back().own != nullptr) passes_.push_back(Pass::identity(size()));
+  RenderPass& open_pass(bool last_will_do) {
+    if (!last_will_do || passes_.back().own != nullptr) passes_.push_back(RenderPass::identity(size()));
     return passes_.back();
   }
 
-  std::vector<Pass>& passes_;
+  std::vector<RenderPass>& passes_;
 };
 
 }  // namespace
 
-void plan_passes(const std::vector<Step>& steps, Size image, std::uint64_t seed, std::vector<Pass>& passes) {
+void plan_passes(const std::vector<TransformStep>& steps, Size image, std::uint64_t seed,
+                 std::vector<RenderPass>& passes) {
   Planner planner(image, passes);
   Draws draws(seed);
-  for (const Step& step : steps) {
+  for (const TransformStep& step : steps) {
     switch (step.kind) {
-      case Step::Kind::kRandomResizedCrop:
+      case TransformStep::Kind::kRandomResizedCrop:
         planner.crop(random_area(step, planner.size(), draws));
         planner.resize(step.size);
         break;
-      case Step::Kind::kResize:
+      case TransformStep::Kind::kResize:
         planner.resize(step.size);
         break;
-      case Step::Kind::kResizeShorterSide:
+      case TransformStep::Kind::kResizeShorterSide:
         planner.resize(with_shorter_side(step.size.width, planner.size()));
         break;
-      case Step::Kind::kCenterCrop:
+      case TransformStep::Kind::kCenterCrop:
         planner.crop(central(step.size, planner.size()));
         break;
-      case Step::Kind::kRandomCrop:
+      case TransformStep::Kind::kRandomCrop:
         planner.crop(random_crop(step, planner.size(), draws));
         break;
-      case Step::Kind::kFlip:
+      case TransformStep::Kind::kFlip:
         if (draws.between(0, 1) < step.chance) planner.mirror();
         break;
-      case Step::Kind::kOwn:
+      case TransformStep::Kind::kOwn:
         planner.call(step.own, draws.bits());
         break;
     }

@@ -11,7 +11,7 @@ namespace ringside::pipeline {
 
 /// As many steps as one sweep over the pixels can do: cut `source` out, resize it to `scaled`, cut `window` out of
 /// that (black where it juts out), mirror it, and hand it to a step of the user's.
-struct Pass {
+struct RenderPass {
   Rect source;
   Size scaled;
   Rect window;
@@ -19,10 +19,11 @@ struct Pass {
   const ImageStep* own = nullptr;
   std::uint64_t own_seed = 0;
 
-  static Pass identity(Size size) { return {all_of(size), size, all_of(size)}; }
+  static RenderPass identity(Size size) { return {all_of(size), size, all_of(size)}; }
 };
 
 /// Replaces `passes` with at least one. Sizes and chances follow torchvision's.
-void plan_passes(const std::vector<Step>& steps, Size image, std::uint64_t seed, std::vector<Pass>& passes);
+void plan_passes(const std::vector<TransformStep>& steps, Size image, std::uint64_t seed,
+                 std::vector<RenderPass>& passes);
 
 }  // namespace ringside::pipeline

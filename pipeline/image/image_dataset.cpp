@@ -13,9 +13,9 @@ namespace {
 
 /// A thread's tools and memory, which it keeps from one image to the next.
 struct DecodeScratch {
-  static DecodeScratch& own() {
-    thread_local DecodeScratch bench;
-    return bench;
+  static DecodeScratch& of_this_thread() {
+    thread_local DecodeScratch scratch;
+    return scratch;
   }
 
   JpegDecoder jpeg;
@@ -26,10 +26,10 @@ struct DecodeScratch {
   Canvas interleaved;
 };
 
-/// What a transform makes of a data set's images.
-class Output {
+/// Applies a transform to images, and writes each result into a sample. All must come to one size.
+class ImageWriter {
  public:
-  Output(const Transform& transform, int stored_channels) : transform_(transform), channels_(transform.channels) {
+  ImageWriter(const Transform& transform, int stored_channels) : transform_(transform), channels_(transform.channels) {
     std::optional<Normalization>& rule = transform_.normalization;
     if (channels_ == 0) channels_ = rule && rule->mean.size() == 3 ? 3 : stored_channels;
     if (!rule) return;
@@ -42,8 +42,8 @@ class Output {
     rule->deviation.resize(channels_, rule->deviation.front());
   }
 
-  /// Takes the size that an image of this size comes to.
-  void fit(Size image) { size_ = DecodeScratch::own().renderer.plan(transform_.steps, image, 0); }
+  /// Sets that size: to what this image comes to, or outright.
+  void fit(Size image) { size_ = DecodeScratch::of_this_thread().renderer.plan(transform_.steps, image, 0); }
   void fix(Size size) { size_ = size; }
 
   [[nodiscard]] const Transform& transform() const { return transform_; }
@@ -63,8 +63,8 @@ class Output {
     return XXH3_64bits_withSeed(text.data(), text.size(), content);
   }
 
-  void plan(DecodeScratch& bench, Size image, const Sample& sample) const {
-    const Size result = bench.renderer.plan(transform_.steps, image, sample.seed);
+  void plan(DecodeScratch& scratch, Size image, const Sample& sample) const {
+    const Size result = scratch.renderer.plan(transform_.steps, image, sample.seed);
     if (result == size_) return;
     throw InputError(fmt::format(
         "it comes to {} x {} pixels, and the first image to {} x {}; give a transform that ends in one size, such as "
@@ -72,12 +72,13 @@ class Output {
         result.width, result.height, size_.width, size_.height));
   }
 
-  void render(DecodeScratch& bench, const Picture& needed, const Sample& sample) const {
-    const Picture part = with_channels(needed, channels_, bench.recoloured);
+  void render(DecodeScratch& scratch, const Picture& needed, const Sample& sample) const {
+    const Picture part = with_channels(needed, channels_, scratch.recoloured);
     auto* slot = reinterpret_cast<std::uint8_t*>(sample.input.data());
-    if (is_interleaved() || channels_ == 1) return bench.renderer.render(part, Picture::packed(slot, size_, channels_));
-    const Picture result = bench.interleaved.make(size_, channels_);
-    bench.renderer.render(part, result);
+    if (is_interleaved() || channels_ == 1)
+      return scratch.renderer.render(part, Picture::packed(slot, size_, channels_));
+    const Picture result = scratch.interleaved.make(size_, channels_);
+    scratch.renderer.render(part, result);
     to_planes(result, slot);
   }
 
@@ -90,52 +91,51 @@ class Output {
   Size size_{1, 1};
 };
 
+/// Image files, of which only the part that the transform needs is decoded.
 class DecodedImages final : public FileDataset {
  public:
   DecodedImages(std::unique_ptr<const FileSet> files, const Transform& transform, bool apply_exif)
-      : FileDataset(std::move(files)), output_(transform, 3), apply_exif_(apply_exif) {
+      : FileDataset(std::move(files)), writer_(transform, 3), apply_exif_(apply_exif) {
     if (const auto size = transform.fixed_size()) {
-      output_.fix(*size);
+      writer_.fix(*size);
     } else {
       fit_first_sound_image();
     }
   }
 
-  [[nodiscard]] SampleSpec spec() const override { return labelled(output_.describe({})); }
+  [[nodiscard]] bool decodes_images() const override { return true; }
+  [[nodiscard]] SampleSpec spec() const override { return labelled(writer_.describe({})); }
   [[nodiscard]] std::optional<Normalization> normalization() const override {
-    return output_.transform().normalization;
+    return writer_.transform().normalization;
   }
 
   void read(std::size_t index, const Sample& sample) const override {
     const std::string_view file = load(index, sample);
-    base::with_error_context([&] { return name(index); },
-                             [&] {
-                               DecodeScratch& bench = DecodeScratch::own();
-                               const base::Clock::time_point start = base::Clock::now();
-                               const Picture needed = decode_needed(bench, file, sample);
-                               const base::Clock::time_point decoded = base::Clock::now();
-                               output_.render(bench, needed, sample);
-                               if (sample.costs == nullptr) return;
-                               sample.costs->decode += decoded - start;
-                               sample.costs->transform += base::Clock::now() - decoded;
-                             });
-  }
-
-  [[nodiscard]] bool verify(std::size_t index) const override {
-    const std::string_view file = load(index);
-    base::with_error_context([&] { return name(index); }, [&] { decode_whole(DecodeScratch::own(), file); });
-    return true;
+    base::with_error_context([&] { return name(index); }, [&] { decode_into(sample, file); });
   }
 
  private:
+  void decode_into(const Sample& sample, std::string_view file) const {
+    DecodeScratch& scratch = DecodeScratch::of_this_thread();
+    const base::Clock::time_point start = base::Clock::now();
+    const Picture needed = decode_needed(scratch, file, sample);
+    const base::Clock::time_point decoded = base::Clock::now();
+    writer_.render(scratch, needed, sample);
+    if (sample.costs == nullptr) return;
+    sample.costs->decode += decoded - start;
+    sample.costs->transform += base::Clock::now() - decoded;
+  }
+
+  void verify_content(std::string_view file) const override { decode_whole(DecodeScratch::of_this_thread(), file); }
+
   [[nodiscard]] std::uint64_t with_settings(std::uint64_t hash) const override {
-    return output_.hash(hash + (apply_exif_ ? 1 : 0));
+    return writer_.hash(hash + (apply_exif_ ? 1 : 0));
   }
 
   void fit_first_sound_image() {
     for (std::size_t index = 0; index < size(); ++index) {
       try {
-        return output_.fit(decode_whole(DecodeScratch::own(), load(index)).size());
+        return writer_.fit(decode_whole(DecodeScratch::of_this_thread(), load(index)).size());
       } catch (const InputError&) {
         continue;  // The loader reports it, or skips it, in its turn.
       }
@@ -144,36 +144,36 @@ class DecodedImages final : public FileDataset {
 
   [[nodiscard]] int orientation_of(std::string_view file) const { return apply_exif_ ? exif_orientation(file) : 1; }
 
-  Picture decode_whole(DecodeScratch& bench, std::string_view file) const {
-    const Picture stored = decode_image(file, bench.jpeg, bench.decoded);
+  Picture decode_whole(DecodeScratch& scratch, std::string_view file) const {
+    const Picture stored = decode_image(file, scratch.jpeg, scratch.decoded);
     const int orientation = orientation_of(file);
-    return orientation == 1 ? stored : upright(stored, orientation, bench.turned);
+    return orientation == 1 ? stored : upright(stored, orientation, scratch.turned);
   }
 
-  Picture decode_needed(DecodeScratch& bench, std::string_view file, const Sample& sample) const {
+  Picture decode_needed(DecodeScratch& scratch, std::string_view file, const Sample& sample) const {
     if (image_format(file) != ImageFormat::kJpeg || orientation_of(file) != 1) {
-      const Picture whole = decode_whole(bench, file);
-      output_.plan(bench, whole.size(), sample);
-      return whole.part(bench.renderer.needed());
+      const Picture whole = decode_whole(scratch, file);
+      writer_.plan(scratch, whole.size(), sample);
+      return whole.part(scratch.renderer.needed());
     }
-    output_.plan(bench, bench.jpeg.open(file), sample);
-    const bool fast = output_.transform().fast_decode;
-    const int divisor = fast ? bench.renderer.plan_to_shrink() : 1;
-    return bench.jpeg.decode(bench.renderer.needed(), divisor, fast, bench.decoded);
+    writer_.plan(scratch, scratch.jpeg.open(file), sample);
+    const bool fast = writer_.transform().fast_decode;
+    const int divisor = fast ? scratch.renderer.plan_to_shrink() : 1;
+    return scratch.jpeg.decode(scratch.renderer.needed(), divisor, fast, scratch.decoded);
   }
 
-  Output output_;
+  ImageWriter writer_;
   bool apply_exif_;
 };
 
 /// How an array holds an image.
-struct Layout {
+struct ArrayLayout {
   Size size;
   int channels = 1;
   bool planar = false;
 };
 
-Layout layout_of(const Dataset& images) {
+ArrayLayout layout_of(const Dataset& images) {
   const SampleSpec spec = images.spec();
   const std::vector<std::size_t>& shape = spec.input.shape;
   const auto side = [&](std::size_t axis) { return static_cast<std::int64_t>(shape[axis]); };
@@ -184,62 +184,44 @@ Layout layout_of(const Dataset& images) {
     }
     if (shape.size() == 3 && shape[2] <= 4) return {checked_size(side(1), side(0)), static_cast<int>(shape[2])};
   }
+  const char* values = spec.input.type == DataType::kUint8 ? "bytes" : "wider numbers";
   throw InputError(
       fmt::format("a transform takes images of bytes, with a height, a width and up to 4 channels, but these samples "
                   "are {} of shape [{}]",
-                  images.normalization()                ? "normalised images"
-                  : spec.input.type == DataType::kUint8 ? "bytes"
-                                                        : "wider numbers",
-                  fmt::join(shape, ", ")));
+                  images.normalization() ? "normalised images" : values, fmt::join(shape, ", ")));
 }
 
-class TransformedArrays final : public BuiltinDataset {
+/// Another data set's images, which need no decoding, after a transform.
+class TransformedArrays final : public DatasetAdapter {
  public:
   TransformedArrays(std::shared_ptr<const Dataset> images, const Transform& transform)
-      : images_(std::move(images)),
-        builtin_(as_builtin(*images_)),
-        layout_(layout_of(*images_)),
-        output_(transform, layout_.channels) {
-    if (builtin_ != nullptr) origin = builtin_->origin;
-    output_.fit(layout_.size);
+      : DatasetAdapter(std::move(images)), layout_(layout_of(inner())), writer_(transform, layout_.channels) {
+    writer_.fit(layout_.size);
   }
 
-  [[nodiscard]] std::size_t size() const override { return images_->size(); }
-  [[nodiscard]] SampleSpec spec() const override { return output_.describe(images_->spec()); }
+  [[nodiscard]] SampleSpec spec() const override { return writer_.describe(inner().spec()); }
   [[nodiscard]] std::optional<Normalization> normalization() const override {
-    return output_.transform().normalization;
+    return writer_.transform().normalization;
   }
-  [[nodiscard]] std::uint64_t fingerprint() const override { return output_.hash(images_->fingerprint()); }
-  [[nodiscard]] std::string name(std::size_t index) const override { return images_->name(index); }
-  [[nodiscard]] bool read_ahead(std::size_t index) const override { return images_->read_ahead(index); }
-  [[nodiscard]] std::vector<std::string> warnings() const override { return images_->warnings(); }
-  [[nodiscard]] std::string place_of(std::size_t index) const override {
-    return builtin_ != nullptr ? builtin_->place_of(index) : name(index);
-  }
-  void throw_if_damaged(bool may_skip) const override {
-    if (builtin_ != nullptr) builtin_->throw_if_damaged(may_skip);
-  }
-  void check_files() const override {
-    if (builtin_ != nullptr) builtin_->check_files();
-  }
+  [[nodiscard]] std::uint64_t fingerprint() const override { return writer_.hash(inner().fingerprint()); }
 
   void read(std::size_t index, const Sample& sample) const override {
-    // `images_` may itself be transformed, so it must be done with the workbench before this uses it.
+    // The inner set may itself be transformed, so it gets a canvas that is no part of the thread's scratch.
     thread_local Canvas spare;
     Canvas canvas = std::move(spare);
     Picture whole = canvas.make(layout_.size, layout_.channels);
     const std::span stored(reinterpret_cast<std::byte*>(whole.data), whole.stride * whole.height);
     detail::SampleCosts costs;
-    images_->read(index, {stored, sample.target, ~sample.seed, &costs});
+    inner().read(index, {stored, sample.target, ~sample.seed, &costs});
     const base::Clock::time_point start = base::Clock::now();
-    DecodeScratch& bench = DecodeScratch::own();
+    DecodeScratch& scratch = DecodeScratch::of_this_thread();
     if (layout_.planar) {
       const std::uint8_t* planes = whole.data;
-      whole = bench.decoded.make(layout_.size, layout_.channels);
+      whole = scratch.decoded.make(layout_.size, layout_.channels);
       from_planes(planes, whole);
     }
-    output_.plan(bench, layout_.size, sample);
-    output_.render(bench, whole.part(bench.renderer.needed()), sample);
+    writer_.plan(scratch, layout_.size, sample);
+    writer_.render(scratch, whole.part(scratch.renderer.needed()), sample);
     spare = std::move(canvas);
     if (sample.costs == nullptr) return;
     sample.costs->decode += costs.decode;
@@ -248,10 +230,8 @@ class TransformedArrays final : public BuiltinDataset {
   }
 
  private:
-  std::shared_ptr<const Dataset> images_;
-  const BuiltinDataset* builtin_;
-  Layout layout_;
-  Output output_;
+  ArrayLayout layout_;
+  ImageWriter writer_;
 };
 
 }  // namespace

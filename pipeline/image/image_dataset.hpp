@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <string>
 
 #include "pipeline/file_set.hpp"
 #include "pipeline/image/transform.hpp"

@@ -73,10 +73,10 @@ Size checked_size(std::int64_t width, std::int64_t height);
 /// Grey is repeated, colour becomes grey as in Pillow, and alpha is dropped. `channels` is 1 or 3.
 Picture with_channels(const Picture& picture, int channels, Canvas& canvas);
 
-/// As it is meant to be seen, given an EXIF orientation from 1 to 8.
+/// Turns a picture as it is meant to be seen, given an EXIF orientation from 1 to 8.
 Picture upright(const Picture& picture, int orientation, Canvas& canvas);
 
-/// Between a picture and [channels, height, width].
+/// These copy between a picture and [channels, height, width].
 void to_planes(const Picture& picture, std::uint8_t* planes);
 void from_planes(const std::uint8_t* planes, const Picture& picture);
 

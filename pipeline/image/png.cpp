@@ -4,12 +4,11 @@
 #include <array>
 #include <csetjmp>
 #include <cstdio>
-#include <cstring>
 
 #include <ringside/error.hpp>
 
 #include "pipeline/image/codecs.hpp"
-#include "platform/storage/file.hpp"
+#include "platform/storage/gzip.hpp"
 
 namespace ringside::pipeline {
 namespace {

@@ -22,7 +22,7 @@ void copy(const Picture from, const Picture to, bool mirrored) {
 
 }  // namespace
 
-Size Renderer::plan(const std::vector<Step>& steps, Size image, std::uint64_t seed) {
+Size Renderer::plan(const std::vector<TransformStep>& steps, Size image, std::uint64_t seed) {
   plan_passes(steps, image, seed, passes_);
   return passes_.back().window.size();
 }
@@ -38,7 +38,7 @@ int Renderer::plan_to_shrink() {
 
 Rect Renderer::needed() { return prepare(passes_.front()); }
 
-Rect Renderer::prepare(const Pass& pass) {
+Rect Renderer::prepare(const RenderPass& pass) {
   const Rect& window = pass.window;
   const int left = std::max(window.left, 0);
   const int top = std::max(window.top, 0);
@@ -68,7 +68,7 @@ void Renderer::render(Picture part, const Picture& to) {
   run(passes_.back(), part, to);
 }
 
-void Renderer::run(const Pass& pass, const Picture& part, const Picture& to) {
+void Renderer::run(const RenderPass& pass, const Picture& part, const Picture& to) {
   const std::span<std::uint8_t> pixels(to.data, to.stride * to.height);
   if (filled_ != all_of(to.size())) std::memset(pixels.data(), 0, pixels.size());
   if (filled_.width == 0 || pass.scaled == pass.source.size()) {

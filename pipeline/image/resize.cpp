@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstring>
 
 // Highway compiles this file once for each instruction set, and picks one at run time.
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_AVX3_DL | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
@@ -175,10 +174,10 @@ void filter_columns_with(const Picture from, const Taps& taps, int y, std::uint8
 /// Makes one output row, unless it is shorter than a vector.
 bool filter_columns(const Picture& from, const Taps& taps, int y, std::uint8_t* out) {
   if (from.row_bytes() < kVectorBytes) return false;
-  const auto filter = taps.width == 2   ? filter_columns_with<2>
-                      : taps.width == 3 ? filter_columns_with<3>
-                      : taps.width == 4 ? filter_columns_with<4>
-                                        : filter_columns_with<0>;
+  auto* filter = filter_columns_with<0>;
+  if (taps.width == 2) filter = filter_columns_with<2>;
+  if (taps.width == 3) filter = filter_columns_with<3>;
+  if (taps.width == 4) filter = filter_columns_with<4>;
   filter(from, taps, y, out);
   return true;
 }

@@ -6,12 +6,13 @@
 #include <cmath>
 
 #include "platform/base/bytes.hpp"
+#include "platform/base/data_types.hpp"
 #include "platform/base/text.hpp"
 
 namespace ringside::pipeline {
 namespace {
 
-using Kind = Step::Kind;
+using Kind = TransformStep::Kind;
 using Words = std::vector<std::string_view>;
 
 constexpr int kLongestSide = 8192;
@@ -80,8 +81,8 @@ class Parser {
       return add_step({.kind = Kind::kOwn, .own = own});
     }
     std::string text = base::lower_case(piece);
-    std::replace(text.begin(), text.end(), '_', '-');
-    std::replace(text.begin(), text.end(), '=', ':');
+    std::ranges::replace(text, '_', '-');
+    std::ranges::replace(text, '=', ':');
     Words values = base::split(text, ':');
     const std::string_view name = base::trim(values.front());
     values.erase(values.begin());
@@ -96,12 +97,12 @@ class Parser {
     expect(values, 0, 0, name);
   }
 
-  static void expect(const Words& values, std::size_t least, std::size_t most, std::string_view form) {
-    if (values.size() < least || values.size() > most) throw InputError(fmt::format("its form is {}", form));
+  static void expect(const Words& values, std::size_t least, std::size_t max, std::string_view form) {
+    if (values.size() < least || values.size() > max) throw InputError(fmt::format("its form is {}", form));
   }
 
   bool add_geometry(std::string_view name, const Words& values) {
-    Step step{Kind::kFlip};
+    TransformStep step{Kind::kFlip};
     if (name == "random-resized-crop") {
       expect(values, 1, 3, "random-resized-crop:SIZE[:LEAST_AREA[:MOST_AREA]]");
       step = {Kind::kRandomResizedCrop, size_of(values[0])};
@@ -131,7 +132,7 @@ class Parser {
     return true;
   }
 
-  void add_step(const Step& step) {
+  void add_step(const TransformStep& step) {
     if (result_.normalization) throw InputError("it must come before normalize, which runs last, on the device");
     result_.steps.push_back(step);
   }
@@ -149,13 +150,13 @@ class Parser {
   }
 
   bool add_setting(std::string_view name) {
-    const auto* preset = std::find_if(kPresets.begin(), kPresets.end(), [&](auto& one) { return one.first == name; });
+    const auto* preset = std::ranges::find_if(kPresets, [&](auto& one) { return one.first == name; });
+    auto type = base::type_named(name, &base::TypeNames::brief);
+    if (!type) type = base::type_named(name, &base::TypeNames::numpy);
     if (preset != kPresets.end()) {
       for (const std::string_view piece : base::split(preset->second, ',')) add(piece);
-    } else if (name == "fp32" || name == "float32") {
-      type_ = DataType::kFloat32;
-    } else if (name == "bf16" || name == "bfloat16") {
-      type_ = DataType::kBfloat16;
+    } else if (type == DataType::kFloat32 || type == DataType::kBfloat16) {
+      type_ = type;
     } else if (name == "channels-first" || name == "channels-last") {
       result_.channels_last = name == "channels-last";
     } else if (name == "rgb" || name == "grey" || name == "gray") {
@@ -184,7 +185,7 @@ std::optional<Size> Transform::fixed_size() const {
 
 std::string Transform::canonical() const {
   std::string text = fmt::format("{} {} {}", channels, channels_last, fast_decode);
-  for (const Step& step : steps) {
+  for (const TransformStep& step : steps) {
     text += fmt::format(",{} {} {} {} {} {} {} {}", static_cast<int>(step.kind), step.size.width, step.size.height,
                         step.padding, step.least_area, step.max_area, step.chance, step.own.name);
   }
@@ -196,7 +197,7 @@ std::string Transform::canonical() const {
 Transform Transform::for_evaluation() const {
   Transform result = *this;
   result.steps.clear();
-  for (const Step& step : steps) {
+  for (const TransformStep& step : steps) {
     if (step.kind == Kind::kRandomResizedCrop) {
       const auto enlarged = [](int side) { return (side * 256 + 112) / 224; };  // ImageNet's proportion.
       const bool square = step.size.width == step.size.height;
@@ -205,9 +206,11 @@ Transform Transform::for_evaluation() const {
     }
     if (step.kind == Kind::kRandomResizedCrop || step.kind == Kind::kRandomCrop) {
       result.steps.push_back({Kind::kCenterCrop, step.size});
-    } else if (step.kind == Kind::kFlip ? step.chance == 1 : step.kind != Kind::kOwn || step.own.in_evaluation) {
-      result.steps.push_back(step);
+      continue;
     }
+    const bool is_random =
+        (step.kind == Kind::kFlip && step.chance != 1) || (step.kind == Kind::kOwn && !step.own.in_evaluation);
+    if (!is_random) result.steps.push_back(step);
   }
   return result;
 }

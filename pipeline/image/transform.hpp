@@ -11,7 +11,8 @@
 
 namespace ringside::pipeline {
 
-struct Step {
+/// One change to an image's geometry, or a step of the user's.
+struct TransformStep {
   enum class Kind { kRandomResizedCrop, kResize, kResizeShorterSide, kCenterCrop, kRandomCrop, kFlip, kOwn };
 
   Kind kind;
@@ -27,7 +28,7 @@ struct Step {
 
 /// What happens to each image between its file and the model.
 struct Transform {
-  std::vector<Step> steps{};
+  std::vector<TransformStep> steps{};
   /// 1 or 3; 0 leaves an array's channels as they are.
   int channels = 0;
   /// Without it, the model gets bytes. It may have one mean for all channels.
@@ -36,9 +37,10 @@ struct Transform {
   /// Lets JPEG decoding shrink the image and round coarsely.
   bool fast_decode = false;
 
-  /// Of the result, unless that depends on the image.
+  /// The size of the result, unless that depends on the image.
   [[nodiscard]] std::optional<Size> fixed_size() const;
-  /// The same for any two transforms that do the same.
+  /// A text that is the same for any two transforms that do the same. Checkpoints hold its hash, so neither it nor the
+  /// order of the kinds of step may change.
   [[nodiscard]] std::string canonical() const;
   /// Without the randomness: crops are central, and nothing is flipped.
   [[nodiscard]] Transform for_evaluation() const;

@@ -12,11 +12,9 @@
 namespace ringside::pipeline {
 namespace {
 
-using Strings = std::vector<std::string>;
-
 SetName name_of_file(const std::string& path) { return SetName(file_name(path)); }
 
-Split wanted_split(const std::map<Split, Strings>& by_split, const Survey& survey) {
+Split wanted_split(const std::map<Split, Paths>& by_split, const Survey& survey) {
   const auto test = by_split.upper_bound(Split::kTraining);
   if (survey.training != nullptr && test != by_split.end()) return test->first;
   const Split asked = SetName(survey.options.input).split();
@@ -30,8 +28,8 @@ Split wanted_split(const std::map<Split, Strings>& by_split, const Survey& surve
 }
 
 /// Keeps the paths of the wanted split, and accounts for the others.
-void keep_split(Strings& paths, Survey& survey) {
-  std::map<Split, Strings> by_split;
+void keep_split(Paths& paths, Survey& survey) {
+  std::map<Split, Paths> by_split;
   for (std::string& path : paths) by_split[name_of_file(path).split()].push_back(std::move(path));
   paths = std::move(by_split.extract(wanted_split(by_split, survey)).mapped());
   for (const auto& [split, others] : by_split) {
@@ -41,7 +39,7 @@ void keep_split(Strings& paths, Survey& survey) {
       survey.set.named_as_test[path] = has_targets ? 2 : 1;
     }
   }
-  const Strings& unnamed = by_split[Split::kNone];
+  const Paths& unnamed = by_split[Split::kNone];
   if (unnamed.size() > std::max(paths.size(), survey.set.format == Kind::kText ? 0 : kFewFiles)) {
     // The word may be a part of a title, and --format must not then leave out all the rest.
     throw InputError(
@@ -54,15 +52,14 @@ void keep_split(Strings& paths, Survey& survey) {
 }
 
 /// Refuses what looks like a copy of another file, as "train-0 (1).tar", "train-0.tgz" and "train.bin.bak" do.
-void refuse_copies(const Strings& paths, const Survey& survey) {
+void refuse_copies(const Paths& paths, const Survey& survey) {
   // Texts have titles, one of which may well start as another does.
   const bool titled = survey.set.format == Kind::kText && name_of_file(paths.front()).split() == Split::kNone;
-  const bool has_txt =
-      std::any_of(paths.begin(), paths.end(), [](auto& path) { return base::lower_case(path).ends_with(".txt"); });
+  const bool has_txt = std::ranges::any_of(paths, [](auto& path) { return base::lower_case(path).ends_with(".txt"); });
   std::set<std::string> names;
   std::set<std::string> targets;
   std::set<std::string> copies;
-  for (const std::string& path : titled ? Strings() : paths) {
+  for (const std::string& path : titled ? Paths() : paths) {
     if (!names.insert(name_of_file(path).rest()).second) copies.insert(path);
   }
   for (const std::string& path : paths) {
@@ -85,8 +82,8 @@ void refuse_copies(const Strings& paths, const Survey& survey) {
 }
 
 /// Names such as "train-00002-of-00004.tar" say how many files there should be.
-void require_whole_series(const Strings& paths, const Survey& survey) {
-  std::map<std::pair<std::string, std::size_t>, Strings> by_series;
+void require_whole_series(const Paths& paths, const Survey& survey) {
+  std::map<std::pair<std::string, std::size_t>, Paths> by_series;
   for (const std::string& path : paths) {
     const std::string name = file_name(path);
     const std::size_t at = name.rfind("-of-");
@@ -103,7 +100,7 @@ void require_whole_series(const Strings& paths, const Survey& survey) {
 }
 
 /// A lone row of integers may be tokens or a sample's one value. Several are tokens.
-bool are_token_rows(const Strings& paths, const Survey& survey) {
+bool are_token_rows(const Paths& paths, const Survey& survey) {
   const DatasetOptions& options = survey.options;
   if (!options.format.empty() || targets_of(paths.front(), Kind::kArrays, options)) return false;
   return survey.expects_tokens() || (paths.size() > 1 && is_row_of_integers(paths.front()));
@@ -111,7 +108,7 @@ bool are_token_rows(const Strings& paths, const Survey& survey) {
 
 }  // namespace
 
-void choose_files(Strings paths, Survey& survey) {
+void choose_files(Paths paths, Survey& survey) {
   Inventory& set = survey.set;
   const DatasetOptions& options = survey.options;
   if (set.format == Kind::kArrays && survey.named_files && are_token_rows(paths, survey)) set.format = Kind::kTokens;

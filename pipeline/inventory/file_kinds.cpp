@@ -10,7 +10,7 @@
 #include "pipeline/image/codecs.hpp"
 #include "pipeline/inventory/set_names.hpp"
 #include "platform/base/bytes.hpp"
-#include "platform/storage/file.hpp"
+#include "platform/storage/gzip.hpp"
 #include "platform/storage/npy.hpp"
 #include "platform/storage/npz.hpp"
 #include "platform/storage/tar.hpp"
@@ -63,7 +63,7 @@ std::optional<Kind> parse_format(std::string_view name) {
   const std::string lower = base::lower_case(name);
   if (lower == "webdataset" || lower == "tar") return Kind::kShards;
   if (lower == "npy" || lower == "npz") return Kind::kArrays;
-  const auto* found = std::find(kFormatNames.begin(), kFormatNames.end(), lower);
+  const auto* found = std::ranges::find(kFormatNames, lower);
   if (found != kFormatNames.end()) return static_cast<Kind>(found - kFormatNames.begin());
   throw InputError(
       fmt::format("there is no format '{}': --format takes {}", base::excerpt(name), fmt::join(kFormatNames, ", ")));
@@ -97,7 +97,7 @@ Kind kind_in_folder(const std::string& folder, std::string_view name) {
 
 Kind kind_of(const std::string& path) {
   constexpr std::size_t kLongestHeader = 512;
-  const std::string name = base::lower_case(path.substr(path.rfind('/') + 1));
+  const std::string name = base::lower_case(file_name(path));
   if (storage::has_npz_ending(name)) return Kind::kArrays;
   const storage::File file(path);
   std::string start;
@@ -106,18 +106,19 @@ Kind kind_of(const std::string& path) {
   const bool packed = storage::is_gzip(start) && !name.ends_with(".bin");
   try {
     const Kind kind = by_header(packed ? storage::view_of(storage::gunzip(start, kLongestHeader, path)) : start, name);
-    if (packed ? kind == Kind::kIdx || kind == Kind::kShards : kind != Kind::kUnknown) return kind;
+    if (kind == Kind::kIdx || kind == Kind::kShards) return kind;  // Only these may be gzipped.
+    if (!packed && kind != Kind::kUnknown) return kind;
   } catch (const InputError&) {
     return has_idx_name(name) && by_name(name) == Kind::kUnknown ? Kind::kIdx : by_name(name);
   }
-  if (!packed && advice_on(start) != nullptr) return Kind::kUnknown;
-  if (!packed && name.ends_with(".json") && has_several_json_lines(storage::view_of(file.map())))
-    return Kind::kJsonLines;
-  if (packed || by_name(name) != Kind::kUnknown) return by_name(name);
-  const Buffer content = file.map();
-  if (cifar_record_bytes(storage::view_of(content)) != 0) return Kind::kCifar;
-  if (is_text(storage::view_of(content)))
-    return is_json_lines(storage::view_of(content)) ? Kind::kJsonLines : Kind::kText;
+  if (packed) return by_name(name);
+  if (advice_on(start) != nullptr) return Kind::kUnknown;
+  if (name.ends_with(".json") && has_several_json_lines(storage::view_of(file.map()))) return Kind::kJsonLines;
+  if (by_name(name) != Kind::kUnknown) return by_name(name);
+  const Buffer mapping = file.map();
+  const std::string_view content = storage::view_of(mapping);
+  if (cifar_record_bytes(content) != 0) return Kind::kCifar;
+  if (is_text(content)) return is_json_lines(content) ? Kind::kJsonLines : Kind::kText;
   return name.ends_with(".bin") && !start.empty() ? Kind::kTokens : Kind::kUnknown;
 }
 

@@ -23,17 +23,17 @@ enum class Kind {
   kUnknown
 };
 
-/// As `--format` has it.
+/// The format's name, as `--format` takes it.
 std::string_view name_of(Kind format);
 /// Empty for an empty name. Throws for one that is no format's.
 std::optional<Kind> parse_format(std::string_view name);
 
-/// A checkpoint's file, or a log's.
+/// Whether Ringside gives this name to a file of a checkpoint or of a log.
 bool is_own_output(std::string_view name);
 
-/// Of a file in a folder. An ending that many files may have settles it, so that those need not be opened.
+/// The kind of a file in a folder. An ending that many files may have settles it, so that those need not be opened.
 Kind kind_in_folder(const std::string& folder, std::string_view name);
-/// Of a file that the user has named: by its header, and by its name only where that says nothing.
+/// The kind of a file that the user has named: by its header, and by its name only where that says nothing.
 Kind kind_of(const std::string& path);
 
 /// What to tell a user about a file that is in no format.

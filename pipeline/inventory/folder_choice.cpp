@@ -26,11 +26,11 @@ using Branches = std::map<std::string, Branch>;
 
 std::string first_name(const std::string& folder) { return folder.substr(0, folder.find('/')); }
 
-Branches branches_of(const std::string& root, const std::vector<Files>& files) {
+Branches branches_of(const std::string& root, const std::vector<FolderFiles>& files) {
   Branches branches;
-  for (const Files& some : files) {
+  for (const FolderFiles& some : files) {
     Branch& branch = branches[first_name(some.folder)];
-    if (branch.files == 0) branch.example = join_path(join_path(root, some.folder), some.names[0]);
+    if (branch.files == 0) branch.example = some.path(root, 0);
     branch.files += some.names.size();
     const bool is_own = some.folder.find('/') == std::string::npos;
     branch.has_own = branch.has_own || is_own;
@@ -52,19 +52,14 @@ bool is_container(const std::string& name) {
 }
 
 /// Whether the folder's own files, which sort first, include one that is named as training data.
-bool has_training_file(const Files& first) {
-  for (std::size_t index = 0; first.folder.empty() && index < first.names.size(); ++index) {
-    if (SetName(first.names[index]).is_training()) return true;
-  }
-  return false;
+bool has_training_file(const FolderFiles& first) {
+  return first.folder.empty() && first.names.any_of([](const char* name) { return SetName(name).is_training(); });
 }
 
 /// The branch that is the wanted split, if the folder is divided into splits. A class may be called "train" too.
 std::optional<std::string> split_branch(const std::string& root, const Branches& branches, const Survey& survey) {
-  const bool all_are_splits = std::all_of(branches.begin(), branches.end(), [](auto& branch) {
-    const SetName name(branch.first);
-    return branch.first.empty() || name.split() != Split::kNone;
-  });
+  const bool all_are_splits = std::ranges::all_of(
+      branches, [](auto& branch) { return branch.first.empty() || SetName(branch.first).split() != Split::kNone; });
   std::map<std::string, std::set<bool>> roles_by_rest;
   for (const auto& [name, branch] : branches) {
     if (const SetName words(name); words.split() != Split::kNone) roles_by_rest[words.rest()].insert(words.is_test());
@@ -72,8 +67,8 @@ std::optional<std::string> split_branch(const std::string& root, const Branches&
   std::map<Split, std::vector<std::string>> found;
   for (const auto& [name, branch] : branches) {
     const SetName words(name);
-    if ((survey.training != nullptr ? !words.is_test() : !words.is_training()) || is_known_class(name, survey))
-      continue;
+    const bool is_wanted = survey.training != nullptr ? words.is_test() : words.is_training();
+    if (!is_wanted || is_known_class(name, survey)) continue;
     // As "train2017" has "val2017". A plain "train" beside "test" and other classes has two readings.
     const bool has_twin = !words.rest().empty() && roles_by_rest[words.rest()].size() == 2;
     if (survey.set.format != Kind::kImages || all_are_splits || has_twin || branch.subfolders >= 2 ||
@@ -129,12 +124,11 @@ bool is_for_figures(const std::string& name) {
 const char* doubt_about(const std::string& name, const Branch& branch, const Branches& all) {
   const auto is_test_set = [](const SetName& words) { return words.is_test() && words.rest().empty(); };
   const auto any_other = [&](auto test) {
-    return std::any_of(all.begin(), all.end(), [&](auto& other) { return other.first != name && test(other.second); });
+    return std::ranges::any_of(all, [&](auto& other) { return other.first != name && test(other.second); });
   };
   if (is_test_set(SetName(name)) || is_for_figures(name) || (is_container(name) && name != "unknown"))
     return "by its name";
-  if (std::any_of(branch.children.begin(), branch.children.end(),
-                  [&](auto& child) { return is_test_set(SetName(child)); }))
+  if (std::ranges::any_of(branch.children, [&](auto& child) { return is_test_set(SetName(child)); }))
     return "since it holds a test set";
   if (!branch.has_own && branch.subfolders >= 2 && any_other([&](const Branch& other) {
         return other.has_own || (other.children.size() >= 2 && other.children == branch.children);
@@ -158,9 +152,10 @@ void require_classes(const std::string& root, const Branches& branches) {
   }
 }
 
-void require_each_folder_once(const Listing& listing, const std::string& folder, const std::vector<Files>& files) {
+void require_each_folder_once(const Listing& listing, const std::string& folder,
+                              const std::vector<FolderFiles>& files) {
   std::map<std::string, std::string> by_target;
-  for (const Files& some : files) {
+  for (const FolderFiles& some : files) {
     if (some.folder.empty()) continue;
     const std::string path = join_path(folder, some.folder);
     const auto [first, is_new] = by_target.emplace(listing.folders.at(path), path);
@@ -173,7 +168,7 @@ void require_each_folder_once(const Listing& listing, const std::string& folder,
 
 }  // namespace
 
-std::string choose_folder(const Listing& listing, std::vector<Files>& files, Survey& survey) {
+std::string choose_folder(const Listing& listing, std::vector<FolderFiles>& files, Survey& survey) {
   std::string folder;
   for (bool in_split = false;;) {
     const std::string root = join_path(listing.root, folder);
@@ -194,13 +189,13 @@ std::string choose_folder(const Listing& listing, std::vector<Files>& files, Sur
       throw InputError(fmt::format("{} has a test set but no training set; to open that, name {} as --data",
                                    base::printable(root), base::printable(join_path(root, *next))));
     }
-    std::erase_if(files, [&](const Files& some) { return first_name(some.folder) != *next; });
-    for (Files& some : files) some.folder.erase(0, next->size() + 1);
+    std::erase_if(files, [&](const FolderFiles& some) { return first_name(some.folder) != *next; });
+    for (FolderFiles& some : files) some.folder.erase(0, next->size() + 1);
     folder = join_path(folder, *next);
   }
 }
 
-void choose_classes(const Listing& listing, const std::string& folder, std::vector<Files> files, Survey& survey) {
+void choose_classes(const Listing& listing, const std::string& folder, std::vector<FolderFiles> files, Survey& survey) {
   Inventory& set = survey.set;
   set.image_root = join_path(listing.root, folder);
   Branches branches = branches_of(set.image_root, files);
@@ -218,7 +213,7 @@ void choose_classes(const Listing& listing, const std::string& folder, std::vect
   } else if (loose) {
     survey.unexplained(loose.mapped().files, loose.mapped().example, "is in no class's folder, while other images are");
   }
-  std::erase_if(files, [](const Files& some) { return some.folder.empty(); });
+  std::erase_if(files, [](const FolderFiles& some) { return some.folder.empty(); });
   if (!settled) require_each_folder_once(listing, folder, files);
   if (!settled && survey.training == nullptr && branches.size() >= 2) require_classes(set.image_root, branches);
   for (const auto& [path, target] : listing.folders) {

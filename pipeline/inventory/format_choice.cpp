@@ -16,33 +16,22 @@ namespace {
 
 constexpr const char* kOtherKinds = "files of other kinds";
 
-/// All of a listing's files of one kind.
-struct Claim {
-  Claim(const Listing& listing, Kind own_kind) : root(listing.root), kind(own_kind), files(listing.files.at(own_kind)) {
-    for (const Files& some : files) count += some.names.size();
+/// All of a listing's files of one kind, which may be the data set.
+struct Candidate {
+  Candidate(const Listing& listing, Kind own_kind)
+      : root(listing.root), kind(own_kind), files(listing.files.at(own_kind)) {
+    for (const FolderFiles& some : files) count += some.names.size();
   }
 
-  [[nodiscard]] std::string path(const Files& some, std::size_t index) const {
-    return join_path(join_path(root, some.folder), some.names[index]);
-  }
-  [[nodiscard]] std::string example() const { return path(files.front(), 0); }
+  [[nodiscard]] std::string example() const { return files.front().path(root, 0); }
 
   [[nodiscard]] bool is_at_the_top() const { return files.front().folder.empty(); }
 
-  template <class Test>
-  [[nodiscard]] bool any_file(Test test) const {
-    for (const Files& some : files) {
-      for (std::size_t index = 0; index < some.names.size(); ++index) {
-        if (test(some, index)) return true;
-      }
-    }
-    return false;
-  }
-
   /// Whether a name says that this is a training set. A picture's own name says nothing.
   [[nodiscard]] bool is_named() const {
-    return any_file([&](const Files& some, std::size_t index) {
-      return SetName(kind == Kind::kImages ? some.folder : join_path(some.folder, some.names[index])).is_training();
+    return std::ranges::any_of(files, [&](const FolderFiles& some) {
+      if (kind == Kind::kImages) return SetName(some.folder).is_training();
+      return some.names.any_of([&](const char* name) { return SetName(join_path(some.folder, name)).is_training(); });
     });
   }
 
@@ -50,8 +39,9 @@ struct Claim {
   [[nodiscard]] bool is_labelled() const {
     if (kind == Kind::kImages) return files.size() - (is_at_the_top() ? 1 : 0) >= 2;
     if (kind != Kind::kArrays) return kind == Kind::kIdx || kind == Kind::kCifar;
+    const auto is_target = [](const char* name) { return SetName(name).role().first == Role::kTarget; };
     return count >= 2 &&
-           any_file([](auto& some, auto index) { return SetName(some.names[index]).role().first == Role::kTarget; });
+           std::ranges::any_of(files, [&](const FolderFiles& some) { return some.names.any_of(is_target); });
   }
 
   /// Whether it is the sort of thing that lies beside data: texts, tables, and a few plots or arrays.
@@ -69,23 +59,24 @@ struct Claim {
 
   [[nodiscard]] std::uintmax_t bytes() const {
     std::uintmax_t total = 0;
-    static_cast<void>(any_file([&](const Files& some, std::size_t index) {
-      std::error_code unreadable;
-      const std::uintmax_t size = std::filesystem::file_size(path(some, index), unreadable);
-      total += unreadable ? 0 : size;
-      return false;
-    }));
+    for (const FolderFiles& some : files) {
+      for (std::size_t index = 0; index < some.names.size(); ++index) {
+        std::error_code unreadable;
+        const std::uintmax_t size = std::filesystem::file_size(some.path(root, index), unreadable);
+        if (!unreadable) total += size;
+      }
+    }
     return total;
   }
 
   const std::string& root;
   Kind kind;
-  const std::vector<Files>& files;
+  const std::vector<FolderFiles>& files;
   std::size_t count = 0;
 };
 
 /// Whether `other` is left out, if `data` is the set.
-bool gives_way(const Claim& other, const Claim& data) {
+bool gives_way(const Candidate& other, const Candidate& data) {
   if (data.kind == Kind::kTable) return false;
   if (data.is_dump()) return other.kind == Kind::kImages && other.may_be_aside();
   if (!other.may_be_aside()) {
@@ -106,9 +97,8 @@ bool gives_way(const Claim& other, const Claim& data) {
 void reclassify(Listing& listing, Kind from, Kind to) {
   auto moved = listing.files.extract(from);
   if (!moved) return;
-  for (Files& some : moved.mapped()) listing.files[to].push_back(std::move(some));
-  std::stable_sort(listing.files[to].begin(), listing.files[to].end(),
-                   [](auto& a, auto& b) { return a.folder < b.folder; });
+  for (FolderFiles& some : moved.mapped()) listing.files[to].push_back(std::move(some));
+  std::ranges::stable_sort(listing.files[to], {}, &FolderFiles::folder);
 }
 
 /// Tokens have no header of their own, and arrays may hold them.
@@ -120,42 +110,42 @@ void find_tokens(Listing& listing, const Survey& survey, std::optional<Kind> giv
       reclassify(listing, Kind::kUnknown, Kind::kTokens);
   }
   if (!listing.files.contains(Kind::kArrays) || given.value_or(Kind::kTokens) != Kind::kTokens) return;
-  const Claim arrays(listing, Kind::kArrays);
+  const Candidate arrays(listing, Kind::kArrays);
   const bool expected = given || survey.expects_tokens();
   if (arrays.is_labelled() || !survey.options.target.empty() || (arrays.count == 1 && !expected)) return;
   if (is_row_of_integers(arrays.example())) reclassify(listing, Kind::kArrays, Kind::kTokens);
 }
 
 /// A file in no format could be a sample or a shard of the set, unless both its name and its place say that it is not.
-void account_for_unknown(const Claim& unknown, const Claim& data, Survey& survey) {
+void account_for_unknown(const Candidate& unknown, const Candidate& data, Survey& survey) {
   std::set<std::string> data_folders;
-  for (const Files& some : data.files) data_folders.insert(some.folder);
+  for (const FolderFiles& some : data.files) data_folders.insert(some.folder);
   const bool stands_out = data.is_labelled() || (data.is_named() && !data.may_be_aside());
   const bool is_outweighed =
       data.kind == Kind::kImages && data.count <= kFewFiles && !data.is_named() && unknown.bytes() > data.bytes();
-  for (const Files& some : unknown.files) {
+  for (const FolderFiles& some : unknown.files) {
     bool is_among_data = data_folders.contains(some.folder) && !stands_out;
     for (std::string folder = some.folder; data.kind == Kind::kImages && !folder.empty(); folder = folder_of(folder))
       is_among_data = is_among_data || data_folders.contains(folder);
     for (std::size_t index = 0; index < some.names.size(); ++index) {
       if (is_among_data || data.may_be_aside() || is_outweighed ||
           SetName(join_path(some.folder, some.names[index])).split() != Split::kNone) {
-        survey.unexplained(1, unknown.path(some, index), "could be data, but is in no format that can be read");
+        survey.unexplained(1, some.path(unknown.root, index), "could be data, but is in no format that can be read");
       } else {
-        survey.leave_out({kOtherKinds, 1, unknown.path(some, index), data.kind == Kind::kImages});
+        survey.leave_out({kOtherKinds, 1, some.path(unknown.root, index), data.kind == Kind::kImages});
       }
     }
   }
 }
 
 Kind prevailing_format(const Listing& listing) {
-  std::vector<Claim> claims;
+  std::vector<Candidate> candidates;
   for (const auto& [kind, files] : listing.files) {
-    if (kind <= Kind::kTable) claims.emplace_back(listing, kind);
+    if (kind <= Kind::kTable) candidates.emplace_back(listing, kind);
   }
-  if (claims.empty() || claims.front().kind == Kind::kTable) {
+  if (candidates.empty() || candidates.front().kind == Kind::kTable) {
     for (const Kind kind : {Kind::kUnknown, Kind::kTable}) {
-      if (listing.files.contains(kind)) throw InputError(why_unreadable(Claim(listing, kind).example()));
+      if (listing.files.contains(kind)) throw InputError(why_unreadable(Candidate(listing, kind).example()));
     }
     throw NoData(
         fmt::format("{} holds no data set: expected a folder of images for each class, tar shards, inputs.npy, CIFAR "
@@ -163,17 +153,16 @@ Kind prevailing_format(const Listing& listing) {
                     base::printable(listing.root)));
   }
   std::vector<Kind> prevailing;
-  for (const Claim& data : claims) {
-    if (std::all_of(claims.begin(), claims.end(),
-                    [&](auto& other) { return &other == &data || gives_way(other, data); }))
+  for (const Candidate& data : candidates) {
+    if (std::ranges::all_of(candidates, [&](auto& other) { return &other == &data || gives_way(other, data); }))
       prevailing.push_back(data.kind);
   }
   if (prevailing.size() == 1) return prevailing.front();
   std::string kinds;
-  for (const Claim& claim : claims) {
+  for (const Candidate& candidate : candidates) {
     kinds += fmt::format("{}{}, such as {}", kinds.empty() ? "" : "; ",
-                         claim.kind == Kind::kTable ? "tables, which cannot be read" : name_of(claim.kind),
-                         base::printable(claim.example()));
+                         candidate.kind == Kind::kTable ? "tables, which cannot be read" : name_of(candidate.kind),
+                         base::printable(candidate.example()));
   }
   throw InputError(fmt::format("{} holds more than one kind of data ({}): say which to read with --format",
                                base::printable(listing.root), kinds));
@@ -181,7 +170,7 @@ Kind prevailing_format(const Listing& listing) {
 
 }  // namespace
 
-std::vector<Files> choose_format(Listing& listing, Survey& survey) {
+std::vector<FolderFiles> choose_format(Listing& listing, Survey& survey) {
   const std::optional<Kind> given = parse_format(survey.options.format);
   find_tokens(listing, survey, given);
   const Kind format = survey.set.format = given ? *given : prevailing_format(listing);
@@ -192,11 +181,11 @@ std::vector<Files> choose_format(Listing& listing, Survey& survey) {
   survey.leave_out({"hidden files or folders", listing.hidden, "", warns});
   for (const auto& [kind, files] : listing.files) {
     if (kind == format) continue;
-    const Claim other(listing, kind);
+    const Candidate other(listing, kind);
     if (kind == Kind::kNote) {
       survey.leave_out({"notes, scripts and logs", other.count, other.example()});
     } else if (kind == Kind::kUnknown) {
-      account_for_unknown(other, Claim(listing, format), survey);
+      account_for_unknown(other, Candidate(listing, format), survey);
     } else if (given && !other.may_be_aside()) {
       survey.unexplained(other.count, other.example(), "is of another format");
     } else {

@@ -33,7 +33,7 @@ void set_aside_test_set(Listing& listing, const std::string& test_set) {
 void survey_listing(Listing listing, Survey& survey) {
   survey.set.folder = listing.root;
   if (survey.training == nullptr) set_aside_test_set(listing, survey.options.validation_data);
-  std::vector<Files> files = choose_format(listing, survey);
+  std::vector<FolderFiles> files = choose_format(listing, survey);
   const std::string folder = choose_folder(listing, files, survey);
   if (survey.set.format == Kind::kImages) return choose_classes(listing, folder, std::move(files), survey);
   const std::string root = join_path(listing.root, folder);
@@ -42,9 +42,9 @@ void survey_listing(Listing listing, Survey& survey) {
         fmt::format("{} has data only in folders under it: name one as --data, or all with a pattern such as '{}'",
                     base::printable(root), base::printable(join_path(root, "*/*"))));
   }
-  std::vector<std::string> paths;
-  for (const Files& some : files) {
-    const std::string first = join_path(join_path(root, some.folder), some.names[0]);
+  Paths paths;
+  for (const FolderFiles& some : files) {
+    const std::string first = some.path(root, 0);
     // Kaggle's MNIST has each file once more, in a folder of the file's own name.
     if (survey.set.format == Kind::kIdx && some.folder == some.names[0] && some.names.size() == 1) {
       survey.leave_out({"second copies of files", 1, first});
@@ -56,7 +56,7 @@ void survey_listing(Listing listing, Survey& survey) {
     }
     for (std::size_t index = 0; index < some.names.size(); ++index) paths.push_back(join_path(root, some.names[index]));
   }
-  std::sort(paths.begin(), paths.end());
+  std::ranges::sort(paths);
   choose_files(std::move(paths), survey);
 }
 
@@ -72,7 +72,7 @@ Kind format_of_named(const std::string& path, const Survey& survey) {
 }
 
 /// Files that the user has named one by one are all used, in that order.
-void survey_named(std::vector<std::string> paths, Survey& survey) {
+void survey_named(Paths paths, Survey& survey) {
   Inventory& set = survey.set;
   const std::size_t notes =
       paths.size() == 1 ? 0 : std::erase_if(paths, [](auto& path) { return is_note_by_name(file_name(path)); });
@@ -90,7 +90,7 @@ void survey_named(std::vector<std::string> paths, Survey& survey) {
       throw InputError(fmt::format("--data names {} twice, so its samples would count twice", base::printable(path)));
   }
   if (set.format == Kind::kImages) {
-    for (Files& files = set.images.emplace_back(); const std::string& path : paths) files.names.add(path);
+    for (FolderFiles& files = set.images.emplace_back(); const std::string& path : paths) files.names.add(path);
     return;
   }
   survey.named_files = true;

@@ -24,7 +24,7 @@ struct Inventory {
   std::vector<std::string> files{};
   /// Images, in folders under `image_root`. If there are classes, a folder's first name is its class.
   std::string image_root{};
-  std::vector<Files> images{};
+  std::vector<FolderFiles> images{};
   std::vector<std::string> classes{};
 
   /// The folder that the path named, if it did.
@@ -33,7 +33,7 @@ struct Inventory {
   std::string folder{};
   /// The files and folders under the path whose names make them a test set's, with the number of files in each.
   std::map<std::string, std::size_t> named_as_test{};
-  /// Only what was left out.
+  /// Only its `left_out` is filled in here.
   Origin origin{};
 };
 

@@ -13,79 +13,83 @@
 namespace ringside::pipeline {
 namespace {
 
-class Walker {
- public:
-  explicit Walker(Listing& listing) : listing_(listing) {}
-
-  /// Returns whether the folder has anything, and all of that is Ringside's own. It asks for no file's status unless
-  /// that is a link, which matters with a million files on a network.
-  bool walk(const std::string& folder) {
-    const std::string path = join_path(listing_.root, folder);
-    const std::string real = std::filesystem::canonical(path);
-    if (base::is_among(real, above_))
-      throw InputError(fmt::format("{} is a link to a folder that holds it", base::printable(path)));
-    std::map<Kind, PackedNames> found;
-    std::vector<std::string> folders;
-    PackedNames others;
-    bool has_own = false;
-    const bool is_archive = storage::is_npz_folder(path);
-    if (is_archive) {
-      for (const std::string& name : storage::npz_members(path)) found[Kind::kArrays].add(name);
-    } else {
-      const std::unique_ptr<DIR, int (*)(DIR*)> stream(opendir(path.c_str()), closedir);
-      if (!stream) refuse(path);
-      for (const dirent* entry = nullptr; errno = 0, (entry = readdir(stream.get())) != nullptr;) {
-        const std::string_view name = entry->d_name;
-        if (is_hidden(name)) {
-          has_own = has_own || name == ".lock";
-          listing_.hidden += name == "." || name == ".." ? 0 : 1;
-        } else if (entry->d_type == DT_DIR ||
-                   ((entry->d_type != DT_REG || storage::has_npz_ending(name)) && is_folder(join_path(path, name)))) {
-          folders.emplace_back(name);
-        } else {
-          (has_image_ending(name) ? found[Kind::kImages] : others).add(name);
-        }
-      }
-      if (errno != 0) refuse(path);
-    }
-    bool has_other = !found.empty();
-    for (std::size_t index = 0; index < others.size(); ++index) {
-      const std::string_view name = others[index];
-      // Each image may have a .json file of its own, which is then not worth opening.
-      const bool is_sidecar = name.ends_with(".json") && found.contains(Kind::kImages);
-      const Kind kind = is_sidecar ? Kind::kNote : kind_in_folder(path, name);
-      found[kind].add(name);
-      (kind == Kind::kNote && is_own_output(name) ? has_own : has_other) = true;
-    }
-    for (auto& [kind, names] : found) {
-      names.sort();
-      listing_.files[kind].push_back({folder, std::move(names)});
-    }
-    std::sort(folders.begin(), folders.end());
-    above_.push_back(real);
-    for (const std::string& name : folders) (walk(join_path(folder, name)) ? has_own : has_other) = true;
-    above_.pop_back();
-    const bool only_own = has_own && !has_other;
-    if (!folder.empty() && !only_own && !is_archive) listing_.folders[folder] = real;
-    return only_own;
-  }
-
- private:
-  [[noreturn]] static void refuse(const std::string& path) {
-    throw InputError(fmt::format("cannot read the folder {}: {}", base::printable(path), std::strerror(errno)));
-  }
-
-  Listing& listing_;
-  std::vector<std::string> above_;
+/// A folder's visible entries. Images and the members of an .npz file are known by their names alone.
+struct FolderEntries {
+  std::map<Kind, PackedNames> known;
+  PackedNames others;
+  std::vector<std::string> folders;
+  std::size_t hidden = 0;
+  /// Ringside locks a folder of checkpoints with a hidden file.
+  bool has_lock = false;
 };
+
+/// It asks for no file's status unless that is a link, which matters with a million files on a network.
+FolderEntries read_folder(const std::string& path) {
+  FolderEntries entries;
+  const std::unique_ptr<DIR, int (*)(DIR*)> stream(opendir(path.c_str()), closedir);
+  while (stream) {
+    errno = 0;
+    const dirent* entry = readdir(stream.get());
+    if (entry == nullptr) break;
+    const std::string_view name = entry->d_name;
+    const bool may_be_folder = entry->d_type != DT_REG || storage::has_npz_ending(name);
+    if (is_hidden(name)) {
+      if (name == ".lock") entries.has_lock = true;
+      if (name != "." && name != "..") ++entries.hidden;
+    } else if (entry->d_type == DT_DIR || (may_be_folder && is_folder(join_path(path, name)))) {
+      entries.folders.emplace_back(name);
+    } else {
+      PackedNames& names = has_image_ending(name) ? entries.known[Kind::kImages] : entries.others;
+      names.add(name);
+    }
+  }
+  if (errno == 0) return entries;
+  throw InputError(fmt::format("cannot read the folder {}: {}", base::printable(path), std::strerror(errno)));
+}
+
+/// Adds a folder and all under it to the listing. `above` has the real paths of the folders that hold it. Returns
+/// whether the folder has anything, and all of that is Ringside's own output.
+bool walk(Listing& listing, const std::string& folder, std::vector<std::string>& above) {
+  const std::string path = join_path(listing.root, folder);
+  const std::string real = std::filesystem::canonical(path);
+  if (base::is_among(real, above))
+    throw InputError(fmt::format("{} is a link to a folder that holds it", base::printable(path)));
+  const bool is_archive = storage::is_npz_folder(path);
+  auto [known, others, folders, hidden, has_lock] = is_archive ? FolderEntries() : read_folder(path);
+  if (is_archive) {
+    for (const std::string& name : storage::npz_members(path)) known[Kind::kArrays].add(name);
+  }
+  listing.hidden += hidden;
+  std::size_t own = has_lock ? 1 : 0;
+  const std::size_t entries = own + known.size() + others.size() + folders.size();
+  for (std::size_t index = 0; index < others.size(); ++index) {
+    const std::string_view name = others[index];
+    // Each image may have a .json file of its own, which is then not worth opening.
+    const bool is_sidecar = name.ends_with(".json") && known.contains(Kind::kImages);
+    const Kind kind = is_sidecar ? Kind::kNote : kind_in_folder(path, name);
+    known[kind].add(name);
+    if (kind == Kind::kNote && is_own_output(name)) ++own;
+  }
+  for (auto& [kind, names] : known) {
+    names.sort();
+    listing.files[kind].push_back({folder, std::move(names)});
+  }
+  std::ranges::sort(folders);
+  above.push_back(real);
+  for (const std::string& name : folders) own += walk(listing, join_path(folder, name), above) ? 1 : 0;
+  above.pop_back();
+  const bool only_own = own != 0 && own == entries;
+  if (!folder.empty() && !only_own && !is_archive) listing.folders[folder] = real;
+  return only_own;
+}
 
 }  // namespace
 
 Listing list_tree(const std::string& root) {
   Listing listing{.root = root};
-  Walker(listing).walk("");
-  for (auto& [kind, files] : listing.files)
-    std::sort(files.begin(), files.end(), [](const Files& a, const Files& b) { return a.folder < b.folder; });
+  std::vector<std::string> above;
+  walk(listing, "", above);
+  for (auto& [kind, files] : listing.files) std::ranges::sort(files, {}, &FolderFiles::folder);
   return listing;
 }
 
@@ -98,14 +102,14 @@ void remove_entries(Listing& listing, const std::set<std::string>& entries) {
   for (const std::filesystem::path entry : entries) parents.insert(entry.parent_path());
   std::erase_if(listing.folders, [&](const auto& folder) { return is_removed(folder.first); });
   for (auto& [kind, files] : listing.files) {
-    for (Files& some : files) {
+    for (FolderFiles& some : files) {
       if (!parents.contains(some.folder)) continue;
       const PackedNames names = std::exchange(some.names, {});
       for (std::size_t index = 0; index < names.size(); ++index) {
         if (!entries.contains(join_path(some.folder, names[index]))) some.names.add(names[index]);
       }
     }
-    std::erase_if(files, [&](const Files& some) { return some.names.size() == 0 || is_removed(some.folder); });
+    std::erase_if(files, [&](const FolderFiles& some) { return some.names.size() == 0 || is_removed(some.folder); });
   }
   std::erase_if(listing.files, [](const auto& kind) { return kind.second.empty(); });
 }
@@ -117,7 +121,7 @@ std::vector<std::string> names_in(const std::string& folder) {
   for (const auto& entry : std::filesystem::directory_iterator(folder.empty() ? "." : folder, unreadable))
     names.push_back(entry.path().filename());
   std::erase_if(names, is_hidden);
-  std::sort(names.begin(), names.end());
+  std::ranges::sort(names);
   return names;
 }
 

@@ -3,19 +3,18 @@
 #include <map>
 #include <set>
 #include <string>
-#include <string_view>
 #include <vector>
 
+#include "pipeline/formats/folder_files.hpp"
 #include "pipeline/inventory/file_kinds.hpp"
-#include "pipeline/packed_names.hpp"
 
 namespace ringside::pipeline {
 
 /// Every file under a folder. An .npz file of named arrays counts as a folder of .npy files.
 struct Listing {
   std::string root{};
-  /// Sorted by folder, and then by name. No `Files` is empty.
-  std::map<Kind, std::vector<Files>> files{};
+  /// Sorted by folder, and then by name. No `FolderFiles` is empty.
+  std::map<Kind, std::vector<FolderFiles>> files{};
   /// Every folder under the root, with the path that links lead to. Those of logs and checkpoints are not among them.
   std::map<std::string, std::string> folders{};
   std::size_t hidden = 0;

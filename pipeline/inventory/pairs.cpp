@@ -11,7 +11,7 @@
 namespace ringside::pipeline {
 namespace {
 
-std::string listed(const std::vector<std::string>& paths) {
+std::string listed(const Paths& paths) {
   std::vector<std::string> names(paths.size());
   std::transform(paths.begin(), paths.end(), names.begin(), file_name);
   return base::excerpt(fmt::format("{}", fmt::join(names, ", ")), 200);
@@ -31,11 +31,11 @@ Role role_of(const SetName& name, const DatasetOptions& options) {
 }
 
 /// The files of this role beside `path`, in its split and, unless an option has chosen, with the rest of its name.
-std::vector<std::string> partners_of(const std::string& path, Role wanted, Kind format, const DatasetOptions& options) {
+Paths partners_of(const std::string& path, Role wanted, Kind format, const DatasetOptions& options) {
   const SetName own(file_name(path));
   const bool chosen = !options.input.empty() || (!options.target.empty() && role_of(own, options) == Role::kInput);
   const std::string folder = folder_of(path);
-  std::vector<std::string> found;
+  Paths found;
   for (const std::string& name : names_in(folder)) {
     const SetName other(name);
     if (other.split() != own.split() || role_of(other, options) != wanted || is_folder(join_path(folder, name)))
@@ -47,7 +47,7 @@ std::vector<std::string> partners_of(const std::string& path, Role wanted, Kind 
 }
 
 /// Each IDX file must be half of a pair. Of several files for one half, as after unpacking in place, the first counts.
-void keep_idx_images(std::vector<std::string>& paths, Survey& survey) {
+void keep_idx_images(Paths& paths, Survey& survey) {
   std::set<std::string> images;
   std::set<std::string> labels;
   for (const std::string& path : paths) {
@@ -74,14 +74,14 @@ void keep_idx_images(std::vector<std::string>& paths, Survey& survey) {
   paths.assign(images.begin(), images.end());
 }
 
-/// Where no array has targets.
-std::vector<std::string> lone_arrays(const std::vector<std::string>& paths, const Survey& survey) {
+/// Chooses the inputs where no array has targets.
+Paths lone_arrays(const Paths& paths, const Survey& survey) {
   const DatasetOptions& options = survey.options;
   if (!options.target.empty()) {
     throw InputError(fmt::format("--target {} is not beside an array of inputs: the arrays are {}; see --input too",
                                  base::printable(options.target), listed(paths)));
   }
-  std::vector<std::string> kept;
+  Paths kept;
   for (const std::string& path : paths) {
     const std::string name = file_name(path);
     if (!survey.named_files && options.input.empty() && (name == "inputs.npy" || name == "targets.npy")) {
@@ -102,14 +102,14 @@ std::optional<std::string> targets_of(const std::string& path, Kind format, cons
   const bool could_be_inputs = options.input.empty() && own.role().first != Role::kTarget;
   if (role_of(own, options) == Role::kTarget || (role_of(own, options) == Role::kNone && !could_be_inputs))
     return std::nullopt;
-  const std::vector<std::string> found = partners_of(path, Role::kTarget, format, options);
+  const Paths found = partners_of(path, Role::kTarget, format, options);
   if (found.size() > 1 && format == Kind::kArrays)
     throw InputError(fmt::format("the targets of {} may be any of {}: say which with --target", base::printable(path),
                                  listed(found)));
   return found.empty() ? std::nullopt : std::optional(found.front());
 }
 
-void keep_inputs(std::vector<std::string>& paths, Survey& survey) {
+void keep_inputs(Paths& paths, Survey& survey) {
   constexpr std::size_t kMaxFiles = 100;
   if (paths.size() > kMaxFiles) {
     throw InputError(fmt::format(
@@ -117,7 +117,7 @@ void keep_inputs(std::vector<std::string>& paths, Survey& survey) {
         base::printable(paths.front()), paths.size(), kMaxFiles));
   }
   if (survey.set.format == Kind::kIdx) return keep_idx_images(paths, survey);
-  std::vector<std::string> inputs;
+  Paths inputs;
   std::set<std::string> targets;
   for (const std::string& path : paths) {
     if (const auto own_targets = targets_of(path, Kind::kArrays, survey.options)) {
@@ -138,7 +138,7 @@ void keep_inputs(std::vector<std::string>& paths, Survey& survey) {
   paths = std::move(inputs);
 }
 
-void add_targets(std::vector<std::string>& paths, const Survey& survey) {
+void add_targets(Paths& paths, const Survey& survey) {
   if (paths.size() > 1) {
     throw InputError(fmt::format(
         "{} has several sets of inputs ({}): name one as --data, or say which array is which with --input and --target",

@@ -9,6 +9,7 @@
 
 #include <ringside/error.hpp>
 
+#include "platform/base/environment.hpp"
 #include "platform/base/text.hpp"
 
 namespace ringside::pipeline {
@@ -51,6 +52,8 @@ Names range_of(std::string_view body) {
   return names;
 }
 
+int depth_change(char character) { return (character == '{' ? 1 : 0) - (character == '}' ? 1 : 0); }
+
 Names expand(std::string_view pattern, int nesting);
 
 /// What the text between a pair of braces stands for.
@@ -60,7 +63,7 @@ Names alternatives(std::string_view body, int nesting) {
   int depth = 0;
   std::size_t start = 0;
   for (std::size_t at = 0; at <= body.size(); ++at) {
-    if (at < body.size()) depth += body[at] == '{' ? 1 : body[at] == '}' ? -1 : 0;
+    if (at < body.size()) depth += depth_change(body[at]);
     if (at < body.size() && (depth > 0 || body[at] != ',')) continue;
     const bool alone = start == 0 && at == body.size();  // Then the braces are plain text.
     for (const std::string& name : expand(body.substr(start, at - start), nesting + 1)) {
@@ -81,7 +84,7 @@ Names expand(std::string_view pattern, int nesting) {
     if (open == pattern.size()) break;
     std::size_t close = open;
     for (int depth = 0; close < pattern.size(); ++close) {
-      depth += pattern[close] == '{' ? 1 : pattern[close] == '}' ? -1 : 0;
+      depth += depth_change(pattern[close]);
       if (depth <= 0) break;
     }
     if (close == open || close == pattern.size()) throw InputError("the pattern's braces are not balanced");
@@ -103,9 +106,9 @@ std::string with_variables(std::string_view pattern) {
     const std::size_t close = pattern.find('}', at);
     if (close == std::string_view::npos) break;
     const std::string name = fmt::format("WDS_{}", pattern.substr(at + 2, close - at - 2));
-    const char* value = std::getenv(name.c_str());
-    if (value == nullptr) throw InputError(fmt::format("the variable {} is not set", base::printable(name)));
-    text.append(pattern.substr(0, at)).append(value);
+    const auto value = base::get_variable(name);
+    if (!value) throw InputError(fmt::format("the variable {} is not set", base::printable(name)));
+    text.append(pattern.substr(0, at)).append(*value);
     pattern.remove_prefix(close + 1);
   }
   return text.append(pattern);

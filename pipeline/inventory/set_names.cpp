@@ -31,9 +31,10 @@ constexpr std::array kFillers{"set", "gz", "tgz", "tar", "npy", "npz", "bin", "t
 bool is_number(std::string_view word) { return std::isdigit(static_cast<unsigned char>(word.front())) != 0; }
 
 Split split_named(std::string_view word) {
-  const auto* known =
-      std::find_if(kSplitWords.begin(), kSplitWords.end(), [&](auto& one) { return one.first == word; });
-  return known == kSplitWords.end() ? Split::kNone : known->second;
+  for (const auto& [name, split] : kSplitWords) {
+    if (name == word) return split;
+  }
+  return Split::kNone;
 }
 
 /// The length of the first word in a run of letters: "xtrain", "valset" and "MNISTTrain" have two words each.

@@ -11,6 +11,7 @@ namespace ringside::pipeline {
 /// Those after `kTraining` are test sets, in order of preference.
 enum class Split { kNone, kTraining, kVal, kValid, kValidation, kDev, kEval, kTest };
 
+/// What an array or an IDX file holds, by its name.
 enum class Role { kNone, kInput, kTarget };
 
 /// A name, taken apart into words in lower case. Endings such as ".tar.gz" are not among them.

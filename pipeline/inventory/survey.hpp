@@ -17,6 +17,7 @@ class NoData : public InputError {
   using InputError::InputError;
 };
 
+/// An inventory that is being taken, and what the steps need to know about the request.
 struct Survey {
   /// Refuses files that no rule explains, unless --format has been given, which leaves them out.
   void unexplained(std::size_t count, const std::string& example, const std::string& why);
@@ -36,25 +37,23 @@ struct Survey {
 };
 
 /// Sets the format, leaves out or refuses the files of other kinds, and returns the format's own.
-std::vector<Files> choose_format(Listing& listing, Survey& survey);
+std::vector<FolderFiles> choose_format(Listing& listing, Survey& survey);
 
 /// Finds the folder under the root that holds the set, and keeps the files under that, with their folders from there.
-std::string choose_folder(const Listing& listing, std::vector<Files>& files, Survey& survey);
+std::string choose_folder(const Listing& listing, std::vector<FolderFiles>& files, Survey& survey);
 
 /// Makes the images under `folder`, which is from the root, the set's.
-void choose_classes(const Listing& listing, const std::string& folder, std::vector<Files> files, Survey& survey);
+void choose_classes(const Listing& listing, const std::string& folder, std::vector<FolderFiles> files, Survey& survey);
 
 /// Makes those of one folder's files that belong to the wanted split the set's.
-void choose_files(std::vector<std::string> paths, Survey& survey);
+void choose_files(Paths paths, Survey& survey);
 
 /// For arrays and IDX files: keeps those that are inputs, and accounts for those that are not their targets either.
-void keep_inputs(std::vector<std::string>& paths, Survey& survey);
+void keep_inputs(Paths& paths, Survey& survey);
 /// Adds the targets, if there are any, to what must by now be one file of inputs.
-void add_targets(std::vector<std::string>& paths, const Survey& survey);
+void add_targets(Paths& paths, const Survey& survey);
 std::optional<std::string> targets_of(const std::string& path, Kind format, const DatasetOptions& options);
 
-inline std::string file_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
-inline std::string folder_of(const std::string& path) { return std::filesystem::path(path).parent_path(); }
 /// Absolute, with no "." or "..", and no slash at its end. Links are not followed.
 std::filesystem::path normal_absolute(const std::string& path);
 /// The last name in a folder's path, even if that is "." or ends in a slash.

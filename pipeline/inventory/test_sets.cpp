@@ -71,7 +71,7 @@ void require_apart(const Inventory& test, const Inventory& training, bool may_be
   const auto places = [](const Inventory& set) {
     std::set<fs::path> all;
     for (const std::string& path : set.files) all.insert(fs::weakly_canonical(path));
-    for (const Files& some : set.images) all.insert(fs::weakly_canonical(join_path(set.image_root, some.folder)));
+    for (const FolderFiles& some : set.images) all.insert(fs::weakly_canonical(join_path(set.image_root, some.folder)));
     return all;
   };
   const std::set<fs::path> trained = places(training);
@@ -113,8 +113,8 @@ std::optional<Inventory> find_test_set(const Inventory& training, const DatasetO
   }
   if (SetName(folder_name(training.folder)).is_training()) {
     for (const auto& [split, folder] : other_splits(training.folder)) {
+      if (split == Split::kTraining) continue;
       try {
-        if (split == Split::kTraining) continue;
         Inventory test = take_inventory(folder, options, &training);
         if (accepts(test)) return test;
       } catch (const NoData&) {

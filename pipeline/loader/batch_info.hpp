@@ -43,7 +43,7 @@ struct BatchInfo {
   std::set<std::uint64_t> skipped{};
   /// Called when this batch's lease ends.
   mutable std::vector<std::function<void()>> on_release{};
-  /// Of this batch, and as of it.
+  /// This batch's number, and the loader's totals when it was handed out.
   std::uint64_t position = 0;
   LoaderStatistics statistics{};
 

@@ -8,7 +8,6 @@
 
 #include <ringside/error.hpp>
 
-#include "pipeline/builtin_dataset.hpp"
 #include "platform/base/clock.hpp"
 #include "platform/base/host_memory.hpp"
 #include "platform/base/overrides.hpp"
@@ -68,6 +67,13 @@ void check_pool_fits(std::size_t slots, std::size_t samples, std::size_t sample_
                   memory / 1e9));
 }
 
+/// How many samples a worker claims next, after it read `samples` in `seconds`. It grows at most eightfold.
+std::size_t next_claim_size(std::size_t size, std::size_t samples, double seconds) {
+  constexpr double kClaimSeconds = 500e-6;  // Long enough that taking the lock costs little.
+  const double affordable = static_cast<double>(samples) * kClaimSeconds / std::max(seconds, 1e-6);
+  return std::clamp<std::size_t>(static_cast<std::size_t>(affordable), 1, 8 * size);
+}
+
 }  // namespace
 
 Prefetcher::Prefetcher(Device& device, std::shared_ptr<const Dataset> dataset, const LoaderOptions& options)
@@ -112,145 +118,29 @@ Prefetcher::Prefetcher(Device& device, std::shared_ptr<const Dataset> dataset, c
 
 Prefetcher::~Prefetcher() { stop(); }
 
-void Prefetcher::end_lease() {
-  for (const auto& release : info_.on_release) release();
-  info_.on_release.clear();
-}
-
-void Prefetcher::stop() noexcept {
-  end_lease();
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  work_offered_.notify_all();
-  {
-    const device::PhaseScope phase(device_,
-                                   kWaitingForInput);  // A read may hang, and the watchdog must then end the wait.
-    for (std::thread& worker : workers_) worker.join();
-    read_ahead_.reset();
-  }
-  device::drain(copy_);
-  device::drain(compute_);
-}
-
-const Batch& Prefetcher::next() {
-  const device::PhaseScope phase(device_, kWaitingForInput);
-  end_lease();
-  info_.asked = compute_.record();
-  if (!prefetch_) info_.asked.synchronize();
-  Slot& slot = slot_of(position_);
-  {
-    std::unique_lock lock(mutex_);
-    wanted_ = position_ + 1;
-    if (!prefetch_) work_offered_.notify_one();
-    if (released_ < position_) {
-      Slot& used = slot_of(released_);
-      if (used.copied.done()) statistics_.copy += take_copy_seconds(used);
-      used.last_used = info_.asked;
-      ++released_;
-      work_offered_.notify_one();
-    }
-    if (slot.staged != position_ + 1) {
-      const base::Clock::time_point start = base::Clock::now();
-      work_done_.wait(lock, [&] { return slot.staged == position_ + 1; });
-      statistics_.wait += base::Seconds(base::Clock::now() - start).count();
-    }
-    count_skipped(slot);
-    info_.statistics = statistics_;
-  }
-  if (slot.error) std::rethrow_exception(slot.error);
-  compute_.wait(slot.copied);  // Or the step would train on the slot's previous batch.
-  info_.delivered = compute_.record();
-  info_.copy_started = slot.copy_started;
-  info_.copied = slot.copied;
-  info_.position = position_;
-  const BatchSpan span = sampler_.batch(position_++);
-  batch_ = {.inputs = normalizer_ ? normalizer_->run(compute_, slot.device, span.size) : slot.device,
-            .targets = slot.device + targets_offset_,
-            .size = span.size,
-            .global_size = span.global_size,
-            .epoch = span.epoch,
-            .info = &info_,
-            .replaced = replaced_};
-  return batch_;
-}
-
-/// Counted as batches are handed out, so that the limit is met at the same batch however far the workers have got.
-void Prefetcher::count_skipped(Slot& slot) {
-  replaced_.clear();
-  for (const Damage& damage : slot.skipped) replaced_.push_back(damage.place);
-  std::sort(replaced_.begin(), replaced_.end());
-  replaced_.erase(std::unique(replaced_.begin(), replaced_.end()), replaced_.end());
-  std::sort(slot.skipped.begin(), slot.skipped.end(), [](auto& a, auto& b) { return a.index < b.index; });
-  for (const Damage& damage : slot.skipped) {
-    if (info_.skipped.contains(damage.index)) continue;
-    if (info_.skipped.size() == info_.options.max_skipped) {
-      throw InputError(fmt::format("{}; that is one more damaged sample than the {} that may be skipped",
-                                   damage.problem, info_.skipped.size()));
-    }
-    info_.skipped.insert(damage.index);
-    statistics_.skipped = info_.skipped.size();
-    info_.warnings.push_back("skipped " + damage.problem);
-  }
-}
-
-void Prefetcher::seek(std::uint64_t position) {
-  if (position > UINT64_MAX / 2) throw InputError(fmt::format("a loader cannot seek to batch {}", position));
-  if (position == position_) return;
-  const device::PhaseScope phase(device_, kWaitingForInput);
-  end_lease();
-  const Event last_used = compute_.record();
-  std::unique_lock lock(mutex_);
-  seeking_ = true;
-  work_done_.wait(lock, [this] { return busy_workers_ == 0; });
-  for (Slot& slot : slots_) {
-    slot.staged = 0;
-    slot.last_used = last_used;
-  }
-  position_ = released_ = claimed_ = wanted_ = position;
-  claimed_samples_ = 0;
-  seeking_ = false;
-  work_offered_.notify_one();
-}
-
-LoaderStatistics Prefetcher::statistics() {
-  const std::lock_guard lock(mutex_);
-  return statistics_;
-}
-
+/// A worker's loop. It holds the lock except while it reads samples or queues a copy.
 void Prefetcher::work() {
-  constexpr double kClaimSeconds = 500e-6;  // Long enough that taking the lock costs little.
   pthread_setname_np(pthread_self(), "loader");
   std::size_t claim_size = 1;
   std::unique_lock lock(mutex_);
   for (;;) {
+    // Or it would fill a slot that the consumer has yet to release.
     work_offered_.wait(lock, [this] { return stopping_ || has_work(); });
     if (stopping_) return;
     const Claim own = claim(claim_size);
-    const Slot& slot = slot_of(own.batch);
     ++busy_workers_;
     if (has_work()) work_offered_.notify_one();
     lock.unlock();
-    Reading reading;
-    double seconds = 0;
-    try {
-      slot.copied.synchronize();  // Or the slot's previous batch would change in mid-copy.
-      const base::Clock::time_point start = base::Clock::now();
-      reading = reader_.read(own.span, own.first, own.end, slot.host, slot.host + targets_offset_);
-      seconds = base::Seconds(base::Clock::now() - start).count();
-    } catch (...) {
-      reading.error = std::current_exception();
-    }
-    const double affordable = static_cast<double>(own.end - own.first) * kClaimSeconds / std::max(seconds, 1e-6);
-    claim_size =
-        std::clamp<std::size_t>(static_cast<std::size_t>(affordable), 1, std::min(8 * claim_size, info_.largest_batch));
+    ReadResult result = fill(own);
+    claim_size = std::min(next_claim_size(claim_size, own.end - own.first, result.seconds), info_.largest_batch);
     lock.lock();
-    account(own, reading, seconds);
-    if (slot.unread == 0) stage(own, lock);
+    account(own, result);
+    if (slot_of(own.batch).unread == 0) stage(own, lock);
     if (--busy_workers_ == 0 && seeking_) work_done_.notify_one();
   }
 }
+
+bool Prefetcher::has_work() const { return !seeking_ && claimed_ < (prefetch_ ? released_ + slots_.size() : wanted_); }
 
 Prefetcher::Claim Prefetcher::claim(std::size_t samples) {
   const BatchSpan span = sampler_.batch(claimed_);
@@ -267,22 +157,31 @@ Prefetcher::Claim Prefetcher::claim(std::size_t samples) {
   return own;
 }
 
-void Prefetcher::account(const Claim& claim, Reading& reading, double seconds) {
+ReadResult Prefetcher::fill(const Claim& claim) {
+  const Slot& slot = slot_of(claim.batch);
+  try {
+    slot.copied.synchronize();  // Or the slot's previous batch would change in mid-copy.
+    return reader_.read(claim.span, claim.first, claim.end, slot.host, slot.host + targets_offset_);
+  } catch (...) {
+    return {.error = std::current_exception()};
+  }
+}
+
+void Prefetcher::account(const Claim& claim, ReadResult& result) {
   Slot& slot = slot_of(claim.batch);
   slot.unread -= claim.end - claim.first;
-  std::move(reading.skipped.begin(), reading.skipped.end(), std::back_inserter(slot.skipped));
-  if (reading.error && (!slot.error || reading.failed_at < slot.failed_at)) {
-    slot.error = reading.error;
-    slot.failed_at = reading.failed_at;
+  std::move(result.skipped.begin(), result.skipped.end(), std::back_inserter(slot.skipped));
+  if (result.error && (!slot.error || result.failed_at < slot.failed_at)) {
+    slot.error = result.error;
+    slot.failed_at = result.failed_at;
   }
-  statistics_.decode += base::Seconds(reading.costs.decode).count();
-  statistics_.transform += base::Seconds(reading.costs.transform).count();
-  statistics_.read += seconds - base::Seconds(reading.costs.decode + reading.costs.transform).count();
-  statistics_.bytes_read += reading.costs.bytes_read;
+  statistics_.decode += base::Seconds(result.costs.decode).count();
+  statistics_.transform += base::Seconds(result.costs.transform).count();
+  statistics_.read += result.seconds - base::Seconds(result.costs.decode + result.costs.transform).count();
+  statistics_.bytes_read += result.costs.bytes_read;
   statistics_.samples += claim.end - claim.first;
 }
 
-/// The worker that finishes a batch starts its copy.
 void Prefetcher::stage(const Claim& claim, std::unique_lock<std::mutex>& lock) {
   Slot& slot = slot_of(claim.batch);
   const std::size_t bytes = claim.span.size == 0 ? 0 : targets_offset_ + claim.span.size * reader_.target_bytes();
@@ -308,9 +207,123 @@ void Prefetcher::stage(const Claim& claim, std::unique_lock<std::mutex>& lock) {
   work_done_.notify_one();
 }
 
-/// The length of the slot's last copy, which is done, unless it has been taken before.
+const Batch& Prefetcher::next() {
+  const device::PhaseScope phase(device_, kWaitingForInput);
+  end_lease();
+  info_.asked = compute_.record();
+  if (!prefetch_) info_.asked.synchronize();  // Or reading would still overlap the previous step.
+  const Slot& slot = await_batch();
+  if (slot.error) std::rethrow_exception(slot.error);
+  compute_.wait(slot.copied);  // Or the step would train on the slot's previous batch.
+  info_.delivered = compute_.record();
+  info_.copy_started = slot.copy_started;
+  info_.copied = slot.copied;
+  info_.position = position_;
+  const BatchSpan span = sampler_.batch(position_++);
+  batch_ = {.inputs = normalizer_ ? normalizer_->run(compute_, slot.device, span.size) : slot.device,
+            .targets = slot.device + targets_offset_,
+            .size = span.size,
+            .global_size = span.global_size,
+            .epoch = span.epoch,
+            .info = &info_,
+            .replaced = replaced_};
+  return batch_;
+}
+
+/// Releases the previous batch's slot to the workers, and blocks until the next batch has been staged.
+Prefetcher::Slot& Prefetcher::await_batch() {
+  std::unique_lock lock(mutex_);
+  wanted_ = position_ + 1;
+  if (!prefetch_) work_offered_.notify_one();
+  if (released_ < position_) {
+    Slot& used = slot_of(released_++);
+    if (used.copied.done()) statistics_.copy += take_copy_seconds(used);
+    used.last_used = info_.asked;
+    work_offered_.notify_one();
+  }
+  Slot& slot = slot_of(position_);
+  if (slot.staged != wanted_) {
+    const base::Clock::time_point start = base::Clock::now();
+    work_done_.wait(lock, [&] { return slot.staged == wanted_; });  // Until then `copied` is the previous batch's.
+    statistics_.wait += base::Seconds(base::Clock::now() - start).count();
+  }
+  count_skipped(slot);
+  info_.statistics = statistics_;
+  return slot;
+}
+
+/// Counted as batches are handed out, so that the limit is met at the same batch however far the workers have got.
+void Prefetcher::count_skipped(Slot& slot) {
+  replaced_.clear();
+  for (const Damage& damage : slot.skipped) replaced_.push_back(damage.place);
+  std::ranges::sort(replaced_);
+  replaced_.erase(std::unique(replaced_.begin(), replaced_.end()), replaced_.end());
+  std::ranges::sort(slot.skipped, {}, &Damage::index);
+  for (const Damage& damage : slot.skipped) {
+    if (info_.skipped.contains(damage.index)) continue;
+    if (info_.skipped.size() == info_.options.max_skipped) {
+      throw InputError(fmt::format("{}; that is one more damaged sample than the {} that may be skipped",
+                                   damage.problem, info_.skipped.size()));
+    }
+    info_.skipped.insert(damage.index);
+    statistics_.skipped = info_.skipped.size();
+    info_.warnings.push_back("skipped " + damage.problem);
+  }
+}
+
+/// Tells those who kept pointers into the current batch that it is no longer theirs.
+void Prefetcher::end_lease() {
+  for (const auto& release : info_.on_release) release();
+  info_.on_release.clear();
+}
+
+void Prefetcher::seek(std::uint64_t position) {
+  if (position > UINT64_MAX / 2) throw InputError(fmt::format("a loader cannot seek to batch {}", position));
+  if (position == position_) return;
+  const device::PhaseScope phase(device_, kWaitingForInput);
+  end_lease();
+  const Event last_used = compute_.record();
+  std::unique_lock lock(mutex_);
+  seeking_ = true;
+  work_done_.wait(lock, [this] { return busy_workers_ == 0; });  // Or one would stage a batch from before the seek.
+  for (Slot& slot : slots_) {
+    slot.staged = 0;
+    slot.last_used = last_used;
+  }
+  position_ = released_ = claimed_ = wanted_ = position;
+  claimed_samples_ = 0;
+  seeking_ = false;
+  work_offered_.notify_one();
+}
+
+LoaderStatistics Prefetcher::statistics() {
+  const std::lock_guard lock(mutex_);
+  return statistics_;
+}
+
+void Prefetcher::stop() noexcept {
+  end_lease();
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  work_offered_.notify_all();
+  {
+    // A read may hang, and the watchdog must then end the wait.
+    const device::PhaseScope phase(device_, kWaitingForInput);
+    for (std::thread& worker : workers_) worker.join();
+    read_ahead_.reset();
+  }
+  // Or the slots would be freed under a copy or a step.
+  device::drain(copy_);
+  device::drain(compute_);
+}
+
+/// Returns how long the slot's last copy took, which must be done. Each copy is counted once.
 double Prefetcher::take_copy_seconds(Slot& slot) {
-  return std::exchange(slot.copy_timed, true) ? 0 : slot.copied.seconds_since(slot.copy_started);
+  if (slot.copy_timed) return 0;
+  slot.copy_timed = true;
+  return slot.copied.seconds_since(slot.copy_started);
 }
 
 }  // namespace ringside::pipeline

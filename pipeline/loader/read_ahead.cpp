@@ -46,6 +46,7 @@ void ReadAhead::follow(std::uint64_t batch) {
 void ReadAhead::work() {
   std::unique_lock lock(mutex_);
   for (bool wanted = true; wanted;) {
+    // Fetching further than one stretch ahead could push samples out of the page cache before they are read.
     moved_.wait(lock, [this] { return stopping_ || next_ <= current_ + 1; });
     const std::uint64_t stretch = next_++;
     lock.unlock();
@@ -60,8 +61,8 @@ bool ReadAhead::fetch(std::uint64_t stretch) {
     const BatchSpan span = sampler_.batch(stretch * stretch_batches_ + batch);
     for (std::size_t i = 0; i < span.size; ++i) indices_.push_back(sampler_.sample(span.epoch, span.first + i));
   }
-  std::sort(indices_.begin(), indices_.end());
-  return std::all_of(indices_.begin(), indices_.end(), [this](std::uint64_t index) {
+  std::ranges::sort(indices_);
+  return std::ranges::all_of(indices_, [this](std::uint64_t index) {
     try {
       return !stopping_ && data_.read_ahead(index);
     } catch (...) {

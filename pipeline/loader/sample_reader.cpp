@@ -9,6 +9,7 @@
 
 #include <ringside/error.hpp>
 
+#include "pipeline/labels.hpp"
 #include "platform/base/random.hpp"
 #include "platform/storage/storage_wait.hpp"
 
@@ -32,10 +33,11 @@ SampleReader::SampleReader(const Dataset& data, const Sampler& sampler, const Lo
   if (builtin_ != nullptr) builtin_->throw_if_damaged(max_skipped_ != 0);
 }
 
-Reading SampleReader::read(const BatchSpan& span, std::size_t first, std::size_t end, std::byte* inputs,
-                           std::byte* targets) const {
+ReadResult SampleReader::read(const BatchSpan& span, std::size_t first, std::size_t end, std::byte* inputs,
+                              std::byte* targets) const {
   constexpr std::size_t kAhead = 4;
-  Reading reading;
+  const base::Clock::time_point start = base::Clock::now();
+  ReadResult result;
   std::array<std::uint64_t, Sampler::kMaxAtOnce> indices{};
   std::size_t at = first;
   std::atomic<std::uint64_t> current = 0;
@@ -54,20 +56,21 @@ Reading SampleReader::read(const BatchSpan& span, std::size_t first, std::size_t
                         {.input = {inputs + at * input_bytes_, input_bytes_},
                          .target = {targets + at * target_bytes_, target_bytes_},
                          .seed = sampler_.seed_of(span.epoch, indices[i]),
-                         .costs = &reading.costs},
-                        at, reading);
+                         .costs = &result.costs},
+                        at, result);
       }
       if (builtin_ != nullptr && at == end) builtin_->check_files();
     }
   } catch (...) {
-    reading.error = std::current_exception();
-    reading.failed_at = at;
+    result.error = std::current_exception();
+    result.failed_at = at;
   }
-  if (reading.costs.bytes_read == 0) reading.costs.bytes_read = (at - first) * (input_bytes_ + target_bytes_);
-  return reading;
+  if (result.costs.bytes_read == 0) result.costs.bytes_read = (at - first) * (input_bytes_ + target_bytes_);
+  result.seconds = base::Seconds(base::Clock::now() - start).count();
+  return result;
 }
 
-void SampleReader::read_sound(std::uint64_t index, const Sample& sample) const {
+void SampleReader::read_checked(std::uint64_t index, const Sample& sample) const {
   data_.read(index, sample);
   if (classes_) check_labels(data_, index, sample.target, *classes_);
   if (!vocabulary_) return;
@@ -75,19 +78,20 @@ void SampleReader::read_sound(std::uint64_t index, const Sample& sample) const {
   check_tokens(data_, index, sample.target, *vocabulary_, true);
 }
 
-/// The batch keeps its size, so ranks stay in step without a word, and the replacement depends on the seed alone.
+/// A damaged sample is replaced by another, chosen by its seed alone. The batch keeps its size, so no other rank need
+/// know.
 void SampleReader::read_or_replace(std::uint64_t index, const Sample& sample, std::size_t place,
-                                   Reading& reading) const {
+                                   ReadResult& result) const {
   const std::uint64_t damaged = index;
   std::uint64_t offset = 0;
   std::uint64_t stride = 0;
   for (std::size_t failures = 0;; ++failures) {
     try {
-      return read_sound(index, sample);
+      return read_checked(index, sample);
     } catch (const InputError& error) {
       if (builtin_ != nullptr) builtin_->check_files();  // A file that has changed only looks like damage.
       if (max_skipped_ == 0) throw;
-      reading.skipped.push_back({index, error.what(), place});
+      result.skipped.push_back({index, error.what(), place});
       if (failures == max_skipped_) return;  // That is one too many, so this batch will never be handed out.
       const std::size_t others = data_.size() - 1;
       if (failures == others) throw InputError(fmt::format("every sample is damaged; for one, {}", error.what()));
@@ -102,7 +106,7 @@ void SampleReader::read_or_replace(std::uint64_t index, const Sample& sample, st
   }
 }
 
-/// Shuffled samples defeat the processor's own prefetching, until each is some way in.
+/// Prefetches the start of a sample. The processor cannot foresee a shuffled sample, but fetches the rest by itself.
 void SampleReader::warm_caches(std::uint64_t index) const {
   constexpr std::size_t kLine = 64;
   constexpr std::size_t kMaxBytes = 4096;

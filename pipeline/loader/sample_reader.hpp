@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "pipeline/formats/mapped_dataset.hpp"
 #include "pipeline/loader/sampler.hpp"
-#include "pipeline/mapped_dataset.hpp"
 
 namespace ringside::pipeline {
 
@@ -19,8 +19,9 @@ struct Damage {
   std::size_t place = 0;
 };
 
-/// What reading a part of a batch came to.
-struct Reading {
+/// The outcome of reading a part of a batch: its cost, and what went wrong.
+struct ReadResult {
+  double seconds = 0;
   detail::SampleCosts costs{};
   /// Samples that others have replaced.
   std::vector<Damage> skipped{};
@@ -35,14 +36,15 @@ class SampleReader {
   SampleReader(const Dataset& data, const Sampler& sampler, const LoaderOptions& options);
 
   /// Reads samples [first, end) of a batch whose inputs and targets start at these addresses.
-  Reading read(const BatchSpan& span, std::size_t first, std::size_t end, std::byte* inputs, std::byte* targets) const;
+  ReadResult read(const BatchSpan& span, std::size_t first, std::size_t end, std::byte* inputs,
+                  std::byte* targets) const;
 
   [[nodiscard]] std::size_t input_bytes() const { return input_bytes_; }
   [[nodiscard]] std::size_t target_bytes() const { return target_bytes_; }
 
  private:
-  void read_or_replace(std::uint64_t index, const Sample& sample, std::size_t place, Reading& reading) const;
-  void read_sound(std::uint64_t index, const Sample& sample) const;
+  void read_or_replace(std::uint64_t index, const Sample& sample, std::size_t place, ReadResult& result) const;
+  void read_checked(std::uint64_t index, const Sample& sample) const;
   void warm_caches(std::uint64_t index) const;
 
   const Dataset& data_;

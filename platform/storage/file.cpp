@@ -3,10 +3,8 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -14,17 +12,12 @@
 
 #include <ringside/error.hpp>
 
-#include "platform/base/host_memory.hpp"
 #include "platform/base/output_file.hpp"
 #include "platform/base/text.hpp"
 #include "platform/storage/storage_wait.hpp"
 
 namespace ringside::storage {
 namespace {
-
-std::size_t page_bytes() { return static_cast<std::size_t>(getpagesize()); }
-
-char* page_of(const char* at) { return const_cast<char*>(at) - reinterpret_cast<std::uintptr_t>(at) % page_bytes(); }
 
 std::int64_t nanoseconds_of(const timespec& time) { return time.tv_sec * std::int64_t{1'000'000'000} + time.tv_nsec; }
 
@@ -78,7 +71,7 @@ bool File::read_ahead(std::size_t offset, std::size_t count) const {
 
 Buffer File::map(std::size_t offset) const {
   if (offset >= size()) return {};
-  const std::size_t skipped = offset / page_bytes() * page_bytes();
+  const std::size_t skipped = offset - offset % getpagesize();
   const std::size_t bytes = size() - skipped;
   void* start = mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE, descriptor_.get(), static_cast<off_t>(skipped));
   if (start == MAP_FAILED) refuse_by_errno();
@@ -113,73 +106,11 @@ void Spool::append(std::string_view bytes) {
   file_.version_.bytes += bytes.size();
 }
 
-void Spool::unpack(const std::string& path) {
-  const std::unique_ptr<gzFile_s, decltype(&gzclose)> packed(gzopen(path.c_str(), "rbe"), gzclose);
-  if (!packed) throw InputError(fmt::format("cannot read {}: {}", base::printable(path), std::strerror(errno)));
-  std::string piece(std::size_t{1} << 18U, '\0');
-  for (int count = 0; (count = gzread(packed.get(), piece.data(), piece.size())) > 0;)
-    append(std::string_view(piece).substr(0, count));
-  int status = Z_OK;
-  gzerror(packed.get(), &status);
-  if (status == Z_OK) return;
-  throw InputError(fmt::format("cannot read {}: its gzip data is {}", base::printable(path),
-                               status == Z_BUF_ERROR ? "truncated" : "damaged"));
-}
-
 void Spool::fail() const {
   throw Error(fmt::format("cannot unpack the data to {}: {}; set TMPDIR, or unpack it yourself", file_.path_,
                           std::strerror(errno)));
 }
 
-bool is_cold(std::string_view mapping) {
-  constexpr std::size_t kSmall = std::size_t{32} << 20U;  // The kernel's own read-around soon has all of this.
-  constexpr std::size_t kProbes = 32;
-  if (mapping.size() < kSmall) return false;
-  std::size_t resident = 0;
-  for (std::size_t probe = 0; probe < kProbes; ++probe) {
-    unsigned char state = 0;
-    if (mincore(page_of(&mapping[mapping.size() / kProbes * probe]), 1, &state) == 0) resident += state & 1U;
-  }
-  // Of a file that the user may not write, the kernel calls every page resident.
-  return resident < kProbes * 3 / 4 ||
-         mapping.size() / page_bytes() > static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) / 2;
-}
-
-void read_pages_ahead(std::string_view part) {
-  char* start = page_of(part.data());
-  madvise(start, part.data() + part.size() - start, MADV_WILLNEED);
-}
-
 Buffer map_file(const std::filesystem::path& path) { return File(path).map(); }
-
-Buffer gunzip(std::string_view file, std::size_t limit, const std::filesystem::path& path) {
-  const auto room = std::make_shared<Buffer>(base::map_pages(limit));
-  z_stream stream{};
-  constexpr int kGzipOnly = 16 + MAX_WBITS;
-  if (inflateInit2(&stream, kGzipOnly) != Z_OK) throw Error("cannot start zlib");
-  const std::unique_ptr<z_stream, decltype(&inflateEnd)> closer(&stream, inflateEnd);
-  auto* const start = reinterpret_cast<Bytef*>(const_cast<char*>(file.data()));
-  stream.next_in = start;
-  stream.next_out = room->data<Bytef>();
-  const auto unread = [&] { return file.size() - (stream.next_in - start); };
-  const auto written = [&] { return static_cast<std::size_t>(stream.next_out - room->data<Bytef>()); };
-  while (written() < limit) {
-    constexpr std::size_t kLargestPiece = 1U << 30U;  // zlib counts in 32 bits.
-    stream.avail_in = std::min(unread(), kLargestPiece);
-    stream.avail_out = std::min(limit - written(), kLargestPiece);
-    const int status = inflate(&stream, Z_NO_FLUSH);
-    if (status == Z_STREAM_END) {
-      // A gzip file may hold several members, and tape-style padding after the last.
-      if (unread() < 2 || std::memcmp(stream.next_in, "\x1f\x8b", 2) != 0) break;
-      inflateReset(&stream);
-    } else if (status == Z_BUF_ERROR) {
-      throw InputError(fmt::format("{} is truncated: its gzip data stops early", path.string()));
-    } else if (status != Z_OK) {
-      throw InputError(
-          fmt::format("{} is damaged: {}", path.string(), stream.msg != nullptr ? stream.msg : zError(status)));
-    }
-  }
-  return {std::shared_ptr<void>(room, room->data()), written()};
-}
 
 }  // namespace ringside::storage

@@ -28,7 +28,8 @@ struct FileVersion {
   std::int64_t status_changed = 0;
 };
 
-/// A regular file, open for reading.
+/// A regular file, open for reading. A fault of the file is an `InputError`, and one of the process or the mount is
+/// not.
 class File {
  public:
   explicit File(std::string path);
@@ -39,7 +40,7 @@ class File {
   void read(std::size_t offset, std::size_t count, std::string& bytes) const;
   /// Has the kernel start reading a range. Returns whether its last byte was in the page cache already.
   [[nodiscard]] bool read_ahead(std::size_t offset, std::size_t count) const;
-  /// From `offset` to the end.
+  /// Maps it read-only, from `offset` to the end.
   [[nodiscard]] Buffer map(std::size_t offset = 0) const;
 
  private:
@@ -60,8 +61,6 @@ class Spool {
   Spool();
 
   void append(std::string_view bytes);
-  /// Appends what a gzip file unpacks to.
-  void unpack(const std::string& path);
   [[nodiscard]] const File& file() const { return file_; }
 
  private:
@@ -72,22 +71,7 @@ class Spool {
 
 inline std::string_view view_of(const Buffer& buffer) { return {buffer.data<char>(), buffer.bytes()}; }
 
-/// Whether a large mapping is mostly outside the page cache, so that reading ahead of its use pays.
-bool is_cold(std::string_view mapping);
-
-/// Has the kernel start reading a part of a mapping.
-void read_pages_ahead(std::string_view part);
-
 /// A file mapped read-only, for a moment. One that is read all through a run is a `MappedFile`.
 Buffer map_file(const std::filesystem::path& path);
-
-inline bool is_gzip(std::string_view file) { return file.starts_with("\x1f\x8b"); }
-
-/// Deflate cannot shrink data by more than this.
-constexpr std::size_t kGzipLargestRatio = 1032;
-
-/// Unpacks the start of a gzip file: up to `limit` bytes. If the data ends sooner, its checksum has been verified.
-/// `path` is for messages.
-Buffer gunzip(std::string_view file, std::size_t limit, const std::filesystem::path& path);
 
 }  // namespace ringside::storage

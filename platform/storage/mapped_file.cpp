@@ -6,13 +6,12 @@
 #include <atomic>
 #include <csignal>
 #include <mutex>
-#include <vector>
 
 #include "platform/base/text.hpp"
 
 namespace ringside::storage {
 
-/// The handler may walk these at any moment, so they are reused and never freed.
+/// A mapping that the SIGBUS handler looks after. It may walk these at any moment, so they are reused and never freed.
 struct MappedFile::Region {
   std::atomic<char*> start = nullptr;
   std::atomic<std::size_t> bytes = 0;
@@ -63,6 +62,8 @@ std::shared_ptr<MappedFile::Region> watch(const Buffer& mapping) {
           }};
 }
 
+char* page_of(const char* at) { return const_cast<char*>(at) - reinterpret_cast<std::uintptr_t>(at) % getpagesize(); }
+
 }  // namespace
 
 MappedFile::MappedFile(const std::string& path) : path_(std::filesystem::absolute(path)) {
@@ -77,6 +78,25 @@ void MappedFile::check() const {
   // A file that has only lost its name is still whole in the mapping.
   if (stat(path_.c_str(), &status) == 0) version_.require_same(FileVersion(status), path_);
   if (region_->lost) throw Error(fmt::format("{} has shrunk, or its storage has failed", base::printable(path_)));
+}
+
+bool is_cold(std::string_view mapping) {
+  constexpr std::size_t kSmall = std::size_t{32} << 20U;  // The kernel's own read-around soon has all of this.
+  constexpr std::size_t kProbes = 32;
+  if (mapping.size() < kSmall) return false;
+  std::size_t resident = 0;
+  for (std::size_t probe = 0; probe < kProbes; ++probe) {
+    unsigned char state = 0;
+    if (mincore(page_of(&mapping[mapping.size() / kProbes * probe]), 1, &state) == 0) resident += state & 1U;
+  }
+  // Of a file that the user may not write, the kernel calls every page resident.
+  return resident < kProbes * 3 / 4 ||
+         mapping.size() / getpagesize() > static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) / 2;
+}
+
+void read_pages_ahead(std::string_view part) {
+  char* start = page_of(part.data());
+  madvise(start, part.data() + part.size() - start, MADV_WILLNEED);
 }
 
 }  // namespace ringside::storage

@@ -29,4 +29,10 @@ class MappedFile {
   std::shared_ptr<Region> region_;
 };
 
+/// Whether a large mapping is mostly outside the page cache, so that reading ahead of its use pays.
+bool is_cold(std::string_view mapping);
+
+/// Has the kernel start reading a part of a mapping.
+void read_pages_ahead(std::string_view part);
+
 }  // namespace ringside::storage

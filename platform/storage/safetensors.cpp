@@ -1,35 +1,28 @@
 #include "platform/storage/safetensors.hpp"
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
-#include <algorithm>
 #include <array>
 #include <bit>
-#include <cstring>
 
 #include <ringside/error.hpp>
 
+#include "platform/base/bytes.hpp"
 #include "platform/base/data_types.hpp"
 #include "platform/base/json.hpp"
-#include "platform/base/text.hpp"
+#include "platform/storage/array.hpp"
 
 namespace ringside::storage {
 namespace {
 
 using nlohmann::json;
 
-static_assert(std::endian::native == std::endian::little);
-
 NamedTensor tensor_in(std::string_view data, const std::string& name, const json& entry) {
   const auto type = base::type_named(entry.at("dtype").get<std::string>(), &base::TypeNames::safetensors);
   if (!type) throw InputError(fmt::format("{} has an unknown type", base::excerpt(name)));
   const TensorSpec spec{*type, entry.at("shape")};
   const auto [first, end] = entry.at("data_offsets").get<std::pair<std::size_t, std::size_t>>();
-  std::size_t bytes = size_of(spec.type);
-  bool sound = first <= end && end <= data.size();
-  for (const std::size_t length : spec.shape) sound = !__builtin_mul_overflow(bytes, length, &bytes) && sound;
-  if (!sound || bytes != end - first)
+  if (first > end || end > data.size() || array_bytes(size_of(spec.type), spec.shape) != end - first)
     throw InputError(fmt::format("{} does not fit its place in the file", base::excerpt(name)));
   return {name, spec, const_cast<char*>(data.data() + first)};
 }
@@ -56,8 +49,7 @@ std::string safetensors_header(const std::vector<NamedTensor>& tensors) {
 }
 
 std::vector<NamedTensor> read_safetensors(std::string_view file) {
-  std::uint64_t length = 0;
-  if (file.size() >= sizeof length) std::memcpy(&length, file.data(), sizeof length);
+  const std::uint64_t length = file.size() < sizeof(std::uint64_t) ? 0 : base::load<std::uint64_t>(file.data());
   if (length == 0 || length > file.size() - sizeof length) throw InputError("it is cut short");
   std::vector<NamedTensor> tensors;
   try {

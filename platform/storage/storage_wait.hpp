@@ -25,7 +25,7 @@ class StorageWait {
   StorageWait& operator=(const StorageWait&) = delete;
   ~StorageWait();
 
-  /// Of all this process's threads, if it has lasted for longer than `least`. Call it as often as a `Stopwatch` needs.
+  /// The longest wait of any thread, if it has lasted for over `least`. Call it as often as a `Stopwatch` needs.
   static std::optional<Longest> longest(base::Seconds least);
 
  private:

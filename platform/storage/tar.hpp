@@ -7,6 +7,7 @@
 
 namespace ringside::storage {
 
+/// A file or a link in an archive. Its content is a view into the archive.
 struct TarMember {
   std::string path{};
   /// Of its first header, which may be a long name's.
@@ -22,14 +23,14 @@ bool is_tar(std::string_view file);
 /// Walks the files of a ustar, GNU or PAX archive.
 class TarReader {
  public:
-  explicit TarReader(std::string_view archive, std::size_t offset = 0) : archive_(archive), offset_(offset) {}
+  explicit TarReader(std::string_view archive) : archive_(archive) {}
 
   /// Empty at the end. Throws where the archive is damaged or cut short.
   std::optional<TarMember> next();
 
  private:
   std::string_view archive_;
-  std::size_t offset_;
+  std::size_t offset_ = 0;
 };
 
 }  // namespace ringside::storage

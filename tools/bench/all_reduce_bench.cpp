@@ -20,9 +20,9 @@ auto expected(const AllReduceCase& test, std::size_t element, int ranks) {
   int result = term(element, 0, ranks);
   for (int rank = 1; rank < ranks; ++rank) {
     const int next = term(element, rank, ranks);
-    result = test.reduction == Reduction::kMin   ? std::min(result, next)
-             : test.reduction == Reduction::kMax ? std::max(result, next)
-                                                 : result + next;
+    if (test.reduction == Reduction::kMin) result = std::min(result, next);
+    if (test.reduction == Reduction::kMax) result = std::max(result, next);
+    if (test.reduction == Reduction::kSum || test.reduction == Reduction::kMean) result += next;
   }
   using Value = decltype(Format::load({}));
   using Wide = std::conditional_t<std::is_integral_v<Value>, int, Value>;

@@ -38,7 +38,11 @@ double stream(const collectives::ControlPlane& control, int partner, const colle
     if (idle.waited() > control.timeout())
       throw Error(
           fmt::format("probing: nothing from {} for {:g} s", control.describe(partner), control.timeout().count()));
-    moved ? static_cast<void>(idle = {}) : idle.pause();
+    if (moved) {
+      idle = {};
+    } else {
+      idle.pause();
+    }
   }
   return bytes == 0 ? 0 : bytes / (last - first).count();
 }
@@ -50,7 +54,7 @@ LinkRates probe_links(collectives::ControlPlane& control, base::Seconds each_rou
   LinkRates rates;
   std::vector<int> leaders;
   for (int rank = 0; rank < control.size(); ++rank) {
-    if (std::find(rates.hosts.begin(), rates.hosts.end(), control.host(rank)) != rates.hosts.end()) continue;
+    if (std::ranges::find(rates.hosts, control.host(rank)) != rates.hosts.end()) continue;
     rates.hosts.push_back(control.host(rank));
     leaders.push_back(rank);
   }
@@ -60,7 +64,7 @@ LinkRates probe_links(collectives::ControlPlane& control, base::Seconds each_rou
         fmt::format("the probe takes 2 to {} hosts, and this job has {}: start it with mpirun, with a rank on each",
                     LinkRates::kMaxHosts, hosts));
   }
-  const auto own = static_cast<int>(std::find(leaders.begin(), leaders.end(), control.rank()) - leaders.begin());
+  const auto own = static_cast<int>(std::ranges::find(leaders, control.rank()) - leaders.begin());
   const std::vector<std::byte> chunk(collectives::kChunkBytes);
   std::vector<double> arrivals(own < hosts ? hosts : 0);
   for (int round = 0; round < topology::rounds_for(hosts); ++round) {

@@ -3,16 +3,15 @@
 #include <fmt/core.h>
 
 #include <cmath>
-#include <cstring>
 
 #include <ringside/error.hpp>
 
 #include "pipeline/loader/batch_info.hpp"
 #include "pipeline/loader/sample_reader.hpp"
 #include "platform/base/clock.hpp"
+#include "platform/base/number_formats.hpp"
 #include "platform/base/processes.hpp"
 #include "platform/device/backend.hpp"
-#include "platform/device/kernels/combine.hpp"
 
 namespace ringside::bench {
 namespace {
@@ -43,22 +42,21 @@ bool is_normalized(const Buffer& values, const std::vector<std::byte>& bytes, co
   return true;
 }
 
-/// Against the same samples, read on this thread.
+/// Throws unless a batch on the device holds the same samples as a read on this thread gives.
 void verify(Device& device, const Dataset& data, const Batch& batch, std::uint64_t number) {
   const LoaderOptions& options = batch.info->options;
   const pipeline::Sampler sampler(data.size(), options);
   const pipeline::SampleReader reader(data, sampler, options);
   std::vector<std::byte> inputs(batch.size * reader.input_bytes());
   std::vector<std::byte> targets(batch.size * reader.target_bytes());
-  const pipeline::Reading reading = reader.read(sampler.batch(number), 0, batch.size, inputs.data(), targets.data());
-  if (reading.error) std::rethrow_exception(reading.error);
+  const pipeline::ReadResult result = reader.read(sampler.batch(number), 0, batch.size, inputs.data(), targets.data());
+  if (result.error) std::rethrow_exception(result.error);
   const Buffer delivered = fetch(device, batch.inputs, batch.size * batch.info->spec.input.bytes());
   const auto rule = data.normalization();
-  if (!(rule ? is_normalized(delivered, inputs, *rule, reader.input_bytes())
-             : std::equal(inputs.begin(), inputs.end(), delivered.data())) ||
-      !std::equal(targets.begin(), targets.end(), fetch(device, batch.targets, targets.size()).data())) {
+  const bool inputs_match = rule ? is_normalized(delivered, inputs, *rule, reader.input_bytes())
+                                 : std::equal(inputs.begin(), inputs.end(), delivered.data());
+  if (!inputs_match || !std::equal(targets.begin(), targets.end(), fetch(device, batch.targets, targets.size()).data()))
     throw Error(fmt::format("batch {} on the device is not what the data set gives", number));
-  }
 }
 
 /// Stands in for a model on a GPU, which takes time but no core.
@@ -120,7 +118,8 @@ LoaderMeasure measure_loader(Device& device, const std::shared_ptr<const Dataset
       measure.epochs.push_back(
           {static_cast<double>(measure.samples - before) / seconds_since(epoch_start), private_bytes()});
     }
-    more = more && (options.epochs ? batch->epoch + 1 < *options.epochs : batch->epoch < 2 || seconds_since(start) < 1);
+    const std::uint64_t epochs = batch->epoch + 1;
+    if (epochs >= options.epochs.value_or(3) && (options.epochs || seconds_since(start) >= 1)) more = false;
   }
   device.compute().synchronize();
   measure.seconds = seconds_since(start);

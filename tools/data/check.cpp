@@ -4,7 +4,7 @@
 #include <cmath>
 #include <future>
 
-#include "pipeline/builtin_dataset.hpp"
+#include "pipeline/labels.hpp"
 #include "platform/base/bytes.hpp"
 #include "platform/topology/placement/binding.hpp"
 
@@ -25,28 +25,18 @@ void require_finite(const Dataset& data, const SampleSpec& spec, std::size_t ind
 }
 
 /// A data set in which a value that is not finite is damage.
-class FiniteOnly final : public pipeline::BuiltinDataset {
+class FiniteOnly final : public pipeline::DatasetAdapter {
  public:
-  explicit FiniteOnly(std::shared_ptr<const pipeline::BuiltinDataset> data)
-      : data_(std::move(data)), spec_(data_->spec()) {
-    origin = data_->origin;
-  }
+  explicit FiniteOnly(std::shared_ptr<const Dataset> data) : DatasetAdapter(std::move(data)), spec_(inner().spec()) {}
 
-  [[nodiscard]] std::size_t size() const override { return data_->size(); }
   [[nodiscard]] SampleSpec spec() const override { return spec_; }
-  [[nodiscard]] std::uint64_t fingerprint() const override { return data_->fingerprint(); }
-  [[nodiscard]] std::string name(std::size_t index) const override { return data_->name(index); }
-  [[nodiscard]] std::string place_of(std::size_t index) const override { return data_->place_of(index); }
-  [[nodiscard]] bool read_ahead(std::size_t index) const override { return data_->read_ahead(index); }
-  void throw_if_damaged(bool may_skip) const override { data_->throw_if_damaged(may_skip); }
-  void check_files() const override { data_->check_files(); }
+  [[nodiscard]] std::uint64_t fingerprint() const override { return inner().fingerprint(); }
   void read(std::size_t index, const Sample& sample) const override {
-    data_->read(index, sample);
-    require_finite(*data_, spec_, index, sample);
+    inner().read(index, sample);
+    require_finite(inner(), spec_, index, sample);
   }
 
  private:
-  std::shared_ptr<const pipeline::BuiltinDataset> data_;
   SampleSpec spec_;
 };
 
@@ -63,7 +53,10 @@ std::vector<BadSample> check_some(const Dataset& data, bool as_batched, std::ato
     } catch (const InputError&) {  // NOLINT(*-empty-catch): that sample's own turn reports it
     }
     try {
-      if (builtin != nullptr && builtin->verify(index) && !as_batched) continue;
+      if (builtin != nullptr && builtin->decodes_images()) {
+        builtin->verify(index);
+        if (!as_batched) continue;
+      }
       data.read(index, {input, target, index});
       if (spec.classes) pipeline::check_labels(data, index, target, *spec.classes);
       require_finite(data, spec, index, {input, target});
@@ -91,7 +84,7 @@ std::vector<BadSample> check_dataset(const Dataset& data, const CheckOptions& op
   }
   if (const pipeline::BuiltinDataset* builtin = pipeline::as_builtin(data)) builtin->check_files();
   if (options.progress) options.progress(data.size());
-  std::sort(bad.begin(), bad.end(), [](const BadSample& a, const BadSample& b) { return a.index < b.index; });
+  std::ranges::sort(bad, {}, &BadSample::index);
   return bad;
 }
 

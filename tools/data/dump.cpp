@@ -7,8 +7,8 @@
 #include "pipeline/builtin_dataset.hpp"
 #include "pipeline/image/codecs.hpp"
 #include "platform/base/bytes.hpp"
+#include "platform/base/number_formats.hpp"
 #include "platform/base/output_file.hpp"
-#include "platform/device/kernels/combine.hpp"
 #include "platform/storage/file.hpp"
 #include "platform/storage/npy.hpp"
 
@@ -23,6 +23,7 @@ float value_at(const void* values, DataType type, std::size_t index) {
   return base::Bfloat16::load(static_cast<const std::uint16_t*>(values)[index]);
 }
 
+/// Writes a .npy file a batch at a time, with bfloat16 widened to float32.
 class NpyWriter {
  public:
   NpyWriter(const fs::path& path, TensorSpec sample, std::size_t samples) : file(path), sample_(std::move(sample)) {
@@ -88,7 +89,9 @@ class ContactSheet {
   }
 
   /// Empty if the samples are not images.
-  [[nodiscard]] std::string png() const { return room_ != 0 ? pipeline::encode_png(sheet_) : ""; }
+  [[nodiscard]] std::optional<std::string> png() const {
+    return room_ != 0 ? std::optional(pipeline::encode_png(sheet_)) : std::nullopt;
+  }
 
  private:
   static constexpr int kGap = 2;
@@ -107,11 +110,12 @@ class ContactSheet {
 
 /// The user has named only the folder, and may have arrays of their own in it.
 void check_dump_outputs(const Dataset& data, const fs::path& folder) {
-  base::check_outputs({{"the dump's", folder / "inputs.npy"},
-                       {"the dump's", folder / "targets.npy"},
-                       {"the dump's", folder / "contact-sheet.png"}},
-                      pipeline::inputs_of(data));
-  for (const fs::path& file : {folder / "inputs.npy", folder / "targets.npy", folder / "contact-sheet.png"}) {
+  std::vector<base::NamedPath> outputs;
+  for (const char* name : {"inputs.npy", "targets.npy", "contact-sheet.png"})
+    outputs.push_back({"the dump's", folder / name});
+  base::check_outputs(outputs, pipeline::inputs_of(data));
+  for (const base::NamedPath& output : outputs) {
+    const fs::path& file = output.path;
     std::error_code missing;
     if (!fs::is_regular_file(file, missing)) continue;
     const bool is_own = file.extension() == ".npy"
@@ -138,12 +142,12 @@ void make_room(const fs::path& folder, const SampleSpec& spec, std::size_t sampl
 
 }  // namespace
 
-Dump dump_dataset(const std::shared_ptr<const Dataset>& data, LoaderOptions options, std::size_t most,
+Dump dump_dataset(const std::shared_ptr<const Dataset>& data, LoaderOptions options, std::size_t max_samples,
                   const fs::path& folder, const std::function<void(std::size_t)>& progress) {
   constexpr std::size_t kBatchBytes = std::size_t{8} << 20U;
   check_dump_outputs(*data, folder);
   const SampleSpec spec = pipeline::delivered_spec(*data);
-  Dump dump{.samples = std::min(most, data->size())};
+  Dump dump{.samples = std::min(max_samples, data->size())};
   options.shuffle = false;
   options.layout.reset();
   // Whole batches, so that damage beyond the last sample is never met.
@@ -169,8 +173,7 @@ Dump dump_dataset(const std::shared_ptr<const Dataset>& data, LoaderOptions opti
   inputs.file.commit();
   targets.file.commit();
   dump.files = {folder / "inputs.npy", folder / "targets.npy"};
-  if (const std::string png = sheet.png(); !png.empty())
-    base::write_file(dump.files.emplace_back(folder / "contact-sheet.png"), png);
+  if (const auto png = sheet.png()) base::write_file(dump.files.emplace_back(folder / "contact-sheet.png"), *png);
   dump.skipped = {loader.warnings().end() - static_cast<std::ptrdiff_t>(loader.statistics().skipped),
                   loader.warnings().end()};
   return dump;

@@ -4,6 +4,7 @@
 #include <magick/api.h>
 
 #include <array>
+#include <cmath>
 #include <cstring>
 #include <memory>
 
@@ -12,8 +13,6 @@
 // OpenMP's own header is not there for every compiler.
 extern "C" int omp_get_max_threads();
 extern "C" void omp_set_num_threads(int threads);
-#include <cmath>
-#include <optional>
 
 namespace ringside::pipeline {
 namespace {
@@ -128,13 +127,13 @@ Picture decode_first_frame(std::string_view file, ImageFormat format, Canvas& ca
     return upright(stored, turned ? BottomLeftOrientation : stored_as, canvas);
   }
   // A GIF's frame may cover only a part of its screen, and the rest then has the first colour.
-  const Rect part = format == ImageFormat::kGif ? Rect{static_cast<int>(frame->page.x), static_cast<int>(frame->page.y),
-                                                       size.width, size.height}
-                                                : all_of(size);
-  const Size screen = format == ImageFormat::kGif
-                          ? checked_size(std::max<std::int64_t>(frame->page.width, part.right()),
-                                         std::max<std::int64_t>(frame->page.height, part.bottom()))
-                          : size;
+  Rect part = all_of(size);
+  Size screen = size;
+  if (format == ImageFormat::kGif) {
+    part = {static_cast<int>(frame->page.x), static_cast<int>(frame->page.y), size.width, size.height};
+    screen = checked_size(std::max<std::int64_t>(frame->page.width, part.right()),
+                          std::max<std::int64_t>(frame->page.height, part.bottom()));
+  }
   const Picture picture = canvas.make(screen, 3);
   if (screen != size) {
     const PixelPacket first = frame->colors > 0 ? frame->colormap[0] : PixelPacket{};

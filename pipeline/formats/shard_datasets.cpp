@@ -1,4 +1,4 @@
-// WebDataset samples that are not images.
+// Data sets of WebDataset samples that are texts or arrays. Images go to image/image_dataset.cpp instead.
 
 #include <fmt/format.h>
 
@@ -17,7 +17,7 @@ class Texts final : public BuiltinDataset {
   Texts(std::unique_ptr<ShardIndex> shards, std::size_t length) : shards_(std::move(shards)), length_(length) {
     origin = shards_->origin;
     for (std::size_t text = 0; text < shards_->size(); ++text) {
-      texts_.push_back({size_});
+      firsts_.push_back(size_);
       const std::size_t bytes = shards_->input_bytes(text).value_or(2);  // One that cannot be used takes one place.
       size_ += bytes < 2 ? 0 : (bytes - 2) / length + 1;
       if (bytes < 2) origin.leave_out({"texts of under two bytes, which have no target", 1, "", true});
@@ -34,40 +34,38 @@ class Texts final : public BuiltinDataset {
   [[nodiscard]] std::string place_of(std::size_t index) const override { return shards_->place_of(text_of(index)); }
   void throw_if_damaged(bool may_skip) const override { shards_->throw_if_damaged(may_skip); }
   [[nodiscard]] bool read_ahead(std::size_t index) const override {
-    if (texts_[text_of(index)].first == index) static_cast<void>(shards_->read_ahead(text_of(index)));
+    if (firsts_[text_of(index)] == index) static_cast<void>(shards_->read_ahead(text_of(index)));
     return true;
   }
 
   void read(std::size_t index, const Sample& sample) const override {
     thread_local std::string bytes;
     const std::size_t text = text_of(index);
-    shards_->load_part(text, (index - texts_[text].first) * length_, length_ + 1, bytes);
+    shards_->load_part(text, (index - firsts_[text]) * length_, length_ + 1, bytes);
     write_sequence({bytes}, sample);
     if (sample.costs != nullptr) sample.costs->bytes_read += bytes.size();
   }
 
  private:
-  struct Text {
-    /// Its first sample's index.
-    std::size_t first;
-  };
-
-  [[nodiscard]] std::size_t text_of(std::size_t index) const { return &base::holder_of(texts_, index) - texts_.data(); }
+  [[nodiscard]] std::size_t text_of(std::size_t index) const {
+    return std::ranges::upper_bound(firsts_, index) - firsts_.begin() - 1;
+  }
 
   std::unique_ptr<ShardIndex> shards_;
   std::size_t length_;
-  std::vector<Text> texts_;
+  /// The index of each text's first sample.
+  std::vector<std::size_t> firsts_;
   std::size_t size_ = 0;
 };
 
-/// Each has the shape and the type of the first.
+/// Each sample is a .npy file, which must have the shape and the type of the first.
 class ArrayMembers final : public FileDataset {
  public:
   explicit ArrayMembers(std::unique_ptr<const FileSet> files) : FileDataset(std::move(files)) {
     for (std::size_t index = 0;; ++index) {
       try {
-        const storage::NpyArray first = array_of(index, {});
-        input_ = {first.natural_type(), first.shape()};
+        const storage::ArrayView first = array_of(index, {});
+        input_ = {first.type().natural_type(), first.shape()};
         return;
       } catch (const InputError&) {
         if (index + 1 == size()) throw;
@@ -78,8 +76,8 @@ class ArrayMembers final : public FileDataset {
   [[nodiscard]] SampleSpec spec() const override { return labelled({.input = input_}); }
 
   void read(std::size_t index, const Sample& sample) const override {
-    const storage::NpyArray array = array_of(index, sample);
-    if (array.natural_type() != input_.type || array.shape() != input_.shape) {
+    const storage::ArrayView array = array_of(index, sample);
+    if (array.type().natural_type() != input_.type || array.shape() != input_.shape) {
       throw InputError(fmt::format("{}: its type or its shape ({}) is not the first sample's ({})", name(index),
                                    fmt::join(array.shape(), ", "), fmt::join(input_.shape, ", ")));
     }
@@ -89,9 +87,9 @@ class ArrayMembers final : public FileDataset {
   }
 
  private:
-  [[nodiscard]] storage::NpyArray array_of(std::size_t index, const Sample& sample) const {
+  [[nodiscard]] storage::ArrayView array_of(std::size_t index, const Sample& sample) const {
     const std::string_view file = load(index, sample);
-    return base::with_error_context([&] { return name(index); }, [&] { return storage::NpyArray(file); });
+    return base::with_error_context([&] { return name(index); }, [&] { return storage::read_npy(file); });
   }
 
   TensorSpec input_;

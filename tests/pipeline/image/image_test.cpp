@@ -178,7 +178,7 @@ TEST(Transforms, RandomResizedCropsAreSpreadAsTorchvisionsAre) {
     constexpr int kDraws = 40'000;
     const pipeline::Size image{expected["width"], expected["height"]};
     std::vector<double> means(4);
-    std::vector<pipeline::Pass> passes;
+    std::vector<pipeline::RenderPass> passes;
     int flips = 0;
     for (int seed = 0; seed < kDraws; ++seed) {
       pipeline::plan_passes(transform.steps, image, seed, passes);

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "pipeline/file_names.hpp"
+
 namespace ringside::pipeline {
 
 /// Names in one block of memory: a folder may have a million.
@@ -15,12 +17,11 @@ class PackedNames {
     starts_.push_back(text_.size());
     text_.append(name).push_back('\0');
   }
-  /// By code point. With a million names, cache misses are most of the cost: merging begins with names that lie
+  /// Sorts by code point. With a million names, cache misses are most of the cost: merging begins with names that lie
   /// together, and the text is then put in the order in which it will be read.
   void sort() {
     constexpr std::size_t kAhead = 16;
-    std::stable_sort(starts_.begin(), starts_.end(),
-                     [&](auto a, auto b) { return std::strcmp(&text_[a], &text_[b]) < 0; });
+    std::ranges::stable_sort(starts_, [&](auto a, auto b) { return std::strcmp(&text_[a], &text_[b]) < 0; });
     std::string sorted;
     sorted.reserve(text_.size());
     for (std::size_t index = 0; index < size(); ++index) {
@@ -34,6 +35,10 @@ class PackedNames {
   }
   [[nodiscard]] std::size_t size() const { return starts_.size(); }
   const char* operator[](std::size_t index) const { return &text_[starts_[index]]; }
+  template <class Test>
+  [[nodiscard]] bool any_of(Test test) const {
+    return std::ranges::any_of(starts_, [&](std::size_t start) { return test(&text_[start]); });
+  }
 
  private:
   std::string text_;
@@ -41,17 +46,14 @@ class PackedNames {
 };
 
 /// Some of the files in one folder.
-struct Files {
-  /// From some root, and empty for that itself.
+struct FolderFiles {
+  [[nodiscard]] std::string path(std::string_view root, std::size_t index) const {
+    return join_path(join_path(root, folder), names[index]);
+  }
+
+  /// The folder's path from some root. It is empty for the root itself.
   std::string folder{};
   PackedNames names{};
 };
-
-/// Either may be empty.
-inline std::string join_path(std::string_view folder, std::string_view name) {
-  std::string path(folder);
-  if (!path.empty() && !path.ends_with('/') && !name.empty()) path += '/';
-  return path.append(name);
-}
 
 }  // namespace ringside::pipeline

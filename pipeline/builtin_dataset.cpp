@@ -1,34 +1,15 @@
+#include "pipeline/builtin_dataset.hpp"
+
 #include <fmt/format.h>
 
-#include <functional>
-#include <numeric>
+#include <ringside/error.hpp>
 
-#include <ringside/dataset.hpp>
-
-#include "pipeline/builtin_dataset.hpp"
-#include "platform/base/bytes.hpp"
 #include "platform/base/data_types.hpp"
+#include "platform/base/text.hpp"
 #include "platform/device/kernels/normalize.hpp"
 
 namespace ringside::pipeline {
 namespace {
-
-/// The first of these int64 values that is not in [0, limit).
-std::optional<std::int64_t> first_beyond(std::span<const std::byte> values, std::size_t limit, bool may_ignore) {
-  const auto* bytes = reinterpret_cast<const char*>(values.data());
-  // The top bit is set by a negative value or by one that is too large. This form vectorises.
-  std::uint64_t faults = 0;
-  for (std::size_t at = 0; at < values.size(); at += sizeof(std::int64_t)) {
-    const auto value = base::load<std::uint64_t>(bytes + at);
-    faults |= value | (limit - 1 - value);
-  }
-  if (faults >> 63U == 0) return std::nullopt;
-  for (std::size_t at = 0; at < values.size(); at += sizeof(std::int64_t)) {
-    const auto value = base::load<std::int64_t>(bytes + at);
-    if (static_cast<std::uint64_t>(value) >= limit && !(may_ignore && value == kIgnoredTarget)) return value;
-  }
-  return std::nullopt;
-}
 
 std::string one_class_message(const Origin& origin) {
   const std::string place = origin.paths.empty() ? "the data" : base::printable(origin.paths.back());
@@ -47,12 +28,9 @@ std::string LeftOut::text() const {
 
 void Origin::leave_out(const LeftOut& more) {
   if (more.count == 0) return;
-  const auto same = std::find_if(left_out.begin(), left_out.end(), [&](auto& one) { return one.what == more.what; });
-  if (same == left_out.end()) {
-    left_out.push_back(more);
-  } else {
-    same->count += more.count;
-  }
+  const auto same = std::ranges::find_if(left_out, [&](auto& one) { return one.what == more.what; });
+  if (same == left_out.end()) return left_out.push_back(more);
+  same->count += more.count;
 }
 
 std::vector<std::string> BuiltinDataset::warnings() const {
@@ -74,7 +52,7 @@ SampleSpec delivered_spec(const Dataset& data, const std::optional<InputLayout>&
     throw InputError("only images of bytes, of shape [height, width, 1 to 4 channels], can be normalised");
   }
   if (rule->mean.size() != shape[2] || rule->deviation.size() != shape[2] ||
-      !std::all_of(rule->deviation.begin(), rule->deviation.end(), [](float value) { return value > 0; })) {
+      !std::ranges::all_of(rule->deviation, [](float value) { return value > 0; })) {
     throw InputError(
         fmt::format("normalising takes a mean and a positive deviation for each of {} channels", shape[2]));
   }
@@ -107,20 +85,26 @@ std::string describe_tensor(const TensorSpec& spec) {
   return fmt::format("{} [{}]", base::names_of(spec.type).numpy, fmt::join(spec.shape, ", "));
 }
 
-void check_labels(const Dataset& data, std::size_t index, std::span<const std::byte> target, std::size_t classes) {
-  if (const auto label = first_beyond(target, classes, target.size() > sizeof(std::int64_t)))
-    throw InputError(
-        fmt::format("{} has label {}, but the data set has {} classes", data.name(index), *label, classes));
-}
-
-void check_tokens(const Dataset& data, std::size_t index, std::span<const std::byte> tokens, std::size_t vocabulary,
-                  bool are_targets) {
-  if (const auto token = first_beyond(tokens, vocabulary, are_targets)) {
-    throw InputError(
-        fmt::format("{} has the token {}, which is not in a vocabulary of {}: pass the true size as "
-                    "--vocabulary, or the tokens' width as --token-bytes",
-                    data.name(index), *token, vocabulary));
+std::vector<std::string> describe_data(const BuiltinDataset& data, const std::string& heading) {
+  const SampleSpec spec = delivered_spec(data);
+  const Origin& origin = data.origin;
+  std::string text = fmt::format("{}: {}", heading, origin.format);
+  if (!origin.paths.empty()) {
+    std::string names = base::printable(origin.paths.front());
+    if (origin.paths.size() > 1)
+      names += (origin.paths.size() == 2 ? " and " : " to ") + base::printable(origin.paths.back());
+    text += fmt::format(", {} ({})", base::counted(origin.files, "file"), names);
   }
+  text += fmt::format(", {} of {}", base::counted(data.size(), "sample"), describe_tensor(spec.input));
+  if (spec.classes && spec.target.elements() > 1) text += fmt::format(" from a vocabulary of {}", *spec.classes);
+  if (spec.classes && spec.target.elements() == 1) text += " in " + base::counted(*spec.classes, "class");
+  if (!origin.class_names.empty())
+    text += fmt::format(" ({})", base::excerpt(fmt::format("{}", fmt::join(origin.class_names, ", "))));
+  std::vector<std::string> lines{text};
+  for (const LeftOut& some : origin.left_out) {
+    if (!some.warns) lines.push_back("  left out " + some.text());
+  }
+  return lines;
 }
 
 void require_several_classes(const Dataset& data) {
