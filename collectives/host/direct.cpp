@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "platform/device/cpu/elementwise.hpp"
+#include "platform/device/cpu/cpu_kernels.hpp"
 
 namespace ringside::collectives {
 
@@ -33,8 +33,8 @@ bool Direct::try_to_perform(const detail::Collective& collective) {
     // In rank order, so that every rank rounds alike.
     if (control_.rank() != 0) std::copy_n(notice(0).values.data(), bytes, collective.data);
     for (int rank = 1; rank < control_.size(); ++rank)
-      device::run_elementwise(collective.combining(collective.data, notice(rank).values.data(), signature.count));
-    device::run_elementwise(collective.finishing(collective.data, signature.count, control_.size()));
+      device::run_on_cpu(collective.combining(collective.data, notice(rank).values.data(), signature.count));
+    device::run_on_cpu(collective.finishing(collective.data, signature.count, control_.size()));
     return true;
   }
   if (shared != control_.size()) return signature.kind == Signature::Kind::kBarrier;
@@ -62,9 +62,9 @@ void Direct::reduce_slice(const detail::Collective& collective) {
     std::uint8_t* sums = views_[0] + at;
     const int apart = is_sum ? size - 1 : size;  // A sum's last term gets its result as it is added.
     for (int other = 1; other < apart; ++other)
-      device::run_elementwise(collective.combining(sums, views_[other] + at, count));
-    if (is_sum) device::run_elementwise(device::SumBoth{sums, views_[apart] + at, signature.type, count});
-    if (signature.reduction == Reduction::kMean) device::run_elementwise(collective.finishing(sums, count, size));
+      device::run_on_cpu(collective.combining(sums, views_[other] + at, count));
+    if (is_sum) device::sum_into_both(sums, views_[apart] + at, signature.type, count);
+    if (signature.reduction == Reduction::kMean) device::run_on_cpu(collective.finishing(sums, count, size));
     for (int other = 1; other < apart; ++other) std::memcpy(views_[other] + at, sums, length);
   }
 }

@@ -8,7 +8,7 @@
 #include "collectives/host/recursive_doubling.hpp"
 #include "collectives/host/shm_links.hpp"
 #include "collectives/ring_schedule.hpp"
-#include "platform/device/cpu/elementwise.hpp"
+#include "platform/device/cpu/cpu_kernels.hpp"
 
 namespace ringside::collectives {
 namespace {
@@ -106,9 +106,9 @@ class HostRing final : public Communicator {
     const auto message = links_.in->peek();
     if (!message) return false;
     if (schedule.reduces(chunk)) {
-      device::run_elementwise(collective.combining(collective.at(first), message->data(), count));
+      device::run_on_cpu(collective.combining(collective.at(first), message->data(), count));
       if (schedule.finishes(chunk))
-        device::run_elementwise(collective.finishing(collective.at(first), count, control_.size()));
+        device::run_on_cpu(collective.finishing(collective.at(first), count, control_.size()));
     } else {
       std::memcpy(collective.at(first), message->data(), count * size_of(collective.signature.type));
     }

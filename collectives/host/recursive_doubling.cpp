@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "platform/base/host_memory.hpp"
-#include "platform/device/cpu/elementwise.hpp"
+#include "platform/device/cpu/cpu_kernels.hpp"
 
 namespace ringside::collectives {
 namespace {
@@ -53,8 +53,8 @@ bool RecursiveDoubling::try_to_perform(const detail::Collective& collective) {
   };
   std::copy_n(values_of(0), bytes, collective.data);
   for (int rank = 1; rank < size; ++rank)
-    device::run_elementwise(collective.combining(collective.data, values_of(rank), signature.count));
-  device::run_elementwise(collective.finishing(collective.data, signature.count, size));
+    device::run_on_cpu(collective.combining(collective.data, values_of(rank), signature.count));
+  device::run_on_cpu(collective.finishing(collective.data, signature.count, size));
   return true;
 }
 

@@ -1,8 +1,8 @@
-ringside_library(device FOLDERS cpu USES topology LINKS PkgConfig::xxhash)
+ringside_library(device FOLDERS cpu USES topology LINKS PkgConfig::xxhash PkgConfig::highway)
 target_include_directories(ringside_device SYSTEM PRIVATE ${openblas_INCLUDE_DIRS})
-# Without fused multiply-adds, every instruction set gives the same bits. Clang warns of each loop that it leaves scalar.
-set_source_files_properties(cpu/elementwise.cpp PROPERTIES
-  COMPILE_OPTIONS "-fopenmp-simd;-fno-math-errno;-fno-trapping-math;-ffp-contract=off;$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>")
+# Highway includes this file in itself. Without fused multiply-adds, every instruction set gives the same bits.
+set_source_files_properties(cpu/cpu_kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+  COMPILE_OPTIONS "-ftree-vectorize;-fno-math-errno;-fno-trapping-math;-ffp-contract=off")
 
 if(RINGSIDE_HAS_CUDA)
   ringside_plugin(cuda cuda USES device LINKS ringside_cudart ringside_cublas ${CMAKE_DL_LIBS})

@@ -41,6 +41,7 @@ enum class StreamPriority { kUsual, kHighest };
 
 namespace ringside::detail {
 
+/// A point in a stream. Its functions promise what those of `Event` do.
 class EventBackend {
  public:
   virtual ~EventBackend() = default;
@@ -50,6 +51,7 @@ class EventBackend {
   [[nodiscard]] virtual double seconds_since(EventBackend& earlier) = 0;
 };
 
+/// A queue of work that runs in order. Its functions return once the work is queued.
 class StreamBackend {
  public:
   virtual ~StreamBackend() = default;
@@ -63,6 +65,7 @@ class StreamBackend {
   [[nodiscard]] virtual void* native_handle() const = 0;
 };
 
+/// A device's memory and streams, and whether it has failed.
 class DeviceBackend {
  public:
   virtual ~DeviceBackend() = default;

@@ -9,8 +9,8 @@
 #include <cstring>
 
 #include "platform/base/host_memory.hpp"
+#include "platform/device/cpu/cpu_kernels.hpp"
 #include "platform/device/cpu/cpu_stream.hpp"
-#include "platform/device/cpu/elementwise.hpp"
 #include "platform/device/cpu/openblas.hpp"
 
 namespace ringside::device {
@@ -21,7 +21,7 @@ class CpuDevice final : public detail::DeviceBackend {
   [[nodiscard]] bool is_cuda() const override { return false; }
 
   [[nodiscard]] std::string name() const override {
-    return fmt::format("{}, OpenBLAS {}", name_of(best_instruction_set()), OpenBlas::of_process().core_name());
+    return fmt::format("{}, OpenBLAS {}", instruction_set_name(), OpenBlas::of_process().core_name());
   }
 
   Buffer allocate(std::size_t bytes) override { return base::map_pages(bytes); }

@@ -2,8 +2,8 @@
 
 #include <pthread.h>
 
+#include <cfenv>
 #include <condition_variable>
-#include <cstring>
 #include <exception>
 #include <mutex>
 #include <thread>
@@ -12,9 +12,8 @@
 #include <ringside/error.hpp>
 
 #include "platform/base/clock.hpp"
-#include "platform/device/cpu/blas.hpp"
-#include "platform/device/cpu/elementwise.hpp"
-#include "platform/device/cpu/non_temporal_copy.hpp"
+#include "platform/device/cpu/cpu_kernels.hpp"
+#include "platform/device/cpu/openblas.hpp"
 #include "platform/device/event_pool.hpp"
 
 namespace ringside::device {
@@ -74,10 +73,20 @@ class CpuEvent final : public detail::EventBackend {
   base::Clock::time_point time_;
 };
 
-void copy_bytes(void* to, const void* from, std::size_t bytes) {
-  constexpr std::size_t kLargeBytes = std::size_t{512} << 10U;
-  if (bytes >= kLargeBytes) return NonTemporalCopy().copy(to, from, bytes);
-  std::memcpy(to, from, bytes);
+/// Makes the calling thread treat denormal numbers as zero. Decaying optimizer state is full of them, and each costs as
+/// much as a hundred ordinary operations. Neither C++ nor Highway has a name for this mode.
+void flush_denormals() {
+  std::fenv_t environment{};
+  std::fegetenv(&environment);
+#if defined(__x86_64__)
+  constexpr unsigned kFlushToZero = 1U << 15U;
+  constexpr unsigned kDenormalsAreZero = 1U << 6U;
+  environment.__mxcsr |= kFlushToZero | kDenormalsAreZero;
+#elif defined(__aarch64__)
+  constexpr unsigned kFlushToZero = 1U << 24U;
+  environment.__fpcr |= kFlushToZero;
+#endif
+  std::fesetenv(&environment);
 }
 
 class CpuStream final : public detail::StreamBackend {
@@ -161,19 +170,9 @@ class CpuStream final : public detail::StreamBackend {
   void perform(const Operation& operation) {
     if (const auto* task = std::get_if<Task>(&operation)) (*task)();
     if (const auto* event = std::get_if<Event>(&operation)) event->synchronize();
-    if (const auto* kernel = std::get_if<Kernel>(&operation)) {
-      std::visit([this](const auto& alternative) { this->run(alternative); }, *kernel);
-    }
+    if (const auto* kernel = std::get_if<Kernel>(&operation)) run_on_cpu(*kernel);
   }
 
-  void run(const Gemm& gemm) { blas_.multiply(gemm); }
-
-  template <class Element>
-  static void run(const Element& element) {
-    run_elementwise(element);
-  }
-
-  Blas blas_;
   EventPool<CpuEvent> events_{[] { return std::make_shared<CpuEvent>(); }};
   std::mutex mutex_;
   std::condition_variable has_work_;
@@ -188,6 +187,7 @@ class CpuStream final : public detail::StreamBackend {
 }  // namespace
 
 std::unique_ptr<detail::StreamBackend> make_cpu_stream(const std::string& name) {
+  OpenBlas::of_process();  // A lack of room for it is an error now, and not in the middle of a step.
   return std::make_unique<CpuStream>(name);
 }
 

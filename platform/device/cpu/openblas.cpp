@@ -5,13 +5,13 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <mutex>
 #include <system_error>
 #include <vector>
 
 #include <ringside/error.hpp>
 
+#include "platform/base/environment.hpp"
 #include "platform/base/host_memory.hpp"
 #include "platform/base/processes.hpp"
 #include "platform/base/shared_library.hpp"
@@ -30,14 +30,14 @@ int allowed_cpu_count() { return static_cast<int>(topology::current_cpus().size(
 /// How many threads OpenBLAS will use, with the caller's.
 int expected_blas_threads() {
   for (const char* name : {"OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "OMP_NUM_THREADS"}) {
-    const char* value = std::getenv(name);
-    const int threads =
-        value == nullptr ? 0 : base::parse_integer(base::trim(base::split(value, ',').front())).value_or(0);
+    const std::string value = base::get_variable(name).value_or("");
+    const int threads = base::parse_integer(base::trim(base::split(value, ',').front())).value_or(0);
     if (threads > 0) return std::min(threads, allowed_cpu_count());
   }
   return allowed_cpu_count();
 }
 
+/// Throws unless there is address space for this many more of those buffers, and for `other_bytes`.
 void require_blas_buffers(int count, std::size_t other_bytes = 0) {
   std::vector<Buffer> buffers;
   buffers.reserve(count + 1);
@@ -50,7 +50,8 @@ void require_blas_buffers(int count, std::size_t other_bytes = 0) {
   }
 }
 
-/// Not `std::thread`s, each of which would leave an arena of malloc's behind.
+/// Throws unless this many more threads can run at once. They are not `std::thread`s, each of which would leave an
+/// arena of malloc's behind.
 void require_threads(int count) {
   const auto pass = [](void* gate) -> void* {
     const std::lock_guard passing(*static_cast<std::mutex*>(gate));
@@ -104,30 +105,27 @@ OpenBlas::OpenBlas() {
   sgemm_ = library.get<decltype(cblas_sgemm)>("cblas_sgemm");
   core_name_ = library.get<char*()>("openblas_get_corename")();
   // A program that links OpenBLAS itself, as through LibTorch, has started it before its rank was bound.
-  if (library.get<int()>("openblas_get_num_threads")() > allowed_cpu_count())
-    library.get<void(int)>("openblas_set_num_threads")(allowed_cpu_count());
-  threads_ = library.get<int()>("openblas_get_num_threads")();
+  const auto threads = library.get<int()>("openblas_get_num_threads");
+  if (threads() > allowed_cpu_count()) library.get<void(int)>("openblas_set_num_threads")(allowed_cpu_count());
 
   // A product in which every thread has a part, so that each takes its buffer while there is room.
-  const std::size_t rows = 64 * static_cast<std::size_t>(threads_);
-  constexpr int kSide = 160;
-  const std::vector<float> operand(std::max<std::size_t>(rows, kSide) * kSide);
+  const std::size_t rows = 64 * static_cast<std::size_t>(threads());
+  constexpr std::size_t kSide = 160;
+  const std::vector<float> operand(std::max(rows, kSide) * kSide);
   std::vector<float> product(rows * kSide);
-  max_calls_ = 1;
-  multiply(false, false, static_cast<int>(rows), kSide, kSide, operand.data(), kSide, operand.data(), kSide,
-           product.data(), kSide);
+  multiply({product.data(), operand.data(), operand.data(), false, false, rows, kSide, kSide});
 }
 
-void OpenBlas::multiply(bool transpose_a, bool transpose_b, int m, int n, int k, const float* a, int a_stride,
-                        const float* b, int b_stride, float* c, int c_stride) {
+void OpenBlas::multiply(const Gemm& gemm) {
   if (const int calls = calls_ + 1; calls > max_calls_) {
     require_blas_buffers(1);
     max_calls_ = calls;
   }
   const auto order = [](bool transposed) { return transposed ? CblasTrans : CblasNoTrans; };
+  const auto size = [](std::size_t value) { return static_cast<int>(value); };
   ++calls_;
-  sgemm_(CblasRowMajor, order(transpose_a), order(transpose_b), m, n, k, 1.0F, a, a_stride, b, b_stride, 0.0F, c,
-         c_stride);
+  sgemm_(CblasRowMajor, order(gemm.transpose_a), order(gemm.transpose_b), size(gemm.m), size(gemm.n), size(gemm.k),
+         1.0F, gemm.a, size(gemm.a_stride()), gemm.b, size(gemm.b_stride()), 0.0F, gemm.c, size(gemm.n));
   --calls_;
 }
 

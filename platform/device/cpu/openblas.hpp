@@ -5,6 +5,8 @@
 #include <atomic>
 #include <string>
 
+#include "platform/device/backend.hpp"
+
 namespace ringside::device {
 
 /// The process's OpenBLAS. It starts a thread for each allowed CPU as it loads, so it is loaded after the rank is
@@ -14,23 +16,20 @@ class OpenBlas {
   /// Loads it on the first call. Throws if there is no room for its buffers or its threads.
   static OpenBlas& of_process();
 
-  /// Row-major `c = a * b`, where `c` is `m` by `n`. Any thread may call it.
-  void multiply(bool transpose_a, bool transpose_b, int m, int n, int k, const float* a, int a_stride, const float* b,
-                int b_stride, float* c, int c_stride);
+  /// Any thread may call it.
+  void multiply(const Gemm& gemm);
 
   /// Which processor's kernels it chose.
   [[nodiscard]] const std::string& core_name() const { return core_name_; }
-  [[nodiscard]] int threads() const { return threads_; }
 
  private:
   OpenBlas();
 
   decltype(cblas_sgemm)* sgemm_;
   std::string core_name_;
-  int threads_;
   /// It keeps a buffer for each call that has been under way at once.
   std::atomic<int> calls_ = 0;
-  std::atomic<int> max_calls_ = 0;
+  std::atomic<int> max_calls_ = 1;
 };
 
 }  // namespace ringside::device

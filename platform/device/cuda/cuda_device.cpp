@@ -148,14 +148,14 @@ bool CudaDevice::reached(cudaEvent_t event) {
   return status == cudaSuccess;
 }
 
-void CudaDevice::watch(AsyncErrorSource& hazard) {
-  const std::lock_guard lock(hazards_mutex_);
-  hazards_.push_back(&hazard);
+void CudaDevice::watch(AsyncErrorSource& source) {
+  const std::lock_guard lock(error_sources_mutex_);
+  error_sources_.push_back(&source);
 }
 
-void CudaDevice::unwatch(AsyncErrorSource& hazard) {
-  const std::lock_guard lock(hazards_mutex_);
-  std::erase(hazards_, &hazard);
+void CudaDevice::unwatch(AsyncErrorSource& source) {
+  const std::lock_guard lock(error_sources_mutex_);
+  std::erase(error_sources_, &source);
 }
 
 void CudaDevice::check(cudaError_t status, const char* call) {
@@ -174,10 +174,10 @@ void CudaDevice::throw_if_failed() {
   std::rethrow_exception(error_);
 }
 
-void CudaDevice::check_hazards() {
+void CudaDevice::check_async_errors() {
   throw_if_failed();
-  const std::lock_guard lock(hazards_mutex_);
-  for (AsyncErrorSource* hazard : hazards_) hazard->check();
+  const std::lock_guard lock(error_sources_mutex_);
+  for (AsyncErrorSource* source : error_sources_) source->check();
 }
 
 extern "C" const auto ringside_plugin =

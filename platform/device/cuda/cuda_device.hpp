@@ -12,6 +12,8 @@
 
 namespace ringside::device {
 
+/// One GPU. Its first error is final: every later use throws it again. Buffers, streams and events share ownership of
+/// it, since they need it to release themselves.
 class CudaDevice final : public GpuBackend, public std::enable_shared_from_this<CudaDevice> {
  public:
   explicit CudaDevice(const topology::PciAddress& address);
@@ -33,8 +35,8 @@ class CudaDevice final : public GpuBackend, public std::enable_shared_from_this<
   [[nodiscard]] bool is_capturing(Stream& stream) override;
   void fail(const std::exception_ptr& error) override;
   [[nodiscard]] bool reached(const Event& event) override;
-  void watch(AsyncErrorSource& hazard) override;
-  void unwatch(AsyncErrorSource& hazard) override;
+  void watch(AsyncErrorSource& source) override;
+  void unwatch(AsyncErrorSource& source) override;
 
   [[nodiscard]] unsigned multiprocessors() const { return multiprocessors_; }
   [[nodiscard]] bool reached(cudaEvent_t event);
@@ -42,8 +44,8 @@ class CudaDevice final : public GpuBackend, public std::enable_shared_from_this<
   void check(cudaError_t status, const char* call);
   [[noreturn]] void fail_with(const char* call, const char* reason);
   void throw_if_failed() override;
-  /// One round of a wait: throws if the device has failed or any hazard has come true.
-  void check_hazards();
+  /// One round of a wait: throws if the device has failed or any watched source reports an error.
+  void check_async_errors();
 
   /// Runs a releasing call from a destructor, unless the device is lost. Returns whether it succeeded.
   template <class Call>
@@ -67,8 +69,8 @@ class CudaDevice final : public GpuBackend, public std::enable_shared_from_this<
   std::atomic<bool> failed_ = false;
   std::mutex error_mutex_;
   std::exception_ptr error_;
-  std::mutex hazards_mutex_;
-  std::vector<AsyncErrorSource*> hazards_;
+  std::mutex error_sources_mutex_;
+  std::vector<AsyncErrorSource*> error_sources_;
 };
 
 }  // namespace ringside::device

@@ -37,7 +37,7 @@ class CudaEvent final : public detail::EventBackend {
   bool done() override {
     const bool reached = device_->reached(event_);
     // Also when it is complete: a collective that fails lets its stream run on, over garbage.
-    device_->check_hazards();
+    device_->check_async_errors();
     return reached;
   }
 
@@ -112,7 +112,7 @@ class CudaStream final : public detail::StreamBackend {
 
   void enqueue(const Task& task) override {
     HostCall& call = calls_->ring[calls_->next++ % calls_->ring.size()];
-    for (const base::Backoff backoff; call.pending; backoff.pause()) device_->check_hazards();
+    for (const base::Backoff backoff; call.pending; backoff.pause()) device_->check_async_errors();
     device_->select();
     call.device = device_.get();
     call.task = task;
@@ -173,12 +173,12 @@ class CudaStream final : public detail::StreamBackend {
         "cublasSgemm");
   }
 
-  template <class Element>
-  void start(Element element) {
-    const kernels::Grid grid = kernels::grid_for(element, device_->multiprocessors());
+  template <class OwnKernel>
+  void start(OwnKernel kernel) {
+    const kernels::Grid grid = kernels::grid_for(kernel, device_->multiprocessors());
     if (grid.x == 0 || grid.y == 0) return;  // CUDA refuses an empty grid.
-    std::array<void*, 1> arguments{&element};
-    device_->check(cudaLaunchKernel(kernels::entry_point<Element>(), dim3(grid.x, grid.y),
+    std::array<void*, 1> arguments{&kernel};
+    device_->check(cudaLaunchKernel(kernels::entry_point<OwnKernel>(), dim3(grid.x, grid.y),
                                     dim3(kernels::kThreadsPerBlock), arguments.data(), 0, stream_),
                    "cudaLaunchKernel");
   }

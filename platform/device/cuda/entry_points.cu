@@ -6,14 +6,14 @@
 
 namespace ringside::kernels {
 
-template <class Element>
-__global__ void __launch_bounds__(kThreadsPerBlock) run_kernel(Element element) {
-  run_thread(element);
+template <class Kernel>
+__global__ void __launch_bounds__(kThreadsPerBlock) run_kernel(Kernel kernel) {
+  run_thread(kernel);
 }
 
-template <class Element>
+template <class Kernel>
 const void* entry_point() {
-  return reinterpret_cast<const void*>(&run_kernel<Element>);
+  return reinterpret_cast<const void*>(&run_kernel<Kernel>);
 }
 
 #define RINGSIDE_INSTANTIATE(Name) template const void* entry_point<Name>();

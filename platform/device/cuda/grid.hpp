@@ -39,17 +39,19 @@ RINGSIDE_ELEMENT unsigned team_size(const SoftmaxCrossEntropy& softmax) { return
 inline Grid strided_grid(std::size_t rows, std::size_t columns, unsigned multiprocessors) {
   constexpr std::size_t kBlocksPerMultiprocessor = 8;
   if (rows == 0 || columns == 0) return {0, 0};
-  const std::size_t most = kBlocksPerMultiprocessor * multiprocessors;
-  const std::size_t x = std::min(divide_up(columns, kThreadsPerBlock), most);
-  return {static_cast<unsigned>(x), static_cast<unsigned>(std::min(rows, most / x))};
+  const std::size_t max_blocks = kBlocksPerMultiprocessor * multiprocessors;
+  const std::size_t x = std::min(divide_up(columns, kThreadsPerBlock), max_blocks);
+  return {static_cast<unsigned>(x), static_cast<unsigned>(std::min(rows, max_blocks / x))};
 }
 
-/// For the kernels whose threads take a pack of a row at a time.
-template <class Element>
-Grid grid_for(const Element& element, unsigned multiprocessors) {
-  const auto [rows, columns] = element.extent();
-  return strided_grid(rows, divide_up(columns, kPackBytes / sizeof(float)), multiprocessors);
+/// For the kernels that have `for_each`, whose threads take a pack at a time.
+template <class Kernel>
+Grid grid_for(const Kernel& kernel, unsigned multiprocessors) {
+  return strided_grid(1, divide_up(kernel.count, kPackBytes / sizeof(float)), multiprocessors);
 }
+
+inline Grid grid_for(const PlanStep& /*plan*/, unsigned /*multiprocessors*/) { return {1, 1}; }
+inline Grid grid_for(const PlanParameter& /*plan*/, unsigned /*multiprocessors*/) { return {1, 1}; }
 
 inline Grid grid_for(const AddBias& add, unsigned multiprocessors) {
   return strided_grid(add.rows, add.columns, multiprocessors);
@@ -79,7 +81,7 @@ inline Grid grid_for(const SumSquares& sum, unsigned /*multiprocessors*/) {
 }
 
 /// The `__global__` function for a kernel, which is its one argument. Its blocks have `kThreadsPerBlock` threads.
-template <class Element>
+template <class Kernel>
 const void* entry_point();
 
 }  // namespace ringside::kernels

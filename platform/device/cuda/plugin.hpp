@@ -32,11 +32,11 @@ class GpuBackend : public detail::DeviceBackend {
   [[nodiscard]] virtual Event record_untimed(Stream& stream) = 0;
   /// Whether the stream's work is going into a CUDA graph.
   [[nodiscard]] virtual bool is_capturing(Stream& stream) = 0;
-  /// Whether an event is complete. Unlike `Event::done`, it checks no hazards, so a hazard may call it.
+  /// Whether an event is complete. Unlike `Event::done`, it checks no `AsyncErrorSource`, so one of those may call it.
   [[nodiscard]] virtual bool reached(const Event& event) = 0;
-  /// Has every wait on the device check `hazard`, until `unwatch`.
-  virtual void watch(AsyncErrorSource& hazard) = 0;
-  virtual void unwatch(AsyncErrorSource& hazard) = 0;
+  /// Has every wait on the device check `source`, until `unwatch`.
+  virtual void watch(AsyncErrorSource& source) = 0;
+  virtual void unwatch(AsyncErrorSource& source) = 0;
 };
 
 /// Opens the GPU at an address.

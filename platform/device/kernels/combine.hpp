@@ -1,14 +1,14 @@
 #pragma once
 
-// The arithmetic of collectives, for one element of any type. Part of kernels.hpp.
+// The arithmetic of collectives, for elements of any type. Part of kernels.hpp.
 
+#include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <type_traits>
 
 #include <ringside/data_type.hpp>
 
-#include "platform/device/kernels/element.hpp"
+#include "platform/base/number_formats.hpp"
 
 namespace ringside::kernels {
 
@@ -44,52 +44,40 @@ struct Combine {
     }
   }
 
-  template <class Format, Reduction kReduction>
-  RINGSIDE_ELEMENT void one(std::size_t i) const {
-    auto* own = reinterpret_cast<typename Format::Stored*>(values) + i;
-    if constexpr (kReduction == Reduction::kMean) {
-      *own = divided<Format>(*own);
-    } else {
-      *own = combined<Format, kReduction>(*own, reinterpret_cast<const typename Format::Stored*>(terms)[i]);
-    }
+  template <class Loop>
+  RINGSIDE_ELEMENT void for_each(Loop loop) const {
+    base::with_format(type, [&](auto format) {
+      using Format = decltype(format);
+      using Stored = typename Format::Stored;
+      switch (reduction) {
+        case Reduction::kSum:
+          return combine_all<Format, Reduction::kSum>(loop);
+        case Reduction::kMin:
+          return combine_all<Format, Reduction::kMin>(loop);
+        case Reduction::kMax:
+          return combine_all<Format, Reduction::kMax>(loop);
+        case Reduction::kMean:
+          const auto divide = [kernel = *this](Stored& value) { value = kernel.divided<Format>(value); };
+          return loop(count, divide, reinterpret_cast<Stored*>(values));
+      }
+    });
   }
 
-  /// Runs `Range::visit<Format, reduction>` for this kernel's own type and reduction.
-  template <class Range>
-  struct Dispatch {
-    const Combine& kernel;
-    Range range;
-
-    template <class Format>
-    RINGSIDE_ELEMENT void operator()(Format /*format*/) const {
-      switch (kernel.reduction) {
-        case Reduction::kSum:
-          return range.template visit<Format, Reduction::kSum>(kernel);
-        case Reduction::kMean:
-          return range.template visit<Format, Reduction::kMean>(kernel);
-        case Reduction::kMin:
-          return range.template visit<Format, Reduction::kMin>(kernel);
-        case Reduction::kMax:
-          return range.template visit<Format, Reduction::kMax>(kernel);
-      }
-    }
-  };
-
-  struct OneElement {
-    std::size_t i;
-
-    template <class Format, Reduction kReduction>
-    RINGSIDE_ELEMENT void visit(const Combine& kernel) const {
-      kernel.one<Format, kReduction>(i);
-    }
-  };
-
-  [[nodiscard]] Extent extent() const { return {1, count}; }
+  /// Does element `i` alone.
   RINGSIDE_ELEMENT void operator()(std::size_t /*row*/, std::size_t i) const {
-    base::with_format(type, Dispatch<OneElement>{*this, {i}});
+    for_each([i](std::size_t /*count*/, auto apply, auto*... arrays) { apply(arrays[i]...); });
+  }
+
+ private:
+  template <class Format, Reduction kReduction, class Loop>
+  RINGSIDE_ELEMENT void combine_all(Loop loop) const {
+    using Stored = typename Format::Stored;
+    const auto combine = [](Stored& value, Stored term) { value = combined<Format, kReduction>(value, term); };
+    loop(count, combine, reinterpret_cast<Stored*>(values), reinterpret_cast<const Stored*>(terms));
   }
 };
 
+/// sums += terms.
 inline Combine adding(float* sums, const float* terms, std::size_t count) {
   return {reinterpret_cast<std::uint8_t*>(sums),
           reinterpret_cast<const std::uint8_t*>(terms),

@@ -1,14 +1,17 @@
 #pragma once
 
-// The arithmetic of every kernel, for one element. The CPU and CUDA back ends both compile this file, and only choose
-// how to visit a kernel's `rows` by `columns` elements, and the order of its sums.
+// The arguments and the arithmetic of every kernel. The CPU and CUDA back ends both compile this file, and choose only
+// how to visit a kernel's elements, and the order of its sums.
+//
+// A kernel whose elements are independent has `for_each(loop)`. That calls the back end's `loop(count, apply,
+// arrays...)`, which must call `apply(arrays[i]...)` once for each i below `count`, in any order.
 
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
 
+#include "platform/base/number_formats.hpp"
 #include "platform/device/kernels/combine.hpp"
-#include "platform/device/kernels/element.hpp"
 #include "platform/device/kernels/normalize.hpp"
 #include "platform/device/kernels/update.hpp"
 
@@ -19,8 +22,11 @@ struct Fill {
   float value;
   std::size_t count;
 
-  [[nodiscard]] Extent extent() const { return {1, count}; }
-  RINGSIDE_ELEMENT void operator()(std::size_t /*row*/, std::size_t i) const { values[i] = value; }
+  template <class Loop>
+  RINGSIDE_ELEMENT void for_each(Loop loop) const {
+    const auto fill = [*this](float& element) { element = value; };
+    loop(count, fill, values);
+  }
 };
 
 struct ScaleBytes {
@@ -29,10 +35,11 @@ struct ScaleBytes {
   float scale;
   std::size_t count;
 
-  [[nodiscard]] RINGSIDE_ELEMENT float value_of(std::uint8_t byte) const { return static_cast<float>(byte) * scale; }
-
-  [[nodiscard]] Extent extent() const { return {1, count}; }
-  RINGSIDE_ELEMENT void operator()(std::size_t /*row*/, std::size_t i) const { values[i] = value_of(bytes[i]); }
+  template <class Loop>
+  RINGSIDE_ELEMENT void for_each(Loop loop) const {
+    const auto convert = [*this](float& value, std::uint8_t byte) { value = static_cast<float>(byte) * scale; };
+    loop(count, convert, values, bytes);
+  }
 };
 
 /// Adds a bias to each row, then raises the result to `floor`: 0 for ReLU, minus infinity for no activation.
@@ -43,7 +50,6 @@ struct AddBias {
   std::size_t rows;
   std::size_t columns;
 
-  [[nodiscard]] Extent extent() const { return {rows, columns}; }
   RINGSIDE_ELEMENT void operator()(std::size_t row, std::size_t column) const {
     const float value = values[row * columns + column] + bias[column];
     values[row * columns + column] = value < floor ? floor : value;
@@ -55,11 +61,13 @@ struct ReluBackward {
   const float* outputs;
   std::size_t count;
 
-  RINGSIDE_ELEMENT static float gated(float gradient, float output) { return output > 0.0F ? gradient : 0.0F; }
-
-  [[nodiscard]] Extent extent() const { return {1, count}; }
-  RINGSIDE_ELEMENT void operator()(std::size_t /*row*/, std::size_t i) const {
-    gradients[i] = gated(gradients[i], outputs[i]);
+  template <class Loop>
+  RINGSIDE_ELEMENT void for_each(Loop loop) const {
+    const auto gate = [](float& gradient, float output) {
+      const float incoming = gradient;  // Loaded in either case, so that there is no branch.
+      gradient = output > 0.0F ? incoming : 0.0F;
+    };
+    loop(count, gate, gradients, outputs);
   }
 };
 
@@ -69,13 +77,6 @@ struct SumColumns {
   const float* values;
   std::size_t rows;
   std::size_t columns;
-
-  [[nodiscard]] Extent extent() const { return {1, columns}; }
-  RINGSIDE_ELEMENT void operator()(std::size_t /*row*/, std::size_t column) const {
-    float sum = 0.0F;
-    for (std::size_t row = 0; row < rows; ++row) sum += values[row * columns + column];
-    sums[column] = sum;
-  }
 };
 
 /// For each sample: its loss and whether it is right (`scores`), and the loss's gradient times `scale`.

@@ -5,8 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "platform/device/kernels/combine.hpp"
-#include "platform/device/kernels/element.hpp"
+#include "platform/base/number_formats.hpp"
 
 namespace ringside::kernels {
 
@@ -47,24 +46,7 @@ struct NormalizeImages {
     with_channels<base::Plain<float>>(visitor);
   }
 
-  [[nodiscard]] Extent extent() const { return {images, pixels}; }
-  RINGSIDE_ELEMENT void operator()(std::size_t image, std::size_t pixel) const {
-    dispatch(OnePixel{*this, image, pixel});
-  }
-
  private:
-  struct OnePixel {
-    template <class Format, std::size_t kChannels>
-    RINGSIDE_ELEMENT void visit() const {
-      if (kernel.channels_last) return kernel.one<Format, kChannels, true>(image, pixel);
-      kernel.one<Format, kChannels, false>(image, pixel);
-    }
-
-    const NormalizeImages& kernel;
-    std::size_t image;
-    std::size_t pixel;
-  };
-
   template <class Format, class Visitor>
   RINGSIDE_ELEMENT void with_channels(Visitor visitor) const {
     if (channels == 1) return visitor.template visit<Format, 1>();

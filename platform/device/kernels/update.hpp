@@ -1,12 +1,12 @@
 #pragma once
 
-// What turns gradients into new weights, for one element. Part of kernels.hpp.
+// What turns gradients into new weights. Part of kernels.hpp.
 
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
 
-#include "platform/device/kernels/combine.hpp"
+#include "platform/base/number_formats.hpp"
 
 namespace ringside::kernels {
 
@@ -59,13 +59,6 @@ struct SumSquares {
   std::size_t kept;
 
   [[nodiscard]] RINGSIDE_ELEMENT float earlier(std::size_t lane) const { return lane < kept ? sums[lane] : 0.0F; }
-
-  [[nodiscard]] Extent extent() const { return {1, lanes}; }
-  RINGSIDE_ELEMENT void operator()(std::size_t /*row*/, std::size_t lane) const {
-    float sum = earlier(lane);
-    for (std::size_t i = lane; i < count; i += lanes) sum += values[i] * values[i];
-    sums[lane] = sum;
-  }
 };
 
 /// Between float32 and a 16-bit type.
@@ -76,16 +69,23 @@ struct Convert {
   bool widen;
   std::size_t count;
 
-  template <class Format, bool kWiden>
-  RINGSIDE_ELEMENT void one(std::size_t i) const {
-    if constexpr (kWiden) {
-      wide[i] = Format::load(narrow[i]);
-    } else {
-      narrow[i] = Format::store(wide[i]);
-    }
+  template <class Loop>
+  RINGSIDE_ELEMENT void for_each(Loop loop) const {
+    if (type == DataType::kBfloat16) return convert_all<base::Bfloat16>(loop);
+    convert_all<base::Float16>(loop);
   }
 
-  [[nodiscard]] Extent extent() const { return {1, count}; }
+ private:
+  template <class Format, class Loop>
+  RINGSIDE_ELEMENT void convert_all(Loop loop) const {
+    if (widen) {
+      const auto load = [](float& to, std::uint16_t from) { to = Format::load(from); };
+      loop(count, load, wide, static_cast<const std::uint16_t*>(narrow));
+    } else {
+      const auto round = [](float from, std::uint16_t& to) { to = Format::store(from); };
+      loop(count, round, static_cast<const float*>(wide), narrow);
+    }
+  }
 };
 
 /// Decides whether a step is applied, and with what factors.
@@ -96,11 +96,10 @@ struct PlanStep {
   double learning_rate;
   double beta1;
   double beta2;
-  /// What the model has divided the gradient by, in place of the ledger's weight.
+  /// What the model has divided the gradient by, in place of `StepScalars::weight`.
   float samples = 0;
 
-  [[nodiscard]] static Extent extent() { return {1, 1}; }
-  RINGSIDE_ELEMENT void operator()(std::size_t /*row*/, std::size_t /*column*/) const {
+  RINGSIDE_ELEMENT void decide() const {
     constexpr float kLargest = 3.4e38F;
     scalars->gradient_scale = -1;
     scalars->unused = 0;
@@ -115,7 +114,7 @@ struct PlanStep {
 /// Follows `PlanStep`, for a parameter that does not get a gradient in every step. As in PyTorch, a step in which no
 /// rank has one leaves it alone, and does not count in its bias correction.
 struct PlanParameter {
-  /// Stands in for the ledger in this parameter's update.
+  /// Stands in for `scalars` in this parameter's update.
   StepScalars* own;
   StepScalars* scalars;
   /// How many ranks had no gradient for it.
@@ -126,10 +125,9 @@ struct PlanParameter {
   double beta1;
   double beta2;
 
-  [[nodiscard]] static Extent extent() { return {1, 1}; }
-  RINGSIDE_ELEMENT void operator()(std::size_t /*row*/, std::size_t /*column*/) const {
+  RINGSIDE_ELEMENT void decide() const {
     *own = *scalars;
-    if (scalars->gradient_scale < 0) return;
+    if (scalars->is_skipped()) return;
     if (*absent < ranks) return own->correct_bias(scalars->applied - *steps_missed, learning_rate, beta1, beta2);
     own->gradient_scale = -1;
     scalars->unused = 1;
@@ -147,19 +145,17 @@ struct SgdStep {
   float weight_decay;
   std::size_t count;
 
-  RINGSIDE_ELEMENT void update(const StepScalars& plan, float& weight, float& direction, float gradient) const {
-    const float old_weight = weight;
-    const float next = momentum * direction + (gradient * plan.gradient_scale + weight_decay * old_weight);
-    direction = next;
-    weight = old_weight - plan.step_size * next;
-  }
-  RINGSIDE_ELEMENT void apply(const StepScalars& plan, std::size_t i) const {
-    update(plan, weights[i], velocity[i], gradients[i]);
-  }
-
-  [[nodiscard]] Extent extent() const { return {1, count}; }
-  RINGSIDE_ELEMENT void operator()(std::size_t /*row*/, std::size_t i) const {
-    if (scalars->gradient_scale >= 0) apply(*scalars, i);
+  template <class Loop>
+  RINGSIDE_ELEMENT void for_each(Loop loop) const {
+    const StepScalars plan = *scalars;
+    if (plan.is_skipped()) return;
+    const auto update = [*this, plan](float& weight, float& direction, float gradient) {
+      const float old_weight = weight;
+      const float next = momentum * direction + (gradient * plan.gradient_scale + weight_decay * old_weight);
+      direction = next;
+      weight = old_weight - plan.step_size * next;
+    };
+    loop(count, update, weights, velocity, gradients);
   }
 };
 
@@ -176,22 +172,19 @@ struct AdamWStep {
   float decay;
   std::size_t count;
 
-  RINGSIDE_ELEMENT void update(const StepScalars& plan, float& weight, float& first_moment, float& second_moment,
-                               float unclipped) const {
-    const float gradient = unclipped * plan.gradient_scale;
-    const float m = beta1 * first_moment + (1.0F - beta1) * gradient;
-    const float v = beta2 * second_moment + (1.0F - beta2) * gradient * gradient;
-    first_moment = m;
-    second_moment = v;
-    weight = weight * decay - plan.step_size * m / (sqrtf(v) * plan.deviation_scale + epsilon);
-  }
-  RINGSIDE_ELEMENT void apply(const StepScalars& plan, std::size_t i) const {
-    update(plan, weights[i], mean[i], variance[i], gradients[i]);
-  }
-
-  [[nodiscard]] Extent extent() const { return {1, count}; }
-  RINGSIDE_ELEMENT void operator()(std::size_t /*row*/, std::size_t i) const {
-    if (scalars->gradient_scale >= 0) apply(*scalars, i);
+  template <class Loop>
+  RINGSIDE_ELEMENT void for_each(Loop loop) const {
+    const StepScalars plan = *scalars;
+    if (plan.is_skipped()) return;
+    const auto update = [*this, plan](float& weight, float& first_moment, float& second_moment, float unclipped) {
+      const float gradient = unclipped * plan.gradient_scale;
+      const float m = beta1 * first_moment + (1.0F - beta1) * gradient;
+      const float v = beta2 * second_moment + (1.0F - beta2) * gradient * gradient;
+      first_moment = m;
+      second_moment = v;
+      weight = weight * decay - plan.step_size * m / (sqrtf(v) * plan.deviation_scale + epsilon);
+    };
+    loop(count, update, weights, mean, variance, gradients);
   }
 };
 
