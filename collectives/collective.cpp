@@ -50,6 +50,12 @@ void give_up_on(const ControlPlane& control, const Signature& signature, int awa
                               control.timeout().count()));
 }
 
+void check_root(const ControlPlane& control, const detail::Collective& collective) {
+  const int root = collective.signature.root;
+  if (root < 0 || root >= control.size())
+    throw InputError(fmt::format("there is no rank {} to broadcast from: the job has {}", root, control.size()));
+}
+
 void all_reduce_agreed(Communicator& communicator, void* data, std::size_t count, DataType type, Reduction reduction,
                        Stream& stream) {
   detail::Collective collective = checked({Kind::kAllReduce, type, reduction, 0, count}, data);

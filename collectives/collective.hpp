@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <string>
 
 #include <ringside/communicator.hpp>
 
@@ -23,8 +22,10 @@ struct Signature {
   std::uint64_t count = 0;
 
   [[nodiscard]] const char* name() const;
-  [[nodiscard]] bool is_per_rank() const { return kind == Kind::kReduceScatter || kind == Kind::kAllGather; }
-  [[nodiscard]] std::size_t elements(int ranks) const { return is_per_rank() ? count * ranks : count; }
+  /// How many elements the whole buffer has.
+  [[nodiscard]] std::size_t elements(int ranks) const {
+    return kind == Kind::kReduceScatter || kind == Kind::kAllGather ? count * ranks : count;
+  }
   bool operator==(const Signature&) const = default;
 };
 
@@ -32,6 +33,7 @@ struct Signature {
 
 namespace ringside::detail {
 
+/// One call of a collective. It works in place on `data`, which it does not own.
 struct Collective {
   collectives::Signature signature{};
   std::uint8_t* data = nullptr;
@@ -47,8 +49,8 @@ struct Collective {
   }
   /// What turns finished sums into the result. It has no elements unless that is a mean.
   [[nodiscard]] kernels::Combine finishing(std::uint8_t* sums, std::size_t count, int ranks) const {
-    return {
-        sums, nullptr, signature.type, Reduction::kMean, ranks, signature.reduction == Reduction::kMean ? count : 0};
+    const bool is_mean = signature.reduction == Reduction::kMean;
+    return {sums, nullptr, signature.type, Reduction::kMean, ranks, is_mean ? count : 0};
   }
 };
 
@@ -67,23 +69,10 @@ const char* name_of(Reduction reduction);
 /// Throws an error that names both ranks and both calls, unless they are the same.
 void require_same(const ControlPlane& control, const Signature& own, int other_rank, const Signature& other);
 
+/// Reports that a call has waited for a rank beyond the deadline.
 [[noreturn]] void give_up_on(const ControlPlane& control, const Signature& signature, int awaited);
 
-/// Tells the next rank what this one is about to do, and checks that against the previous rank. If any two ranks of a
-/// ring differ, some neighbours do. `wait(backoff, rank)` is called while nothing moves.
-template <class Wait>
-void compare_with_neighbour(const ControlPlane& control, const Signature& signature, int previous, int next,
-                            const ControlPlane::Links& links, Wait wait) {
-  const ControlPlane::Waiting waiting(control);
-  for (const base::Backoff idle; !links.out->try_send(std::as_bytes(std::span(&signature, 1)));) wait(idle, next);
-  const base::Backoff idle;
-  auto message = links.in->peek();
-  for (; !message; message = links.in->peek()) wait(idle, previous);
-  Signature theirs;
-  std::memcpy(&theirs, message->data(), std::min(message->size(), sizeof theirs));
-  links.in->pop();
-  require_same(control, signature, previous, theirs);
-  while (links.out->in_flight() != 0) wait(idle, next);
-}
+/// Throws unless a broadcast's root is one of the job's ranks.
+void check_root(const ControlPlane& control, const detail::Collective& collective);
 
 }  // namespace ringside::collectives

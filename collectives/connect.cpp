@@ -1,11 +1,8 @@
 #include "collectives/connect.hpp"
 
-#include <fmt/core.h>
-
 #include "collectives/collective.hpp"
 #include "collectives/host/host_ring.hpp"
 #include "collectives/nccl/plugin.hpp"
-#include "platform/base/plugin.hpp"
 
 namespace ringside::collectives {
 namespace {
@@ -24,12 +21,6 @@ class SoloCommunicator final : public Communicator {
 };
 
 }  // namespace
-
-void check_root(const ControlPlane& control, const detail::Collective& collective) {
-  const int root = collective.signature.root;
-  if (root < 0 || root >= control.size())
-    throw InputError(fmt::format("there is no rank {} to broadcast from: the job has {}", root, control.size()));
-}
 
 Connection connect_ring(Device& device, ControlPlane& control, const RingChoice& choice) {
   if (control.size() == 1)

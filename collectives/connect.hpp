@@ -37,11 +37,8 @@ struct Connection {
   std::vector<std::vector<int>> built_rings{};
 };
 
-/// Joins the group's ranks: with NCCL on GPUs, and on the CPU with shared memory inside a host and the group's links
-/// between hosts. Collective. The device and the group must outlive the communicator.
+/// Joins the job's ranks: with NCCL on GPUs, and on the CPU with shared memory inside a host and the control plane's
+/// links between hosts. Collective. The device and the control plane must outlive the communicator.
 Connection connect_ring(Device& device, ControlPlane& control, const RingChoice& choice);
-
-/// Throws unless a broadcast's root is one of the group's ranks.
-void check_root(const ControlPlane& control, const detail::Collective& collective);
 
 }  // namespace ringside::collectives

@@ -5,8 +5,8 @@
 
 namespace ringside::collectives {
 
-Handshake::Handshake(ControlPlane& control, int previous, int next)
-    : control_(control), previous_(previous), next_(next), links_(control.connect(previous, next)) {}
+Handshake::Handshake(const ControlPlane& control, int previous, int next, ControlPlane::Links links)
+    : control_(control), previous_(previous), next_(next), links_(std::move(links)) {}
 
 void Handshake::announce(const Signature& call) { calls_[announced_++ % kWindow] = call; }
 

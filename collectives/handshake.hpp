@@ -15,8 +15,11 @@ class Handshake {
   /// How many calls may be unsettled.
   static constexpr std::size_t kWindow = 1024;
 
-  /// Collective.
-  Handshake(ControlPlane& control, int previous, int next);
+  /// `links` are from `previous` and to `next`.
+  Handshake(const ControlPlane& control, int previous, int next, ControlPlane::Links links);
+
+  /// While no call is unsettled, the links may carry other messages, if the neighbours do the same.
+  [[nodiscard]] const ControlPlane::Links& links() const { return links_; }
 
   /// Adds a call. Fewer than `kWindow` must be unsettled.
   void announce(const Signature& call);

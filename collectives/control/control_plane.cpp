@@ -49,7 +49,8 @@ void ControlPlane::introduce(const std::string& own_host) {
   std::copy(hosts.begin(), hosts.end(), hosts_.begin());
 }
 
-std::vector<json> ControlPlane::meet(const json& envelope, const std::string& phase, base::Seconds patience) {
+std::vector<json> ControlPlane::gather_envelopes(const json& envelope, const std::string& phase,
+                                                 base::Seconds patience) {
   // CBOR carries what JSON text cannot: NaN, and file names that are not UTF-8.
   std::string bytes;
   json::to_cbor(envelope, bytes);
@@ -67,7 +68,7 @@ std::vector<json> ControlPlane::meet(const json& envelope, const std::string& ph
 }
 
 std::vector<json> ControlPlane::exchange(const std::string& phase, const json& value) {
-  std::vector<json> envelopes = meet({{"phase", phase}, {"value", value}}, phase, timeout_);
+  std::vector<json> envelopes = gather_envelopes({{"phase", phase}, {"value", value}}, phase, timeout_);
   const std::string leading = envelopes.front().at("phase");
   std::vector<json> values;
   for (int rank = 0; rank < size(); ++rank) {
@@ -84,8 +85,8 @@ std::vector<json> ControlPlane::exchange(const std::string& phase, const json& v
 }
 
 void ControlPlane::share_failure(const std::string& message, int status, base::Seconds patience) {
-  meet({{"error", message}, {"status", status}}, "failure", patience);
-  throw Error(message);  // Not reached: this rank's own envelope ends the meeting.
+  gather_envelopes({{"error", message}, {"status", status}}, "failure", patience);
+  throw Error(message);  // Not reached: this rank's own envelope makes that throw.
 }
 
 std::unique_ptr<ControlPlane> make_solo_control_plane() { return std::make_unique<SoloControlPlane>(); }

@@ -58,6 +58,7 @@ class ControlPlane {
   /// Short messages between watchdogs, which any thread may send or take while the others are stuck. Neither blocks.
   virtual void post(int /*to*/, const std::string& /*message*/) {}
   virtual std::optional<std::string> take_post() { return std::nullopt; }
+
   /// What watches over the job. It must outlive the control plane's use.
   class Supervisor {
    public:
@@ -111,7 +112,9 @@ class ControlPlane {
                                               base::Seconds patience) = 0;
 
  private:
-  std::vector<nlohmann::json> meet(const nlohmann::json& envelope, const std::string& phase, base::Seconds patience);
+  /// An envelope holds a rank's phase and value, or its error. Throws `SharedFailure` if any holds an error.
+  std::vector<nlohmann::json> gather_envelopes(const nlohmann::json& envelope, const std::string& phase,
+                                               base::Seconds patience);
 
   int rank_;
   std::vector<std::string> hosts_;

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 
+#include "collectives/handshake.hpp"
 #include "collectives/host/direct.hpp"
 #include "collectives/host/recursive_doubling.hpp"
 #include "collectives/host/shm_links.hpp"
@@ -24,12 +25,9 @@ class HostRing final : public Communicator {
         previous_(RingSchedule(ring_, control.rank(), {}, 1).previous()),
         next_(RingSchedule(ring_, control.rank(), {}, 1).next()),
         shared_(control, previous_, next_),
-        links_(shared_.links()),
-        polls_(!links_.in || !links_.out),
+        handshake_(control, previous_, next_, shared_.connect()),
+        polls_(!shared_.reaches(previous_) || !shared_.reaches(next_)),
         shortcuts_(choice.mode != RingMode::kExplicit) {
-    ControlPlane::Links remote = control.connect(links_.in ? -1 : previous_, links_.out ? -1 : next_);
-    if (!links_.in) links_.in = std::move(remote.in);
-    if (!links_.out) links_.out = std::move(remote.out);
     if (shortcuts_ && shared_.spans_the_job()) {
       direct_.emplace(control, shared_);
     } else {
@@ -44,7 +42,8 @@ class HostRing final : public Communicator {
   void start(const Collective& collective, Stream& stream) override {
     check_root(control_, collective);
     stream.enqueue([this, collective] {
-      if (std::exchange(broken_, true)) throw Error("the communicator cannot be used after a failed collective");
+      if (broken_) throw Error("the communicator cannot be used after a failed collective");
+      broken_ = true;  // Stays set if this collective throws.
       perform(collective);
       broken_ = false;
     });
@@ -58,11 +57,11 @@ class HostRing final : public Communicator {
       if (direct_->try_to_perform(collective)) return;
     } else {
       ticket_ = shared_.doorbell().ticket();
-      compare_with_neighbour(control_, signature, previous_, next_, links_,
-                             [&](const base::Backoff& idle, int rank) { wait(idle, signature, rank); });
-      if (recursive_doubling_ && (shortcuts_ || signature.kind == Signature::Kind::kBarrier) &&
-          recursive_doubling_->try_to_perform(collective))
-        return;
+      handshake_.announce(signature);
+      for (const base::Backoff idle; const std::optional<int> awaited = handshake_.advance(0);)
+        wait(idle, signature, *awaited);
+      const bool may_skip_ring = shortcuts_ || signature.kind == Signature::Kind::kBarrier;
+      if (may_skip_ring && recursive_doubling_->try_to_perform(collective)) return;
     }
     run_explicit_ring(collective);
   }
@@ -70,20 +69,20 @@ class HostRing final : public Communicator {
   void run_explicit_ring(const Collective& collective) {
     const std::size_t element_bytes = size_of(collective.signature.type);
     const RingSchedule schedule(ring_, control_.rank(), collective.signature, kChunkBytes / element_bytes);
+    Sender& out = *handshake_.links().out;
     std::size_t sent = 0;
     std::size_t delivered = 0;
     std::size_t received = 0;
-    std::size_t travelling = 0;
+    std::size_t travelling = 0;  // Chunks that are sent but not delivered, less the empty ones.
     bool has_waited = false;
     for (base::Backoff idle; delivered < schedule.chunks() || received < schedule.chunks();) {
       const std::size_t before = sent + delivered + received;
       for (; schedule.may_send(sent, received); ++sent) {
         const auto [first, count] = schedule.sent(sent);
-        if (count != 0 && !links_.out->try_send(std::as_bytes(std::span(collective.at(first), count * element_bytes))))
-          break;
+        if (count != 0 && !out.try_send(std::as_bytes(std::span(collective.at(first), count * element_bytes)))) break;
         travelling += count != 0 ? 1 : 0;
       }
-      for (const std::size_t in_flight = links_.out->in_flight(); delivered < sent; ++delivered) {
+      for (const std::size_t in_flight = out.in_flight(); delivered < sent; ++delivered) {
         if (schedule.sent(delivered).count == 0) continue;
         if (travelling == in_flight) break;
         --travelling;
@@ -91,7 +90,8 @@ class HostRing final : public Communicator {
       const bool expecting = schedule.may_receive(received, delivered);
       if (expecting && receive(collective, schedule, received)) ++received;
       if (sent + delivered + received != before) {
-        if (std::exchange(has_waited, false)) gaps_ = {gaps_[1], idle.waited()};
+        if (has_waited) gaps_ = {gaps_[1], idle.waited()};
+        has_waited = false;
         idle = {};
       } else {
         has_waited = true;
@@ -103,7 +103,8 @@ class HostRing final : public Communicator {
   bool receive(const Collective& collective, const RingSchedule& schedule, std::size_t chunk) {
     const auto [first, count] = schedule.received(chunk);
     if (count == 0) return true;
-    const auto message = links_.in->peek();
+    Receiver& in = *handshake_.links().in;
+    const auto message = in.peek();
     if (!message) return false;
     if (schedule.reduces(chunk)) {
       device::run_on_cpu(collective.combining(collective.at(first), message->data(), count));
@@ -112,7 +113,7 @@ class HostRing final : public Communicator {
     } else {
       std::memcpy(collective.at(first), message->data(), count * size_of(collective.signature.type));
     }
-    links_.in->pop();
+    in.pop();
     return true;
   }
 
@@ -137,7 +138,8 @@ class HostRing final : public Communicator {
   int previous_;
   int next_;
   ShmLinks shared_;
-  ControlPlane::Links links_;
+  /// It holds the links round the ring.
+  Handshake handshake_;
   /// Only a neighbour in shared memory can ring the doorbell.
   bool polls_;
   bool shortcuts_;
@@ -154,11 +156,7 @@ class HostRing final : public Communicator {
 Connection connect_host_ring(ControlPlane& control, const RingChoice& choice) {
   auto communicator = std::make_unique<HostRing>(control, choice);
   const ShmLinks& shared = communicator->shared();
-  const char* transport = shared.count() == control.size() ? "shared memory"
-                          : shared.count() == 0            ? "MPI"
-                                                           : "shared memory and MPI";
-  std::vector<std::string> warnings = shared.warnings();
-  return {.communicator = std::move(communicator), .transport = transport, .warnings = std::move(warnings)};
+  return {.communicator = std::move(communicator), .transport = shared.transport(), .warnings = shared.warnings()};
 }
 
 }  // namespace ringside::collectives

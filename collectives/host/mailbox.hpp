@@ -22,6 +22,7 @@ struct Envelope {
   std::uint64_t bytes;
 };
 
+/// One rank's shared memory: its end of the ring's link, and what it shows to all for `Direct`.
 struct Mailbox {
   static constexpr std::size_t kSlots = 16;
   static constexpr std::size_t kNoticeBytes = std::size_t{8} << 10U;

@@ -27,22 +27,21 @@ bool RecursiveDoubling::try_to_perform(const detail::Collective& collective) {
   const Signature& signature = collective.signature;
   const int size = control_.size();
   const std::size_t bytes = signature.count * size_of(signature.type);
-  if (signature.kind != Signature::Kind::kBarrier &&
-      (signature.kind != Signature::Kind::kAllReduce || bytes * size > kMaxBytesInAll))
-    return false;
+  const bool is_small_all_reduce = signature.kind == Signature::Kind::kAllReduce && bytes * size <= kMaxBytesInAll;
+  if (!is_small_all_reduce && signature.kind != Signature::Kind::kBarrier) return false;
   std::copy_n(collective.data, bytes, known_.data<std::uint8_t>());
   for (int reach = 1; const ControlPlane::Links& links : rounds_) {
-    const std::size_t news = std::min(reach, size - reach) * bytes;
+    const std::size_t round_bytes = std::min(reach, size - reach) * bytes;
     const base::Backoff idle;
     const auto wait = [&](int distance) {
       if (idle.waited() > control_.timeout())
         give_up_on(control_, signature, (control_.rank() + size + distance) % size);
       idle.pause();
     };
-    while (!links.out->try_send({known_.data(), news})) wait(-reach);
+    while (!links.out->try_send({known_.data(), round_bytes})) wait(-reach);
     auto message = links.in->peek();
     for (; !message; message = links.in->peek()) wait(reach);
-    std::memcpy(known_.data() + reach * bytes, message->data(), news);
+    std::memcpy(known_.data() + reach * bytes, message->data(), round_bytes);
     links.in->pop();
     while (links.out->in_flight() != 0) wait(-reach);
     reach *= 2;

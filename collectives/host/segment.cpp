@@ -6,7 +6,6 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include <cerrno>
 #include <cstring>
 
 #include <ringside/error.hpp>
@@ -23,7 +22,7 @@ Buffer map_shared(const base::Descriptor& file, std::size_t bytes) {
 
 }  // namespace
 
-Segment::Segment(std::size_t bytes) : file_(memfd_create("ringside", MFD_CLOEXEC)), bytes_(bytes) {
+Segment::Segment(std::size_t bytes) : file_(memfd_create("ringside", MFD_CLOEXEC)) {
   base::check_call(file_.valid(), "memfd_create");
   base::check_call(fchmod(file_.get(), S_IRUSR | S_IWUSR) == 0, "fchmod");
   base::check_call(ftruncate(file_.get(), static_cast<off_t>(bytes)) == 0, "ftruncate");
@@ -37,7 +36,7 @@ nlohmann::json Segment::address() const {
   return {{"path", fmt::format("/proc/{}/fd/{}", getpid(), file_.get())},
           {"device", status.st_dev},
           {"inode", status.st_ino},
-          {"bytes", bytes_}};
+          {"bytes", status.st_size}};
 }
 
 Buffer Segment::attach(const nlohmann::json& address) {

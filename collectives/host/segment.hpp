@@ -24,7 +24,6 @@ class Segment {
 
  private:
   base::Descriptor file_;
-  std::size_t bytes_;
   Buffer memory_;
 };
 

@@ -3,7 +3,6 @@
 #include <map>
 #include <mutex>
 #include <span>
-#include <vector>
 
 #include "collectives/host/mailbox.hpp"
 
@@ -26,6 +25,7 @@ class SharedBuffers {
     live_.erase(number);
   }
 
+  /// Where these bytes lie in this rank's buffers. If they are in none, they must go through a mailbox.
   Envelope address(const void* start, std::size_t bytes) {
     const std::lock_guard lock(mutex_);
     for (auto& [number, views] : live_) {
@@ -38,6 +38,7 @@ class SharedBuffers {
     return {Envelope::kInMailbox, 0, bytes};
   }
 
+  /// The bytes that another rank's `address` stands for.
   std::span<std::byte> open(int rank, const Envelope& envelope) {
     const std::lock_guard lock(mutex_);
     const auto found = live_.find(envelope.buffer);

@@ -68,7 +68,12 @@ ShmLinks::ShmLinks(ControlPlane& control, int previous, int next)
       mailboxes_(share(sizeof(Mailbox))),
       buffers_(std::make_shared<SharedBuffers>(control.rank())) {
   if (mailboxes_.empty()) mailboxes_[control.rank()] = base::map_pages(sizeof(Mailbox));
-  for (const bool linked : control.exchange("sharing memory", mailboxes_.contains(next))) count_ += linked ? 1 : 0;
+  for (const bool linked : control.exchange("sharing memory", reaches(next))) shared_links_ += linked ? 1 : 0;
+}
+
+const char* ShmLinks::transport() const {
+  if (shared_links_ == control_.size()) return "shared memory";
+  return shared_links_ == 0 ? "MPI" : "shared memory and MPI";
 }
 
 std::map<int, Buffer> ShmLinks::share(std::size_t bytes) {
@@ -78,10 +83,10 @@ std::map<int, Buffer> ShmLinks::share(std::size_t bytes) {
   }
   std::optional<Segment> segment;
   std::map<int, Buffer> views;
-  std::string fault;
+  nlohmann::json fault;  // Null, or the first error's message.
   const auto attempt = [&](auto step) {
     try {
-      if (here.size() > 1 && bytes != 0 && fault.empty()) step();
+      if (here.size() > 1 && bytes != 0 && fault.is_null()) step();
     } catch (const Error& error) {
       fault = error.what();
     }
@@ -96,20 +101,20 @@ std::map<int, Buffer> ShmLinks::share(std::size_t bytes) {
   // This also keeps each segment open until the others have it.
   const auto faults = control_.exchange("sharing memory", fault);
   for (const int rank : here) {
+    if (faults[rank].is_null()) continue;
     const std::string theirs = faults[rank];
-    if (theirs.empty()) continue;
     warnings_ = {fmt::format("ranks on one host cannot share memory ({}): using MPI between them", theirs)};
     return {};
   }
   return views;
 }
 
-ControlPlane::Links ShmLinks::links() {
-  ControlPlane::Links links;
-  if (mailboxes_.contains(previous_))
+ControlPlane::Links ShmLinks::connect() {
+  ControlPlane::Links links = control_.connect(reaches(previous_) ? -1 : previous_, reaches(next_) ? -1 : next_);
+  if (reaches(previous_))
     links.in =
         std::make_unique<ShmReceiver>(mailbox(control_.rank()), previous_, mailbox(previous_).doorbell, *buffers_);
-  if (mailboxes_.contains(next_)) links.out = std::make_unique<ShmSender>(mailbox(next_), *buffers_);
+  if (reaches(next_)) links.out = std::make_unique<ShmSender>(mailbox(next_), *buffers_);
   return links;
 }
 

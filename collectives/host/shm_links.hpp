@@ -19,15 +19,18 @@ class ShmLinks {
   /// Collective. A host's ranks share memory only if each can reach all the others'.
   ShmLinks(ControlPlane& control, int previous, int next);
 
-  /// Null where the neighbour is out of reach. They must not outlive this.
-  [[nodiscard]] ControlPlane::Links links();
+  /// The links to both neighbours, through the control plane where one is out of reach. They must not outlive this.
+  /// Collective.
+  [[nodiscard]] ControlPlane::Links connect();
+  /// Whether this rank shares memory with that one.
+  [[nodiscard]] bool reaches(int rank) const { return mailboxes_.contains(rank); }
   /// Rung whenever either link has moved.
   [[nodiscard]] Doorbell& doorbell() const { return mailbox(control_.rank()).doorbell; }
   [[nodiscard]] Mailbox& mailbox(int rank) const { return *mailboxes_.at(rank).data<Mailbox>(); }
   [[nodiscard]] SharedBuffers& buffers() const { return *buffers_; }
   [[nodiscard]] bool spans_the_job() const { return std::ssize(mailboxes_) == control_.size(); }
-  /// How many links of the whole ring are in shared memory.
-  [[nodiscard]] int count() const { return count_; }
+  /// What the links of the whole ring use, as reports name it.
+  [[nodiscard]] const char* transport() const;
   [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
 
   /// Collective.
@@ -43,7 +46,8 @@ class ShmLinks {
   std::vector<std::string> warnings_;
   std::map<int, Buffer> mailboxes_;
   std::shared_ptr<SharedBuffers> buffers_;
-  int count_ = 0;
+  /// How many links of the whole ring are in shared memory.
+  int shared_links_ = 0;
 };
 
 }  // namespace ringside::collectives

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 
 #include <array>
-#include <cstdlib>
 
 #include "collectives/planner/nccl_graph.hpp"
 #include "platform/base/environment.hpp"
@@ -12,11 +11,6 @@
 
 namespace ringside::collectives {
 namespace {
-
-std::string variable_or(const char* name, const char* otherwise) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : otherwise;
-}
 
 /// NCCL_DEBUG_FILE has %h for the host, up to its first dot, and %p for the process.
 std::string log_file_name(const std::string& pattern) {
@@ -39,13 +33,13 @@ std::string log_file_name(const std::string& pattern) {
 }  // namespace
 
 NcclLog::NcclLog() {
-  const std::string level = base::lower_case(variable_or("NCCL_DEBUG", ""));
+  const std::string level = base::lower_case(base::get_variable("NCCL_DEBUG").value_or(""));
   verbose_ = level == "info" || level == "trace";
   if (verbose_ || level == "warn") {
-    std::FILE* file = std::fopen(log_file_name(variable_or("NCCL_DEBUG_FILE", "")).c_str(), "we");
+    std::FILE* file = std::fopen(log_file_name(base::get_variable("NCCL_DEBUG_FILE").value_or("")).c_str(), "we");
     if (file != nullptr) destination_ = file;
   }
-  std::string subsystems = verbose_ ? variable_or("NCCL_DEBUG_SUBSYS", "INIT,BOOTSTRAP,ENV") : "GRAPH";
+  std::string subsystems = verbose_ ? base::get_variable("NCCL_DEBUG_SUBSYS").value_or("INIT,BOOTSTRAP,ENV") : "GRAPH";
   // A list that starts with ^ names what to leave out.
   if (verbose_ && !subsystems.starts_with('^')) subsystems += ",GRAPH";
   if (!verbose_) base::set_variable("NCCL_DEBUG", "INFO");

@@ -15,9 +15,29 @@ using detail::Collective;
 using Kind = Signature::Kind;
 
 ncclDataType_t nccl_type(DataType type) {
-  constexpr std::array kTypes{ncclUint8,   ncclInt64, ncclFloat32, ncclBfloat16, ncclFloat16,
-                              ncclFloat64, ncclInt8,  ncclInt32,   ncclUint32,   ncclUint64};
-  return kTypes.at(static_cast<std::size_t>(type));
+  switch (type) {
+    case DataType::kUint8:
+      return ncclUint8;
+    case DataType::kInt8:
+      return ncclInt8;
+    case DataType::kInt32:
+      return ncclInt32;
+    case DataType::kUint32:
+      return ncclUint32;
+    case DataType::kInt64:
+      return ncclInt64;
+    case DataType::kUint64:
+      return ncclUint64;
+    case DataType::kBfloat16:
+      return ncclBfloat16;
+    case DataType::kFloat16:
+      return ncclFloat16;
+    case DataType::kFloat32:
+      return ncclFloat32;
+    case DataType::kFloat64:
+      return ncclFloat64;
+  }
+  throw Error("NCCL has no such data type");
 }
 
 /// A mean is a sum that is divided afterwards: ncclAvg would round 1/N to the element type.
@@ -32,6 +52,7 @@ std::vector<int> positions_in(const std::vector<int>& order) {
   return positions;
 }
 
+/// Queues collectives on a GPU's streams: as NCCL's own, or for explicit rings as its sends and receives.
 class NcclCommunicator final : public Communicator {
  public:
   NcclCommunicator(Device& device, ControlPlane& control, const RingChoice& choice, const std::vector<int>& order,
@@ -45,7 +66,8 @@ class NcclCommunicator final : public Communicator {
         into_nccl_order_(order),
         into_rank_order_(positions_),
         neighbours_(rings_.front(), control.rank(), {}, 1),
-        handshake_(control, neighbours_.previous(), neighbours_.next()),
+        handshake_(control, neighbours_.previous(), neighbours_.next(),
+                   control.connect(neighbours_.previous(), neighbours_.next())),
         scratch_(device.allocate(explicit_ || !into_nccl_order_.is_identity() ? kScratchBytes : 1)),
         session_(std::move(session)) {
     parts_.reserve(rings_.size());
@@ -110,17 +132,14 @@ class NcclCommunicator final : public Communicator {
   }
 
   void queue_barrier(Stream& stream) {
-    session_->launch("barrier", "ncclAllReduce", stream, [&](ncclComm_t comm, cudaStream_t native) {
-      return ncclAllReduce(scratch_.data(), scratch_.data(), 1, ncclUint8, ncclMax, comm, native);
-    });
+    session_->launch("barrier", stream, "ncclAllReduce", ncclAllReduce, scratch_.data(), scratch_.data(), 1, ncclUint8,
+                     ncclMax);
   }
 
   void queue_all_reduce(const Collective& collective, Stream& stream) {
     const Signature& call = collective.signature;
-    session_->launch(call.name(), "ncclAllReduce", stream, [&](ncclComm_t comm, cudaStream_t native) {
-      return ncclAllReduce(collective.data, collective.data, call.count, nccl_type(call.type), nccl_op(call.reduction),
-                           comm, native);
-    });
+    session_->launch(call.name(), stream, "ncclAllReduce", ncclAllReduce, collective.data, collective.data, call.count,
+                     nccl_type(call.type), nccl_op(call.reduction));
     device::launch(stream, collective.finishing(collective.data, call.count, control_.size()));
   }
 
@@ -130,10 +149,8 @@ class NcclCommunicator final : public Communicator {
     std::uint8_t* own = collective.data + bytes * control_.rank();
     std::uint8_t* in_nccl = collective.data + bytes * positions_[control_.rank()];
     into_nccl_order_.apply(collective.data, bytes, scratch_, stream);
-    session_->launch(call.name(), "ncclReduceScatter", stream, [&](ncclComm_t comm, cudaStream_t native) {
-      return ncclReduceScatter(collective.data, in_nccl, call.count, nccl_type(call.type), nccl_op(call.reduction),
-                               comm, native);
-    });
+    session_->launch(call.name(), stream, "ncclReduceScatter", ncclReduceScatter, collective.data, in_nccl, call.count,
+                     nccl_type(call.type), nccl_op(call.reduction));
     if (own != in_nccl) stream.copy(own, in_nccl, bytes);
     device::launch(stream, collective.finishing(own, call.count, control_.size()));
   }
@@ -144,18 +161,15 @@ class NcclCommunicator final : public Communicator {
     const std::uint8_t* own = collective.data + bytes * control_.rank();
     std::uint8_t* in_nccl = collective.data + bytes * positions_[control_.rank()];
     if (own != in_nccl) stream.copy(in_nccl, own, bytes);
-    session_->launch(call.name(), "ncclAllGather", stream, [&](ncclComm_t comm, cudaStream_t native) {
-      return ncclAllGather(in_nccl, collective.data, call.count, nccl_type(call.type), comm, native);
-    });
+    session_->launch(call.name(), stream, "ncclAllGather", ncclAllGather, in_nccl, collective.data, call.count,
+                     nccl_type(call.type));
     into_rank_order_.apply(collective.data, bytes, scratch_, stream);
   }
 
   void queue_broadcast(const Collective& collective, Stream& stream) {
     const Signature& call = collective.signature;
-    session_->launch(call.name(), "ncclBroadcast", stream, [&](ncclComm_t comm, cudaStream_t native) {
-      return ncclBroadcast(collective.data, collective.data, call.count, nccl_type(call.type), positions_[call.root],
-                           comm, native);
-    });
+    session_->launch(call.name(), stream, "ncclBroadcast", ncclBroadcast, collective.data, collective.data, call.count,
+                     nccl_type(call.type), positions_[call.root]);
   }
 
   /// The CPU's schedule, with the rings side by side. Only an all-reduce can be cut among several.
@@ -174,8 +188,8 @@ class NcclCommunicator final : public Communicator {
       chunks = std::max(chunks, parts_.back().schedule.chunks());
     }
     for (std::size_t chunk = 0; chunk < chunks; ++chunk) {
-      session_->launch(whole.signature.name(), "ncclGroupEnd", stream,
-                       [&](ncclComm_t comm, cudaStream_t native) { return exchange(chunk, comm, native); });
+      session_->launch(whole.signature.name(), stream, "ncclGroupEnd",
+                       [&](ncclComm_t comm, cudaStream_t native) { return send_and_receive(chunk, comm, native); });
       for (const auto& [part, schedule, scratch] : parts_) {
         if (chunk >= schedule.chunks() || !schedule.reduces(chunk)) continue;
         const auto [first, count] = schedule.received(chunk);
@@ -185,12 +199,13 @@ class NcclCommunicator final : public Communicator {
     }
   }
 
-  /// In one group, since ungrouped sends would all wait for receives that are queued behind them.
-  ncclResult_t exchange(std::size_t chunk, ncclComm_t comm, cudaStream_t native) {
+  /// Makes every ring's transfers of one chunk in one NCCL group, since ungrouped sends would all wait for receives
+  /// that are queued behind them.
+  ncclResult_t send_and_receive(std::size_t chunk, ncclComm_t comm, cudaStream_t native) {
     ncclResult_t result = ncclGroupStart();
     if (result != ncclSuccess) return result;
     const auto keep_failure = [&](ncclResult_t latest) {
-      result = result == ncclSuccess || result == ncclInProgress ? latest : result;
+      if (result == ncclSuccess || result == ncclInProgress) result = latest;
     };
     for (const auto& [part, schedule, scratch] : parts_) {
       if (chunk >= schedule.chunks()) continue;

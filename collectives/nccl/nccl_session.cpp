@@ -3,18 +3,17 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include <cstdlib>
 #include <filesystem>
 
 namespace ringside::collectives {
 namespace {
 
 constexpr base::Seconds kAbortPatience{3};
-constexpr base::Seconds kWatchInterval{0.1};
+constexpr base::Seconds kMonitorInterval{0.1};
 
 template <class Value>
 bool ready_within(const std::future<Value>& future, base::Seconds patience) {
-  for (const base::Stopwatch waiting; future.wait_for(kWatchInterval) != std::future_status::ready;) {
+  for (const base::Stopwatch waiting; future.wait_for(kMonitorInterval) != std::future_status::ready;) {
     if (waiting.elapsed() > patience) return false;
   }
   return true;
@@ -29,7 +28,7 @@ ncclUniqueId shared_identifier(ControlPlane& control) {
   return id;
 }
 
-/// NCCL's last words may be about a later effect of a full /dev/shm, so this looks at the room there too.
+/// NCCL's last error message may be about a later effect of a full /dev/shm, so this looks at the room there too.
 bool lacks_shared_memory(ncclResult_t result, const std::string& detail) {
   constexpr std::uintmax_t kPoolBytes = std::uintmax_t{32} << 20U;
   std::error_code ignored;
@@ -59,7 +58,7 @@ void check_nccl(ncclResult_t result, const char* call) {
 std::string NcclSession::Work::describe() const { return step == 0 ? name : fmt::format("step {}: {}", step, name); }
 
 NcclSession::NcclSession(device::GpuBackend& gpu, ControlPlane& control, int position, NcclSettings& settings)
-    : gpu_(gpu), control_(control), settings_(settings), watchman_([this] { keep_watch(); }) {
+    : gpu_(gpu), control_(control), settings_(settings), monitor_([this] { monitor(); }) {
   try {
     const std::lock_guard lock(mutex_);
     gpu_.select();
@@ -69,7 +68,7 @@ NcclSession::NcclSession(device::GpuBackend& gpu, ControlPlane& control, int pos
     perform("ncclCommInitRankConfig", nullptr,
             [&] { return ncclCommInitRankConfig(&communicator_, control.size(), id, position, &config); });
   } catch (...) {
-    dismiss_watchman();
+    stop_monitor();
     throw;
   }
   gpu_.watch(*this);
@@ -82,7 +81,7 @@ NcclSession::~NcclSession() {
   } catch (...) {
     abandon(std::current_exception());  // The device keeps the error.
   }
-  dismiss_watchman();
+  stop_monitor();
 }
 
 void NcclSession::abandon(const std::exception_ptr& error) {
@@ -95,10 +94,11 @@ void NcclSession::check() {
   poll();
 }
 
-/// The program's own threads can be stuck inside the driver, behind a collective, where they check nothing.
-void NcclSession::keep_watch() {
+/// Polls on a thread of its own, since the program's threads can be stuck inside the driver, behind a collective, where
+/// they check nothing.
+void NcclSession::monitor() {
   try {
-    while (dismissed_.wait_for(kWatchInterval) != std::future_status::ready) {
+    while (stopped_.wait_for(kMonitorInterval) != std::future_status::ready) {
       pass_on_log();
       const std::unique_lock lock(mutex_, std::try_to_lock);
       if (lock.owns_lock()) {
@@ -110,11 +110,12 @@ void NcclSession::keep_watch() {
   } catch (...) {
     abandon(std::current_exception());
   }
-  // An abort frees them. If it has hung, and they do not come here soon, nothing but an exit will.
-  if (abort_hung_ && !ready_within(dismissed_, 2 * kAbortPatience))
+  // An abort frees stuck threads. If it has hung, and they do not stop this one soon, only an exit can end the job.
+  if (abort_hung_ && !ready_within(stopped_, 2 * kAbortPatience))
     control_.end_job(failure_ + "; NCCL's abort has hung too");
 }
 
+/// Ends the job if another thread has been inside one call of NCCL's for longer than the deadline.
 void NcclSession::check_blocked_call() {
   const char* operation = calling_;
   if (operation == nullptr) return;
@@ -128,9 +129,9 @@ void NcclSession::check_blocked_call() {
   control_.end_job(message);
 }
 
-void NcclSession::dismiss_watchman() {
-  dismissal_.set_value();
-  watchman_.join();
+void NcclSession::stop_monitor() {
+  stop_.set_value();
+  monitor_.join();
   pass_on_log();
 }
 
@@ -140,7 +141,7 @@ void NcclSession::poll() {
   if (communicator_ == nullptr) return;
   retire_finished();
   // After the events, so that a collective that has failed and yet completed is never taken for a success.
-  const ncclResult_t state = settled(ncclInProgress, last_finished_);
+  const ncclResult_t state = await_result(ncclInProgress, last_finished_);
   if (state != ncclSuccess) {
     // NCCL does not say whose error it is. The stream had got to that collective before the error was set.
     retire_finished();
@@ -153,13 +154,14 @@ void NcclSession::poll() {
 
 void NcclSession::retire_finished() {
   for (; finished_ < queued_ && gpu_.reached(oldest().finished); ++finished_) {
-    last_finished_ = std::exchange(oldest(), {}).work;
+    last_finished_ = oldest().work;
+    oldest() = {};
     running_.reset();
   }
 }
 
-/// What finally comes of a call that returned `result`.
-ncclResult_t NcclSession::settled(ncclResult_t result, const Work& work) {
+/// Waits for the outcome of a call that returned `result`, which may say that it is still in progress.
+ncclResult_t NcclSession::await_result(ncclResult_t result, const Work& work) {
   for (const base::Backoff backoff; result == ncclInProgress;) {
     const ncclResult_t query = ncclCommGetAsyncError(communicator_, &result);
     if (query != ncclSuccess) fail(fmt::format("ncclCommGetAsyncError failed: {}", ncclGetErrorString(query)));
@@ -200,10 +202,10 @@ void NcclSession::fail(const std::string& message) {
 /// returned in time. Whatever comes of it, nothing more can be done with the communicator.
 std::optional<ncclResult_t> NcclSession::end_within(base::Seconds patience, ncclResult_t (*end)(ncclComm_t)) {
   std::packaged_task<ncclResult_t()> task(
-      [end, doomed = std::exchange(communicator_, nullptr), select_gpu = gpu_.selector()] {
+      [end, communicator = std::exchange(communicator_, nullptr), select_gpu = gpu_.selector()] {
         // NCCL ends by setting the thread's device again, and a new thread's is GPU 0. That would make a context there.
         select_gpu();
-        return end(doomed);
+        return end(communicator);
       });
   std::future<ncclResult_t> result = task.get_future();
   std::thread thread(std::move(task));

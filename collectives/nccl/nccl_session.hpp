@@ -28,15 +28,15 @@ class NcclSession final : private device::AsyncErrorSource {
   NcclSession& operator=(const NcclSession&) = delete;
   ~NcclSession();
 
-  /// Makes `call(communicator, stream)`, and returns once its work is really on the stream.
-  template <class Call>
-  void launch(const char* operation, const char* function, Stream& stream, Call call) {
+  /// Makes `call(arguments..., communicator, stream)`, and returns once its work is really on the stream.
+  template <class Call, class... Arguments>
+  void launch(const char* operation, Stream& stream, const char* function, Call call, Arguments... arguments) {
     auto* native = static_cast<cudaStream_t>(stream.native_handle());
     const Event reached = gpu_.record_untimed(stream);
     const std::lock_guard lock(mutex_);
     poll();
     for (const base::Backoff backoff; queued_ - finished_ == pending_.size(); poll()) backoff.pause();
-    perform(operation, function, [&] { return call(communicator_, native); });
+    perform(operation, function, [&] { return call(arguments..., communicator_, native); });
     // An event recorded any sooner would come before the kernel.
     pending_[queued_++ % pending_.size()] = {reached, gpu_.record_untimed(stream), {operation, control_.step()}};
   }
@@ -70,18 +70,18 @@ class NcclSession final : private device::AsyncErrorSource {
     const ncclResult_t returned = call();
     calling_ = nullptr;
     const Work work{operation, function != nullptr ? control_.step() : 0};
-    const ncclResult_t result = settled(returned, work);
+    const ncclResult_t result = await_result(returned, work);
     if (result != ncclSuccess) fail_in_nccl(result, work, function);
   }
 
-  void keep_watch();
+  void monitor();
   void check_blocked_call();
-  void dismiss_watchman();
+  void stop_monitor();
   void poll();
   void retire_finished();
   Pending& oldest() { return pending_[finished_ % pending_.size()]; }
   [[nodiscard]] bool oldest_is_running() { return finished_ < queued_ && gpu_.reached(oldest().reached); }
-  ncclResult_t settled(ncclResult_t result, const Work& work);
+  ncclResult_t await_result(ncclResult_t result, const Work& work);
   void pass_on_log();
   std::string raise_alarm(const Work& work);
   [[noreturn]] void fail_in_nccl(ncclResult_t result, const Work& work, const char* function);
@@ -104,18 +104,18 @@ class NcclSession final : private device::AsyncErrorSource {
   std::optional<base::Stopwatch> running_;
   std::string failure_ = "the GPU has failed";
 
-  // The watchman reads these while another thread holds the mutex.
+  // The monitor thread reads these while another thread holds the mutex.
   std::atomic<bool> abort_hung_ = false;
   std::atomic<const char*> calling_ = nullptr;
   std::atomic<std::uint64_t> calls_ = 0;
 
-  // The watchman's own: the call that it last found under way, and for how long.
+  // The monitor thread's own: the call that it last found under way, and for how long.
   std::uint64_t watched_call_ = 0;
   base::Stopwatch in_call_;
 
-  std::promise<void> dismissal_;
-  std::future<void> dismissed_ = dismissal_.get_future();
-  std::thread watchman_;
+  std::promise<void> stop_;
+  std::future<void> stopped_ = stop_.get_future();
+  std::thread monitor_;
 };
 
 }  // namespace ringside::collectives

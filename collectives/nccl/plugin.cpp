@@ -4,7 +4,6 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "collectives/nccl/nccl_communicator.hpp"
 #include "collectives/nccl/settings.hpp"
@@ -36,7 +35,7 @@ int common_version(ControlPlane& control) {
 /// it stays in step with the others. Collective.
 template <class Attempt>
 void refuse_together(ControlPlane& control, Attempt attempt) {
-  std::string own;
+  nlohmann::json own;  // Null, or the refusal's message.
   try {
     attempt();
   } catch (const InputError& refusal) {
@@ -44,8 +43,8 @@ void refuse_together(ControlPlane& control, Attempt attempt) {
   }
   const auto all = control.exchange("forcing rings", own);
   for (int rank = 0; rank < control.size(); ++rank) {
+    if (all[rank].is_null()) continue;
     const std::string cause = all[rank];
-    if (cause.empty()) continue;
     const bool everyone = std::count(all.begin(), all.end(), all[rank]) == control.size();
     throw InputError(everyone ? cause : fmt::format("{}: {}", control.describe(rank), cause));
   }
@@ -76,8 +75,7 @@ Rings write_forced_graph(device::GpuBackend& gpu, ControlPlane& control, const R
   const std::string dump = choice.across_hosts ? dump_of_unforced(gpu, control, settings) : "";
   NcclGraph graph = choice.graph;
   // Read only now, since NCCL's first call adds the settings of its own files to the environment.
-  const char* cross_nic = std::getenv("NCCL_CROSS_NIC");
-  graph.may_cross_cards = cross_nic == nullptr || base::parse_integer(cross_nic) != 0;
+  graph.may_cross_cards = base::parse_integer(base::get_variable("NCCL_CROSS_NIC").value_or("")) != 0;
   bool reversed = false;
   refuse_together(control, [&] {
     if (choice.across_hosts && dump.empty())
@@ -105,6 +103,7 @@ Rings write_forced_graph(device::GpuBackend& gpu, ControlPlane& control, const R
   return rings;
 }
 
+/// The distinct rings, each starting at rank 0, in an order that lets two sets be compared.
 Rings from_rank_zero(Rings rings) {
   for (std::vector<int>& ring : rings) std::rotate(ring.begin(), std::find(ring.begin(), ring.end(), 0), ring.end());
   std::sort(rings.begin(), rings.end());

@@ -1,10 +1,5 @@
 #include "collectives/nccl/settings.hpp"
 
-#include <atomic>
-#include <cstdlib>
-
-#include "platform/base/environment.hpp"
-
 namespace ringside::collectives {
 
 NcclSettings& NcclSettings::of_process(const RingChoice& choice, int position) {

@@ -8,11 +8,15 @@
 namespace ringside::collectives {
 namespace {
 
+using topology::Attachment;
+using topology::Machine;
+using topology::Relation;
+
 /// PCIe 3 with 16 lanes, which is also what an unknown link is taken for.
 constexpr double kPcie3 = 12;
 constexpr double kPcie3Raw = 15.753846;
 
-double pcie_rate(const topology::Attachment& at) {
+double pcie_rate(const Attachment& at) {
   // An idle GPU lowers its link's speed, so where the link's capacity is known only lost lanes count against it.
   const double raw = at.link_capacity ? *at.link_capacity * at.lane_share : at.link_bandwidth.value_or(kPcie3Raw);
   return std::max(0.01, std::round(raw / kPcie3Raw * kPcie3 * 100) / 100);
@@ -24,11 +28,13 @@ double gpu_rate(const topology::Gpu& gpu) {
   return measured > 0 ? measured : pcie_rate(gpu.at);
 }
 
-double socket_rate(const topology::Machine& machine) {
+double socket_rate(const Machine& machine) {
   if (machine.cpu_vendor == "AuthenticAMD") return 16;
   if (machine.cpu_vendor == "POWER") return 32;
   if (machine.cpu_vendor != "GenuineIntel") return 6;
-  return machine.cpu_model >= 0xcf ? 40 : machine.cpu_model >= 0x8f ? 22 : machine.cpu_model >= 0x55 ? 10 : 6;
+  if (machine.cpu_model >= 0xcf) return 40;   // Emerald Rapids.
+  if (machine.cpu_model >= 0x8f) return 22;   // Sapphire Rapids.
+  return machine.cpu_model >= 0x55 ? 10 : 6;  // Skylake, and those before it.
 }
 
 double rate_of_one_link(const topology::Gpu& gpu, int links) {
@@ -45,13 +51,11 @@ double rate_of_one_link(const topology::Gpu& gpu, int links) {
 
 class LinkModel::Builder {
  public:
-  Builder(const topology::Machine& machine, LinkModel& model) : machine_(machine), model_(model) {
+  Builder(const Machine& machine, LinkModel& model) : machine_(machine), model_(model) {
     // A switch's own link is seldom described. It is taken to be as fast as the fastest device below it.
-    const auto widen = [&](const topology::Attachment& at) {
-      for (const std::string& part : at.path)
-        fastest_below_[part] =
-            std::max(fastest_below_[part],
-                     pcie_rate({.link_bandwidth = at.link_capacity ? at.link_capacity : at.link_bandwidth}));
+    const auto widen = [&](const Attachment& at) {
+      const double rate = pcie_rate({.link_bandwidth = at.link_capacity ? at.link_capacity : at.link_bandwidth});
+      for (const std::string& part : at.path) fastest_below_[part] = std::max(fastest_below_[part], rate);
     };
     for (const topology::Gpu& gpu : machine.gpus) widen(gpu.at);
     for (const topology::Nic& nic : machine.nics) widen(nic.at);
@@ -77,8 +81,7 @@ class LinkModel::Builder {
     const auto nearest = topology::nearest_nic(machine_, machine_.gpus[gpu].at, 0);
     const char* direction = leaving ? "outward" : "inward";
     if (!nearest)
-      return {{.hops = {{named(fmt::format("the network, {}", direction), kPcie3), 1}},
-               .relation = topology::Relation::kSystem}};
+      return {{.hops = {{named(fmt::format("the network, {}", direction), kPcie3), 1}}, .relation = Relation::kSystem}};
     std::vector<Route> routes;
     for (int index = 0; index < std::ssize(machine_.nics); ++index) {
       const topology::Nic& nic = machine_.nics[index];
@@ -96,7 +99,7 @@ class LinkModel::Builder {
  private:
   struct End {
     std::string name;
-    topology::Attachment at;
+    Attachment at;
     double rate;
   };
 
@@ -111,6 +114,7 @@ class LinkModel::Builder {
     return 0;
   }
 
+  /// The index of the link with this name, which is added if it is new.
   int named(const std::string& name, double bandwidth) {
     const auto [entry, is_new] = indices_.emplace(name, model_.links_.size());
     if (is_new) model_.links_.push_back({name, std::max(0.01, bandwidth)});
@@ -118,20 +122,20 @@ class LinkModel::Builder {
   }
 
   /// A device's socket, or what stands for it.
-  [[nodiscard]] std::string side_of(const topology::Attachment& at) const {
+  [[nodiscard]] std::string side_of(const Attachment& at) const {
     for (std::size_t socket = 0; socket < machine_.sockets.size(); ++socket) {
       if (machine_.sockets[socket].intersects(at.cpus)) return fmt::format("socket {}", socket);
     }
-    return at.numa_node ? fmt::format("node {}", *at.numa_node) : at.cpus.empty() ? "" : "CPUs " + at.cpus.to_string();
+    if (at.numa_node) return fmt::format("node {}", *at.numa_node);
+    return at.cpus.empty() ? "" : "CPUs " + at.cpus.to_string();
   }
 
   Route over_pcie(const End& from, const End& to, bool between_gpus) {
     Route route{.relation = topology::relation(from.at, to.at)};
-    const std::size_t shared =
-        route.relation > topology::Relation::kHostBridge
-            ? 0
-            : std::mismatch(from.at.path.begin(), from.at.path.end(), to.at.path.begin(), to.at.path.end()).first -
-                  from.at.path.begin();
+    const std::vector<std::string>& path = from.at.path;
+    std::size_t shared = 0;  // How many bridges and switches both ends lie below.
+    if (route.relation <= Relation::kHostBridge)
+      shared = std::mismatch(path.begin(), path.end(), to.at.path.begin(), to.at.path.end()).first - path.begin();
     // Intel's processors split what one GPU sends to another into small packets.
     const double cost = between_gpus && shared < 2 && machine_.cpu_vendor == "GenuineIntel" ? 1.2 : 1;
     for (const End* end : {&from, &to}) {
@@ -154,13 +158,13 @@ class LinkModel::Builder {
     return route;
   }
 
-  const topology::Machine& machine_;
+  const Machine& machine_;
   LinkModel& model_;
   std::map<std::string, int> indices_;
   std::map<std::string, double> fastest_below_;
 };
 
-LinkModel::LinkModel(const topology::Machine& machine) : gpus_(static_cast<int>(machine.gpus.size())) {
+LinkModel::LinkModel(const Machine& machine) : gpus_(static_cast<int>(machine.gpus.size())) {
   for (int gpu = 0; gpu < gpus_; ++gpu) {
     int links = 0;
     for (const topology::GpuLink& link : machine.gpu_links)

@@ -15,9 +15,9 @@
 namespace ringside::collectives {
 namespace {
 
-using Node = pugi::xml_node;
+using base::XmlNode;
 
-int device_of(Node element) {
+int device_of(XmlNode element) {
   const std::string_view text = element.attribute("dev").value();
   return base::parse_integer(text.starts_with("0x") ? text.substr(2) : text, 16).value_or(-1);
 }
@@ -34,9 +34,9 @@ Nets nets_in(const std::string& dump, std::size_t gpus) {
   Nets nets;
   const base::Source source("NCCL's dump of its graphs", dump);
   const base::Xml xml(source);
-  const Node rings = xml.root().find_child_by_attribute("graph", "id", "0");
+  const XmlNode rings = xml.root().find_child_by_attribute("graph", "id", "0");
   nets.path_type = rings.attribute("typeinter").as_string("SYS");
-  for (const Node channel : rings.children("channel")) {
+  for (const XmlNode channel : rings.children("channel")) {
     const auto members = channel.children("gpu");
     const auto listed = static_cast<std::size_t>(std::distance(members.begin(), members.end()));
     if (listed != gpus) {
@@ -114,10 +114,10 @@ Channels channels_for(const NcclGraph& graph, const std::string& dump) {
   return channels;
 }
 
-void check_channel(const base::Xml& xml, Node channel, const std::vector<int>& gpus, bool across_hosts) {
+void check_channel(const base::Xml& xml, XmlNode channel, const std::vector<int>& gpus, bool across_hosts) {
   std::vector<int> listed;
   std::string shape;
-  for (const Node stop : channel.children()) {
+  for (const XmlNode stop : channel.children()) {
     shape += stop.name()[0];
     if (device_of(stop) < 0) xml.refuse(stop, "dev is not a hexadecimal number");
     if (shape.back() == 'g') listed.push_back(device_of(stop));
@@ -140,21 +140,21 @@ std::string nccl_graph_xml(const NcclGraph& graph, const std::string& dump) {
   // Pattern 4 is a ring, 3 a tree in which one GPU does all the networking, and 1 a balanced tree.
   const char* tree_pattern = dump.empty() ? "1" : "3";
   pugi::xml_document document;
-  const Node graphs = base::add_element(document, "graphs", {{"version", "1"}});
+  const XmlNode graphs = base::add_element(document, "graphs", {{"version", "1"}});
   for (const bool tree : {false, true}) {
-    const Node element = base::add_element(graphs, "graph",
-                                           {{"id", tree ? "1" : "0"},
-                                            {"pattern", tree ? tree_pattern : "4"},
-                                            {"crossnic", !tree && channels.cross_cards() ? "1" : "0"},
-                                            {"nchannels", std::to_string(channels.all.size())},
-                                            {"speedintra", speed},
-                                            {"speedinter", speed},
-                                            {"latencyinter", "0"},
-                                            {"typeintra", graph.path_type},
-                                            {"typeinter", channels.path_type},
-                                            {"samechannels", all_alike ? "1" : "0"}});
+    const XmlNode element = base::add_element(graphs, "graph",
+                                              {{"id", tree ? "1" : "0"},
+                                               {"pattern", tree ? tree_pattern : "4"},
+                                               {"crossnic", !tree && channels.cross_cards() ? "1" : "0"},
+                                               {"nchannels", std::to_string(channels.all.size())},
+                                               {"speedintra", speed},
+                                               {"speedinter", speed},
+                                               {"latencyinter", "0"},
+                                               {"typeintra", graph.path_type},
+                                               {"typeinter", channels.path_type},
+                                               {"samechannels", all_alike ? "1" : "0"}});
     for (const auto& [gpus, card_in, card_out] : channels.all) {
-      const Node channel = base::add_element(element, "channel", {});
+      const XmlNode channel = base::add_element(element, "channel", {});
       if (!dump.empty()) base::add_element(channel, "net", {{"dev", card_in}});
       for (const int gpu : gpus) base::add_element(channel, "gpu", {{"dev", fmt::format("{:#x}", gpu)}});
       if (!dump.empty()) base::add_element(channel, "net", {{"dev", tree ? card_in : card_out}});
@@ -174,7 +174,7 @@ void validate_nccl_graph(const std::string& text, std::vector<int> gpus, bool ac
   std::sort(gpus.begin(), gpus.end());
   std::set<std::ptrdiff_t> counts;
   for (const char* id : {"0", "1"}) {
-    const Node graph = xml.root().find_child_by_attribute("graph", "id", id);
+    const XmlNode graph = xml.root().find_child_by_attribute("graph", "id", id);
     if (graph.empty()) xml.refuse(xml.root(), "it needs both the ring graph (0) and the tree graph (1)");
     for (const char* name : {"pattern", "crossnic", "speedintra", "speedinter", "samechannels"}) {
       if (graph.attribute(name).empty()) xml.refuse(graph, fmt::format("{} is missing", name));
@@ -190,7 +190,7 @@ void validate_nccl_graph(const std::string& text, std::vector<int> gpus, bool ac
       xml.refuse(graph, fmt::format("nchannels must be the number of channels, from 1 to {}", RingPlan::kMaxRings));
     }
     counts.insert(channels);
-    for (const Node channel : graph.children()) check_channel(xml, channel, gpus, across_hosts);
+    for (const XmlNode channel : graph.children()) check_channel(xml, channel, gpus, across_hosts);
   }
   if (counts.size() != 1) xml.refuse(xml.root(), "it needs as many trees as rings");
 }

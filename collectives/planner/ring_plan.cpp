@@ -10,36 +10,36 @@ namespace {
 
 using Cycles = std::vector<Cycle>;
 
-/// Less than this is no reason for more rings, or for other GPUs.
-constexpr double kWorthIt = 1.01;
+/// A gain by less than this factor is no reason for more rings, or for other GPUs.
+constexpr double kMinGain = 1.01;
 
 std::vector<int> vertices_of(const LinkModel& model, std::vector<int> gpus, bool across_hosts) {
   if (across_hosts) gpus.push_back(model.network());
   return gpus;
 }
 
-double total(const LinkModel& model, const Cycles& cycles) {
+double total_bandwidth(const LinkModel& model, const Cycles& cycles) {
   return shared_rate(model, cycles).first * static_cast<double>(cycles.size());
 }
 
-/// `single` is the best one alone, if it has been looked for.
+/// The set of cycles with the most bandwidth. `single` is the best cycle alone, if that has already been looked for.
 Cycles find_cycles(const LinkModel& model, const std::vector<int>& vertices, Cycle single = {}) {
   if (vertices.back() != model.network()) {
     double rate = model.nvlink_rate(vertices.front());
     for (const int gpu : vertices) rate = std::min(rate, model.nvlink_rate(gpu));
     Cycles over_nvlink = rate > 0 ? pack_cycles(model, vertices, rate, true, RingPlan::kMaxRings) : Cycles{};
     if (!over_nvlink.empty() &&
-        (single.routes.empty() || total(model, over_nvlink) * kWorthIt >= total(model, {single})))
+        (single.routes.empty() || total_bandwidth(model, over_nvlink) * kMinGain >= total_bandwidth(model, {single})))
       return over_nvlink;
   }
   if (single.routes.empty()) single = best_cycle(model, vertices);
   Cycles best{single};
-  const double alone = total(model, best);
+  const double alone = total_bandwidth(model, best);
   for (const bool nvlink_only : {true, false}) {
     for (const double rate : {alone, alone / 2}) {
-      if (total(model, best) * kWorthIt >= bandwidth_bound(model, vertices, nvlink_only)) continue;
+      if (total_bandwidth(model, best) * kMinGain >= bandwidth_bound(model, vertices, nvlink_only)) continue;
       const Cycles packed = pack_cycles(model, vertices, rate, nvlink_only, RingPlan::kMaxRings);
-      if (total(model, packed) > total(model, best) * kWorthIt) best = packed;
+      if (total_bandwidth(model, packed) > total_bandwidth(model, best) * kMinGain) best = packed;
     }
   }
   return best;
@@ -56,7 +56,7 @@ Cycle in_given_order(const LinkModel& model, const std::vector<int>& vertices) {
 void add_ring(const LinkModel& model, const Cycle& cycle, const std::vector<int>& gpus, RingPlan& plan) {
   RingPlan::Ring& ring = plan.rings.emplace_back();
   const std::size_t size = cycle.vertices.size();
-  const std::size_t start = size > gpus.size() ? 1 : 0;  // A cycle through the network has that second.
+  const std::size_t start = size > gpus.size() ? 1 : 0;  // The network is the second vertex of a cycle that has it.
   for (std::size_t step = 0; step < size; ++step) {
     const int vertex = cycle.vertices[(start + step) % size];
     const LinkModel::Route& route = *cycle.routes[(start + step) % size];
@@ -104,7 +104,7 @@ std::vector<std::vector<int>> choices(const LinkModel& model, const std::vector<
   return {grown.begin(), grown.end()};
 }
 
-/// Choices that look alike from each of their GPUs need be searched only once.
+/// The links among these vertices, without their names. Choices with the same outline need be searched only once.
 std::vector<double> outline(const LinkModel& model, const std::vector<int>& vertices) {
   std::vector<double> numbers;
   std::map<int, int> renumbered;
@@ -130,10 +130,10 @@ RingPlan plan_rings(const topology::Machine& machine, const std::vector<int>& gp
   const std::vector<int> vertices = vertices_of(model, gpus, across_hosts);
   const Cycle single = best_cycle(model, vertices);
   const Cycles cycles = find_cycles(model, vertices, single);
-  RingPlan plan{.bandwidth = total(model, cycles),
+  RingPlan plan{.bandwidth = total_bandwidth(model, cycles),
                 .bottleneck = model.links()[shared_rate(model, cycles).second].name,
-                .single_ring_bandwidth = total(model, {single}),
-                .rank_order_bandwidth = total(model, {in_given_order(model, vertices)})};
+                .single_ring_bandwidth = total_bandwidth(model, {single}),
+                .rank_order_bandwidth = total_bandwidth(model, {in_given_order(model, vertices)})};
   for (const Cycle& cycle : cycles) add_ring(model, cycle, gpus, plan);
   return plan;
 }
@@ -148,9 +148,9 @@ std::vector<int> best_connected_first(const topology::Machine& machine, std::vec
   for (const std::vector<int>& choice : choices(model, gpus, count)) {
     const std::vector<int> vertices = vertices_of(model, choice, across_hosts);
     const double bound = bandwidth_bound(model, vertices, false);
-    if (bound <= best_bandwidth * kWorthIt || !tried.insert(outline(model, vertices)).second) continue;
-    const double bandwidth = total(model, find_cycles(model, vertices));
-    if (bandwidth > best_bandwidth * kWorthIt) std::tie(best, best_bandwidth) = std::tie(choice, bandwidth);
+    if (bound <= best_bandwidth * kMinGain || !tried.insert(outline(model, vertices)).second) continue;
+    const double bandwidth = total_bandwidth(model, find_cycles(model, vertices));
+    if (bandwidth > best_bandwidth * kMinGain) std::tie(best, best_bandwidth) = std::tie(choice, bandwidth);
   }
   std::stable_partition(gpus.begin(), gpus.end(),
                         [&](int gpu) { return std::count(best.begin(), best.end(), gpu) != 0; });

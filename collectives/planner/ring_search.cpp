@@ -9,33 +9,36 @@ namespace {
 
 using Route = LinkModel::Route;
 
-constexpr double kEndless = std::numeric_limits<double>::infinity();
+constexpr double kUnlimited = std::numeric_limits<double>::infinity();
 constexpr double kSlack = 1e-9;
+
+struct Step {
+  int to;
+  const Route* route;
+};
+
+/// The ways from one vertex to the others. `nvlink_only` does not restrict those to and from the network.
+std::vector<Step> steps_from(const LinkModel& model, const std::vector<int>& vertices, int from, bool nvlink_only) {
+  std::vector<Step> steps;
+  for (const int to : vertices) {
+    for (const Route& route : model.routes(from, to)) {
+      if (!nvlink_only || route.distance() == 0 || std::max(from, to) == model.network()) steps.push_back({to, &route});
+    }
+  }
+  return steps;
+}
 
 /// Walks through every cycle, depth first, keeping count of what each link carries.
 class Walk {
  public:
-  struct Step {
-    int to;
-    const Route* route;
-  };
-
   Walk(const LinkModel& model, const std::vector<int>& vertices, bool nvlink_only, long budget)
       : model_(model), vertices_(vertices), steps_(model.network() + 1), load_(model.links().size()), budget_(budget) {
     for (const int from : vertices) {
-      for (const int to : vertices) {
-        for (const Route& route : model.routes(from, to)) {
-          if (!nvlink_only || route.distance() == 0 || std::max(from, to) == model.network())
-            steps_[from].push_back({to, &route});
-        }
-      }
+      steps_[from] = steps_from(model, vertices, from, nvlink_only);
       // Among equals, the next vertex in line: successive cycles then spread over the links.
       const auto order = [&](const Step& step) { return std::pair(step.route->distance(), step.to < from); };
       std::stable_sort(steps_[from].begin(), steps_[from].end(),
                        [&](const Step& a, const Step& b) { return order(a) < order(b); });
-    }
-    if (vertices.back() != model.network()) return;
-    for (const int from : vertices) {
       for (const Step& step : steps_[from]) {
         if (step.to == model.network()) exits_.emplace_back(from, step.route);
       }
@@ -52,7 +55,7 @@ class Walk {
     if (exits_.empty()) {
       cycle.vertices = {vertices_.front()};
       visited[vertices_.front()] = 1;
-      return extend(cycle, visited, kEndless, 0, promising, found);
+      return extend(cycle, visited, kUnlimited, 0, promising, found);
     }
     // The way out of the host is chosen first, so that it is not left to whichever GPU comes last.
     for (const auto& [gpu, route] : exits_) {
@@ -71,9 +74,11 @@ class Walk {
  private:
   /// Adds or removes a cycle's use of a route. Returns what each user of its fullest link then gets.
   double carry(const Route& route, double sign) {
-    double rate = kEndless;
-    for (const auto& [link, use] : route.hops)
-      rate = std::min(rate, model_.links()[link].bandwidth / std::max(kSlack, load_[link] += sign * use));
+    double rate = kUnlimited;
+    for (const auto& [link, use] : route.hops) {
+      load_[link] += sign * use;
+      rate = std::min(rate, model_.links()[link].bandwidth / std::max(kSlack, load_[link]));
+    }
     return rate;
   }
 
@@ -114,13 +119,13 @@ class Walk {
 };
 
 /// Each cycle that fits is kept in place while the next is looked for, and given up if that leads nowhere.
-bool pack(Walk& walk, double rate, std::size_t most, std::vector<Cycle>& current, std::vector<Cycle>& best) {
+bool pack(Walk& walk, double rate, std::size_t max_cycles, std::vector<Cycle>& current, std::vector<Cycle>& best) {
   if (current.size() > best.size()) best = current;
-  if (best.size() >= most) return true;
+  if (best.size() >= max_cycles) return true;
   return walk.each_cycle([&](double left, int) { return left >= rate - kSlack; },
                          [&](const Cycle& cycle, double, int) {
                            current.push_back(cycle);
-                           const bool stop = pack(walk, rate, most, current, best);
+                           const bool stop = pack(walk, rate, max_cycles, current, best);
                            current.pop_back();
                            return stop;
                          });
@@ -146,12 +151,13 @@ Cycle best_cycle(const LinkModel& model, const std::vector<int>& vertices) {
 }
 
 std::vector<Cycle> pack_cycles(const LinkModel& model, const std::vector<int>& vertices, double rate, bool nvlink_only,
-                               int most) {
+                               int max_cycles) {
   const double bound = bandwidth_bound(model, vertices, nvlink_only) / rate + 1e-6;
   std::vector<Cycle> current;
   std::vector<Cycle> best;
-  Walk walk(model, vertices, nvlink_only, 60'000);
-  pack(walk, rate, static_cast<std::size_t>(std::min<double>(most, bound)), current, best);
+  constexpr long kBudget = 60'000;
+  Walk walk(model, vertices, nvlink_only, kBudget);
+  pack(walk, rate, static_cast<std::size_t>(std::min<double>(max_cycles, bound)), current, best);
   return best;
 }
 
@@ -162,21 +168,18 @@ std::pair<double, int> shared_rate(const LinkModel& model, const std::vector<Cyc
       for (const auto& [link, use] : route->hops) load[link] += use;
     }
   }
-  std::pair<double, int> least{kEndless, -1};
+  std::pair<double, int> least{kUnlimited, -1};
   for (const auto& [link, use] : load) least = std::min(least, {model.links()[link].bandwidth / use, link});
   return least.second < 0 ? std::pair(0.0, -1) : least;
 }
 
 double bandwidth_bound(const LinkModel& model, const std::vector<int>& vertices, bool nvlink_only) {
-  double bound = kEndless;
+  double bound = kUnlimited;
   for (const int from : vertices) {
     std::map<int, double> ways_out;  // By the first link of each route.
-    for (const int to : vertices) {
-      for (const Route& route : model.routes(from, to)) {
-        const int link = route.hops.front().first;
-        if (!nvlink_only || route.distance() == 0 || std::max(from, to) == model.network())
-          ways_out[link] = model.links()[link].bandwidth;
-      }
+    for (const Step& step : steps_from(model, vertices, from, nvlink_only)) {
+      const int link = step.route->hops.front().first;
+      ways_out[link] = model.links()[link].bandwidth;
     }
     double total = 0;
     for (const auto& [link, bandwidth] : ways_out) total += bandwidth;

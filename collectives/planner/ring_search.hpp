@@ -18,9 +18,9 @@ struct Cycle {
 /// The cycle with the most bandwidth, and among those the shortest. Exact for up to 8 GPUs.
 Cycle best_cycle(const LinkModel& model, const std::vector<int>& vertices);
 
-/// As many cycles of `rate` as the links carry, up to `most`.
+/// As many cycles of `rate` as the links carry, up to `max_cycles`.
 std::vector<Cycle> pack_cycles(const LinkModel& model, const std::vector<int>& vertices, double rate, bool nvlink_only,
-                               int most);
+                               int max_cycles);
 
 /// What each of these cycles gets when they all run at one rate, and the link that limits them (-1 if there is none).
 std::pair<double, int> shared_rate(const LinkModel& model, const std::vector<Cycle>& cycles);

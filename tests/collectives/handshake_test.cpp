@@ -14,7 +14,8 @@ void settle_all(collectives::Handshake& handshake) {
 
 TEST(Handshake, ARankRunsAWindowAheadAndNoFurther) {
   run_group({.ranks = 2}, [](collectives::ControlPlane& control) {
-    collectives::Handshake handshake(control, 1 - control.rank(), 1 - control.rank());
+    const int other = 1 - control.rank();
+    collectives::Handshake handshake(control, other, other, control.connect(other, other));
     for (int round = 0; round < 2; ++round) {
       const bool leads = control.rank() == round;
       if (!leads) control.exchange("the leader is ahead", {});
@@ -33,7 +34,8 @@ TEST(Handshake, ARankRunsAWindowAheadAndNoFurther) {
 
 TEST(Handshake, FindsADifferenceAmongCallsThatDidNotWait) {
   run_group({.ranks = 2}, [](collectives::ControlPlane& control) {
-    collectives::Handshake handshake(control, 1 - control.rank(), 1 - control.rank());
+    const int other = 1 - control.rank();
+    collectives::Handshake handshake(control, other, other, control.connect(other, other));
     // The same calls, in another order.
     for (const std::size_t count : {5, 6 + control.rank(), 7 - control.rank()}) handshake.announce({.count = count});
     EXPECT_THAT(error_of([&] { settle_all(handshake); }),

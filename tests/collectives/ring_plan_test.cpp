@@ -5,6 +5,7 @@
 
 #include "collectives/planner/link_model.hpp"
 #include "collectives/planner/nccl_graph.hpp"
+#include "platform/base/xml.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/descriptions.hpp"
 #include "tests/support/machines.hpp"
@@ -155,6 +156,20 @@ TEST(RingPlan, ItsBestSingleRingEqualsBruteForce) {
     ASSERT_NEAR(rate_of(rings), plan.bandwidth, 1e-6) << trial;
     ASSERT_GE(plan.bandwidth, best - 1e-6) << trial;
   }
+}
+
+TEST(RingsSvg, DrawsEachStopInsideThePicture) {
+  const collectives::RingPlan plan{.rings = {{.order = {1, 0}}, {.order = {0, 1}, .nic_in = 2, .nic_out = 3}}};
+  const base::Source source("the picture", collectives::rings_svg(plan, {"GPU0", "<GPU1>"}, "a\nb\n"));
+  const base::Xml xml(source);
+  std::vector<std::string> words;
+  for (const base::XmlNode text : xml.root().children("text")) {
+    words.emplace_back(text.text().get());
+    EXPECT_LT(text.attribute("x").as_int(), xml.root().attribute("width").as_int());
+    EXPECT_LT(text.attribute("y").as_int(), xml.root().attribute("height").as_int());
+  }
+  EXPECT_THAT(words,
+              ElementsAre("a", "b", "Ring 0", "<GPU1>", "GPU0", "Ring 1", "NIC2 in", "GPU0", "<GPU1>", "NIC3 out"));
 }
 
 TEST(NcclGraph, RefusesEveryFileThatNcclWouldCrashOnOrMisread) {

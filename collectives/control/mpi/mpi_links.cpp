@@ -26,8 +26,7 @@ class MpiSender final : public Sender {
 
   bool try_send(std::span<const std::byte> message) override {
     if (in_flight() == kWindow) return false;
-    session_.call("MPI_Isend", MPI_Isend, message.data(), static_cast<int>(message.size()), MPI_BYTE, to_, tag_,
-                  session_.communicator(), &requests_[started_ % kWindow]);
+    requests_[started_ % kWindow] = session_.send(message.data(), message.size(), to_, tag_);
     ++started_;
     return true;
   }
@@ -73,7 +72,7 @@ class MpiReceiver final : public Receiver {
     if (!arrived_bytes_) {
       MPI_Status status{};
       if (!session_.test(requests_[oldest_], &status)) return std::nullopt;
-      session_.call("MPI_Get_count", MPI_Get_count, &status, MPI_BYTE, &arrived_bytes_.emplace());
+      arrived_bytes_ = session_.bytes_of(status);
     }
     return std::span(slots_.data() + oldest_ * kChunkBytes, *arrived_bytes_);
   }
@@ -86,8 +85,7 @@ class MpiReceiver final : public Receiver {
 
  private:
   void post(std::size_t slot) {
-    session_.call("MPI_Irecv", MPI_Irecv, slots_.data() + slot * kChunkBytes, static_cast<int>(kChunkBytes), MPI_BYTE,
-                  from_, tag_, session_.communicator(), &requests_[slot]);
+    requests_[slot] = session_.receive(slots_.data() + slot * kChunkBytes, kChunkBytes, from_, tag_);
   }
 
   MpiSession& session_;
@@ -96,17 +94,14 @@ class MpiReceiver final : public Receiver {
   Buffer slots_ = base::map_pages(kWindow * kChunkBytes);
   std::array<MPI_Request, kWindow> requests_{};
   std::size_t oldest_ = 0;
-  std::optional<int> arrived_bytes_;
+  std::optional<std::size_t> arrived_bytes_;
 };
 
 }  // namespace
 
-std::unique_ptr<Sender> make_mpi_sender(MpiSession& session, int to, int tag) {
-  return std::make_unique<MpiSender>(session, to, tag);
-}
-
-std::unique_ptr<Receiver> make_mpi_receiver(MpiSession& session, int from, int tag) {
-  return std::make_unique<MpiReceiver>(session, from, tag);
+ControlPlane::Links connect_over_mpi(MpiSession& session, int previous, int next, int tag) {
+  return {.in = previous < 0 ? nullptr : std::make_unique<MpiReceiver>(session, previous, tag),
+          .out = next < 0 ? nullptr : std::make_unique<MpiSender>(session, next, tag)};
 }
 
 }  // namespace ringside::collectives

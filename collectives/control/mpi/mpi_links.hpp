@@ -1,15 +1,11 @@
 #pragma once
 
-#include <memory>
-
-#include "collectives/control/link.hpp"
+#include "collectives/control/control_plane.hpp"
 #include "collectives/control/mpi/mpi_session.hpp"
 
 namespace ringside::collectives {
 
-// The session must outlive its links.
-
-std::unique_ptr<Sender> make_mpi_sender(MpiSession& session, int to, int tag);
-std::unique_ptr<Receiver> make_mpi_receiver(MpiSession& session, int from, int tag);
+/// As `ControlPlane::connect`. No other links may have this tag, and the session must outlive them.
+ControlPlane::Links connect_over_mpi(MpiSession& session, int previous, int next, int tag);
 
 }  // namespace ringside::collectives

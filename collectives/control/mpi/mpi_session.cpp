@@ -26,6 +26,31 @@ MpiSession::MpiSession() {
   check(MPI_Comm_size(communicator_, &size_), "MPI_Comm_size");
 }
 
+MPI_Request MpiSession::send(const void* data, std::size_t bytes, int to, int tag) {
+  MPI_Request request{};
+  call("MPI_Isend", MPI_Isend, data, static_cast<int>(bytes), MPI_BYTE, to, tag, communicator_, &request);
+  return request;
+}
+
+MPI_Request MpiSession::receive(void* data, std::size_t bytes, int from, int tag) {
+  MPI_Request request{};
+  call("MPI_Irecv", MPI_Irecv, data, static_cast<int>(bytes), MPI_BYTE, from, tag, communicator_, &request);
+  return request;
+}
+
+std::optional<MPI_Status> MpiSession::probe(int from, int tag) {
+  int found = 0;
+  MPI_Status status{};
+  call("MPI_Iprobe", MPI_Iprobe, from, tag, communicator_, &found, &status);
+  return found != 0 ? std::optional(status) : std::nullopt;
+}
+
+std::size_t MpiSession::bytes_of(const MPI_Status& message) {
+  int bytes = 0;
+  call("MPI_Get_count", MPI_Get_count, &message, MPI_BYTE, &bytes);
+  return bytes;
+}
+
 bool MpiSession::test(MPI_Request& request, MPI_Status* status) {
   int complete = 0;
   call("MPI_Test", MPI_Test, &request, &complete, status);

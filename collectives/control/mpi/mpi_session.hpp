@@ -4,17 +4,15 @@
 
 #include <atomic>
 #include <mutex>
+#include <optional>
 
 namespace ringside::collectives {
 
-/// Ringside's own MPI communicator, shared by the group and its links. Every call after start-up is non-blocking and
-/// made under one lock, so MPI_THREAD_SERIALIZED is enough.
+/// Ringside's own MPI communicator, shared by the control plane and its links. Every call after start-up is
+/// non-blocking and made under one lock, so MPI_THREAD_SERIALIZED is enough.
 class MpiSession {
  public:
   MpiSession();
-  MpiSession(const MpiSession&) = delete;
-  MpiSession& operator=(const MpiSession&) = delete;
-  ~MpiSession() = default;
 
   [[nodiscard]] MPI_Comm communicator() const { return communicator_; }
   [[nodiscard]] int rank() const { return rank_; }
@@ -31,6 +29,12 @@ class MpiSession {
     check(function(arguments...), name);
   }
 
+  /// Both start a transfer, whose memory must last until `test` finds it complete.
+  [[nodiscard]] MPI_Request send(const void* data, std::size_t bytes, int to, int tag);
+  [[nodiscard]] MPI_Request receive(void* data, std::size_t bytes, int from, int tag);
+  /// The status of a message that has arrived and is not yet received, if there is one.
+  [[nodiscard]] std::optional<MPI_Status> probe(int from, int tag);
+  [[nodiscard]] std::size_t bytes_of(const MPI_Status& message);
   /// Whether a request has completed.
   bool test(MPI_Request& request, MPI_Status* status = MPI_STATUS_IGNORE);
 

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <climits>
 #include <deque>
 #include <numeric>
@@ -13,6 +12,7 @@
 namespace ringside::collectives {
 namespace {
 
+/// Rank 0 gathers each exchange one rank at a time, so that it can name a rank that stays away, and then broadcasts it.
 class MpiControlPlane final : public ControlPlane {
  public:
   MpiControlPlane(std::unique_ptr<MpiSession> session, base::Seconds timeout)
@@ -20,11 +20,7 @@ class MpiControlPlane final : public ControlPlane {
     introduce(base::this_host());
   }
 
-  Links connect(int previous, int next) override {
-    ++last_tag_;
-    return {.in = previous < 0 ? nullptr : make_mpi_receiver(*session_, previous, last_tag_),
-            .out = next < 0 ? nullptr : make_mpi_sender(*session_, next, last_tag_)};
-  }
+  Links connect(int previous, int next) override { return connect_over_mpi(*session_, previous, next, ++last_tag_); }
 
   void library_all_reduce(float* data, std::size_t count) override {
     if (count > INT_MAX) throw InputError("MPI_Allreduce takes at most 2^31 - 1 elements");
@@ -35,24 +31,16 @@ class MpiControlPlane final : public ControlPlane {
   void post(int to, const std::string& message) override {
     if (!session_->is_thread_safe()) return;
     const std::string& bytes = posted_.emplace_back(message);
-    MPI_Request request{};
-    session_->call("MPI_Isend", MPI_Isend, bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, to, kPostTag,
-                   session_->communicator(), &request);
+    MPI_Request request = session_->send(bytes.data(), bytes.size(), to, kPostTag);
     session_->call("MPI_Request_free", MPI_Request_free, &request);
   }
 
   std::optional<std::string> take_post() override {
-    int found = 0;
-    MPI_Status status{};
-    if (session_->is_thread_safe())
-      session_->call("MPI_Iprobe", MPI_Iprobe, MPI_ANY_SOURCE, kPostTag, session_->communicator(), &found, &status);
-    if (found == 0) return std::nullopt;
-    int length = 0;
-    session_->call("MPI_Get_count", MPI_Get_count, &status, MPI_BYTE, &length);
-    std::string& bytes = posted_.emplace_back(length, '\0');
-    MPI_Request request{};
-    session_->call("MPI_Irecv", MPI_Irecv, bytes.data(), length, MPI_BYTE, status.MPI_SOURCE, kPostTag,
-                   session_->communicator(), &request);
+    if (!session_->is_thread_safe()) return std::nullopt;
+    const auto message = session_->probe(MPI_ANY_SOURCE, kPostTag);
+    if (!message) return std::nullopt;
+    std::string& bytes = posted_.emplace_back(session_->bytes_of(*message), '\0');
+    MPI_Request request = session_->receive(bytes.data(), bytes.size(), message->MPI_SOURCE, kPostTag);
     for (const base::Backoff backoff; !session_->test(request); backoff.pause()) {
       if (backoff.waited() > base::Seconds(0.5)) return std::nullopt;
     }
@@ -87,10 +75,7 @@ class MpiControlPlane final : public ControlPlane {
         joined += parts[from];
       }
     } else {
-      MPI_Request request{};
-      session_->call("MPI_Isend", MPI_Isend, bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, 0, kGatherTag,
-                     session_->communicator(), &request);
-      finish(request, 0, wait);
+      finish(session_->send(bytes.data(), bytes.size(), 0, kGatherTag), 0, wait);
     }
     broadcast(lengths.data(), lengths.size() * sizeof(int), wait);
     joined.resize(std::accumulate(lengths.begin(), lengths.end(), std::size_t{0}));
@@ -108,32 +93,20 @@ class MpiControlPlane final : public ControlPlane {
   std::vector<std::string> collect(const Wait& wait) {
     std::vector<std::string> parts(size());
     for (int from = 1; from < size(); ++from) {
-      MPI_Status status{};
-      while (!arrived(from, status)) {
+      auto message = session_->probe(from, kGatherTag);
+      for (; !message; message = session_->probe(from, kGatherTag)) {
         if (wait.backoff.waited() > wait.patience) stop_waiting(missing_from(from), wait);
         wait.backoff.pause();
       }
-      int length = 0;
-      session_->call("MPI_Get_count", MPI_Get_count, &status, MPI_BYTE, &length);
-      parts[from].resize(length);
-      MPI_Request request{};
-      session_->call("MPI_Irecv", MPI_Irecv, parts[from].data(), length, MPI_BYTE, from, kGatherTag,
-                     session_->communicator(), &request);
-      finish(request, from, wait);
+      parts[from].resize(session_->bytes_of(*message));
+      finish(session_->receive(parts[from].data(), parts[from].size(), from, kGatherTag), from, wait);
     }
     return parts;
   }
 
-  bool arrived(int from, MPI_Status& status) {
-    int flag = 0;
-    session_->call("MPI_Iprobe", MPI_Iprobe, from, kGatherTag, session_->communicator(), &flag, &status);
-    return flag != 0;
-  }
-
   std::string missing_from(int first) {
     int others = 0;
-    MPI_Status status{};
-    for (int from = first + 1; from < size(); ++from) others += arrived(from, status) ? 0 : 1;
+    for (int from = first + 1; from < size(); ++from) others += session_->probe(from, kGatherTag) ? 0 : 1;
     return describe_some(first, 1 + others);
   }
 
@@ -144,7 +117,8 @@ class MpiControlPlane final : public ControlPlane {
     finish(request, rank() == 0 ? -1 : 0, wait);
   }
 
-  void finish(MPI_Request& request, int awaited, const Wait& wait) {
+  /// Waits for a request. `awaited` is the rank to blame for a delay, or negative if that could be any.
+  void finish(MPI_Request request, int awaited, const Wait& wait) {
     while (!session_->test(request)) {
       if (wait.backoff.waited() > wait.patience + kLeadersGrace) {
         stop_waiting(awaited < 0 ? "the other ranks" : describe(awaited), wait);
