@@ -5,13 +5,11 @@
 #include <ringside/context.hpp>
 
 #include "cli/commands.hpp"
-#include "cli/fabric_options.hpp"
+#include "cli/context_options.hpp"
 #include "cli/status_line.hpp"
-#include "cli/train_options.hpp"
 #include "collectives/collective.hpp"
 #include "platform/base/data_types.hpp"
 #include "platform/base/json.hpp"
-#include "runtime/session/device_choice.hpp"
 #include "runtime/session/rank.hpp"
 #include "runtime/session/ring_choice.hpp"
 #include "tools/bench/all_reduce_bench.hpp"
@@ -23,33 +21,24 @@ using nlohmann::json;
 
 struct SweepOptions {
   bench::AllReduceCase test;
+  std::size_t min_bytes = std::size_t{32} << 20U;
+  std::size_t max_bytes = min_bytes;
+  std::size_t step_bytes = std::size_t{1} << 20U;
+  std::size_t factor = 1;
+  /// What those four come to.
   std::vector<std::size_t> sizes;
-  std::string rings = "planned";
-  std::string memory = "allocated";
-  std::string library = "ringside";
+  ContextOptions context;
+  bool allocated = true;
+  bool by_mpi = false;
   bool agreed = false;
   bool compare = false;
   bool as_json = false;
 };
 
-const char* spelling(DataType type) { return base::names_of(type).nccl_tests; }
-const char* spelling(Reduction reduction) { return collectives::name_of(reduction); }
-
-template <class Enum>
-Arguments names_up_to(Enum last) {
-  Arguments names;
-  for (int value = 0; value <= static_cast<int>(last); ++value) names.emplace_back(spelling(static_cast<Enum>(value)));
-  return names;
-}
-
-template <class Enum>
-Enum named(const Arguments& names, const std::string& name) {
-  return static_cast<Enum>(std::find(names.begin(), names.end(), name) - names.begin());
-}
-
 /// Times one way of reducing, at every size. A null communicator stands for MPI_Allreduce.
 json measure(Context& context, const SweepOptions& options, Communicator* communicator, bool allocated,
              bool in_place = true) {
+  detail::Rank& rank = detail::Rank::of(context);
   Device& device = context.device();
   const std::size_t largest = options.sizes.back();
   const Buffer output =
@@ -65,7 +54,7 @@ json measure(Context& context, const SweepOptions& options, Communicator* commun
     const auto reduce = [&] {
       if (communicator == nullptr) {
         if (!in_place) std::memcpy(output.data(), separate.data(), bytes);
-        return detail::Rank::of(context).control.library_all_reduce(output.data<float>(), test.count);
+        return rank.control.library_all_reduce(output.data<float>(), test.count);
       }
       if (!in_place) device.compute().copy(output.data(), separate.data(), bytes);
       if (options.agreed)
@@ -73,7 +62,7 @@ json measure(Context& context, const SweepOptions& options, Communicator* commun
                                               device.compute());
       communicator->all_reduce(output.data(), test.count, test.type, test.reduction, device.compute());
     };
-    const auto [seconds, wrong] = bench::time_all_reduce(device, detail::Rank::of(context).control, test,
+    const auto [seconds, wrong] = bench::time_all_reduce(device, rank.control, test,
                                                          (in_place ? output : separate).data(), output.data(), reduce);
     const double algbw = static_cast<double>(bytes) / seconds / 1e9;
     rows.push_back({{"bytes", bytes},
@@ -92,22 +81,23 @@ bool suits_mpi(Context& context, const SweepOptions& options) {
 }
 
 json compare(Context& context, const SweepOptions& options) {
+  detail::Rank& rank = detail::Rank::of(context);
   json sides = json::array();
-  const auto add = [&](const std::string& name, const json& sizes) {
-    sides.push_back({{"name", name}, {"sizes", sizes}});
+  const auto add = [&](const std::string& side, const json& sizes) {
+    sides.push_back({{"name", side}, {"sizes", sizes}});
   };
   const bool on_cpu = !context.device().is_cuda();
-  for (const std::string mode : {"planned", "rank-order", "explicit", "forced"}) {
-    if (mode == "forced" && on_cpu) continue;  // There it is the same as planned.
+  for (const auto& [name, mode] : ring_modes()) {
+    if (mode == RingMode::kForced && on_cpu) continue;  // There it is the same as planned.
     try {
-      const collectives::Connection other = detail::Rank::of(context).ring.connect_another(base::parse_ring_mode(mode));
-      detail::Rank::of(context).warnings.share(other.warnings);
-      add(mode, measure(context, options, other.communicator.get(), true));
+      const collectives::Connection other = rank.ring.connect_another(mode);
+      rank.warnings.share(other.warnings);
+      add(name, measure(context, options, other.communicator.get(), true));
       sides.back()["built_rings"] = other.built_rings;
-      if (mode == "planned" && on_cpu)
+      if (mode == RingMode::kPlanned && on_cpu)
         add("planned, ordinary memory", measure(context, options, other.communicator.get(), false));
     } catch (const InputError& refusal) {
-      detail::Rank::of(context).warnings.share({refusal.what()});
+      rank.warnings.share({refusal.what()});
     }
   }
   if (suits_mpi(context, options)) add("MPI_Allreduce", measure(context, options, nullptr, false));
@@ -153,92 +143,78 @@ std::size_t count_wrong(const json& value) {
   return wrong;
 }
 
-void report(Context& context, const SweepOptions& options) {
-  const bool allocated = options.memory == "allocated";
-  const bool by_mpi = options.library == "mpi";
-  if (by_mpi && !suits_mpi(context, options)) throw InputError("--library mpi takes sums of floats on the CPU");
-  Communicator* communicator = by_mpi ? nullptr : &context.communicator();
+void report_sweep(Context& context, const SweepOptions& options) {
+  if (options.by_mpi && !suits_mpi(context, options)) throw InputError("--library mpi takes sums of floats on the CPU");
+  detail::Rank& rank = detail::Rank::of(context);
+  Communicator* communicator = options.by_mpi ? nullptr : &context.communicator();
   const json result{
       {"version", 1},
       {"ranks", context.world_size()},
-      {"rings", options.rings},
-      {"transport", by_mpi ? "MPI_Allreduce" : detail::Rank::of(context).ring.connect().transport},
+      {"rings", name_in(ring_modes(), options.context.rings)},
+      {"transport", options.by_mpi ? "MPI_Allreduce" : rank.ring.connect().transport},
       {"agreed", options.agreed},
-      {"ring", detail::Rank::of(context).ring.order()},
-      {"built_rings", detail::Rank::of(context).ring.connect().built_rings},
+      {"ring", rank.ring.order()},
+      {"built_rings", rank.ring.connect().built_rings},
       {"type", base::names_of(options.test.type).nccl_tests},
       {"op", collectives::name_of(options.test.reduction)},
-      {"sizes", measure(context, options, communicator, allocated)},
-      {"out_of_place", options.as_json ? json() : measure(context, options, communicator, allocated, false)},
+      {"sizes", measure(context, options, communicator, options.allocated)},
+      {"out_of_place", options.as_json ? json() : measure(context, options, communicator, options.allocated, false)},
       {"comparison", options.compare ? compare(context, options) : json::array()}};
   if (context.rank() == 0) fmt::print("{}", options.as_json ? base::json_text(result) : sweep_text(result));
   std::fflush(stdout);
   if (count_wrong(result) != 0) throw Error(fmt::format("{} elements were wrong", count_wrong(result)));
 }
 
+int bench_allreduce(SweepOptions& options) {
+  constexpr std::size_t kMaxSizes = 10'000;
+  if (options.min_bytes > options.max_bytes)
+    throw InputError(
+        fmt::format("the smallest size (-b {}) is above the largest (-e {})", options.min_bytes, options.max_bytes));
+  for (std::size_t size = options.min_bytes; size <= options.max_bytes;) {
+    if (options.sizes.size() == kMaxSizes)
+      throw InputError(fmt::format("that is more than {} sizes: give a factor, or a larger step", kMaxSizes));
+    options.sizes.push_back(size);
+    if (size > options.max_bytes / options.factor) break;  // Before the product can overflow.
+    size = options.factor > 1 ? size * options.factor : size + options.step_bytes;
+  }
+  return run(
+      0, nullptr, [&](Context& context) { report_sweep(context, options); }, options.context);
+}
+
 }  // namespace
 
-int bench_allreduce_command(const Arguments& arguments) {
-  SweepOptions options;
-  std::size_t least = std::size_t{32} << 20U;
-  std::size_t most = least;
-  std::size_t step = std::size_t{1} << 20U;
-  std::optional<std::size_t> factor;
-  std::optional<int> iterations;
-  std::optional<int> warm_ups;
-  std::string type = "float";
-  std::string reduction = "sum";
-  std::string device = "auto";
-  std::string fabric;
-  std::string only_one = "1";
-  bool check_rings = false;
-  const Arguments types = names_up_to(DataType::kUint64);
-  const Arguments reductions = names_up_to(Reduction::kMax);
-  Command command("bench allreduce",
-                  "Times all-reduce, with the flags and the columns of nccl-tests, and checks every result.",
-                  "mpirun -np 2 ringside bench allreduce -b 4K -e 64M -f 4 --compare");
-  command.bytes("-b,--minbytes", least, "The smallest size");
-  command.bytes("-e,--maxbytes", most, "The largest size");
-  command.bytes("-i,--stepbytes", step, "What is added to each size, unless there is a factor");
-  command.integer<std::size_t>("-f,--stepfactor", 1, factor, "What each size is multiplied by");
-  command.integer("-n,--iters", 1, iterations,
-                  "Timed operations at each size (default: enough for 50 ms, and usually 20 or more)");
-  command.integer("-w,--warmup_iters", 0, warm_ups, "Untimed ones before them (default: 1)");
-  command.choice("-d,--datatype", types, type, "The elements' type");
-  command.choice("-o,--op", reductions, reduction, "The reduction");
-  command.choice("-g,--ngpus", {"1"}, only_one, "GPUs for each rank");
-  command.choice("-c,--check", {"1"}, only_one, "Results are always checked");
-  command.choice("--rings", ring_modes(), options.rings, "How the rings are chosen and run");
-  command.text("--fabric", "FILE", fabric, kFabricHelp);
-  command.flag("--check-rings", check_rings,
-               "Read back the rings that NCCL built, and warn if they are not the plan's");
-  command.choice("--memory", {"allocated", "ordinary"}, options.memory,
-                 "Buffers from the communicator, or from the device");
-  command.choice("--library", {"ringside", "mpi"}, options.library, "Whose all-reduce to time");
-  command.flag("--agreed", options.agreed, "Call it as for a gradient bucket, which on GPUs waits for no handshake");
-  command.flag("--compare", options.compare,
+void add_bench_allreduce(CLI::App& bench) {
+  CLI::App& app = add_command(bench, "allreduce",
+                              "Time all-reduce, with the flags and the columns of nccl-tests, and check every result",
+                              "mpirun -np 2 ringside bench allreduce -b 4K -e 64M -f 4 --compare");
+  SweepOptions& options = on_run(app, bench_allreduce);
+  Choices<DataType> types;
+  for (const base::TypeNames& names : base::kTypeNames) types.emplace_back(names.nccl_tests, names.type);
+  Choices<Reduction> reductions;
+  for (const Reduction reduction : {Reduction::kSum, Reduction::kMean, Reduction::kMin, Reduction::kMax})
+    reductions.emplace_back(collectives::name_of(reduction), reduction);
+  const auto is_one = [](const std::string& text) { return text == "1"; };
+  add_quantity(app, "-b,--minbytes", kBufferSize, options.min_bytes, "The smallest size");
+  add_quantity(app, "-e,--maxbytes", kBufferSize, options.max_bytes, "The largest size");
+  add_quantity(app, "-i,--stepbytes", kBufferSize, options.step_bytes,
+               "What is added to each size, unless there is a factor");
+  add_integer(app, "-f,--stepfactor", 1, options.factor, "What each size is multiplied by");
+  add_integer(app, "-n,--iters", 1, options.test.iterations,
+              "Timed operations at each size (default: enough for 50 ms, and usually 20 or more)");
+  add_integer(app, "-w,--warmup_iters", 0, options.test.warm_ups, "Untimed ones before them");
+  add_choice(app, "-d,--datatype", types, options.test.type, "The elements' type");
+  add_choice(app, "-o,--op", reductions, options.test.reduction, "The reduction");
+  add_checked(app, "-g,--ngpus", "1", "GPUs for each rank", "1", is_one);
+  add_checked(app, "-c,--check", "1", "Results are always checked", "1", is_one);
+  add_ring_options(app, options.context);
+  add_choice(app, "--memory", {{"allocated", true}, {"ordinary", false}}, options.allocated,
+             "Buffers from the communicator, or from the device");
+  add_choice(app, "--library", {{"ringside", false}, {"mpi", true}}, options.by_mpi, "Whose all-reduce to time");
+  app.add_flag("--agreed", options.agreed, "Call it as for a gradient bucket, which on GPUs waits for no handshake");
+  app.add_flag("--compare", options.compare,
                "Also time every ring mode, and on the CPU ordinary memory and MPI_Allreduce");
-  command.device(device);
-  command.flag("--json", options.as_json, "Print the result as JSON");
-  if (!command.parse(arguments)) return 0;
-  if (least > most)
-    throw InputError(fmt::format("the smallest size (-b {}) is above the largest (-e {})", least, most));
-  options.test = {named<DataType>(types, type), named<Reduction>(reductions, reduction), 0, warm_ups.value_or(1),
-                  iterations};
-  constexpr std::size_t kMaxSizes = 10'000;
-  const std::size_t times = std::min(factor.value_or(1), most / least + 1);
-  for (std::size_t size = least; size <= most && options.sizes.size() <= kMaxSizes;
-       size = factor > 1U ? size * times : size + step) {
-    options.sizes.push_back(size);
-    if (factor > 1U && size > most / times) break;
-  }
-  if (options.sizes.size() > kMaxSizes)
-    throw InputError(fmt::format("that is more than {} sizes: give a factor, or a larger step", kMaxSizes));
-  return run(0, nullptr, [&](Context& context) { report(context, options); },
-             {.device = session::parse_device_choice(device),
-              .rings = base::parse_ring_mode(options.rings),
-              .check_rings = check_rings,
-              .fabric = fabric});
+  add_device_option(app, options.context);
+  app.add_flag("--json", options.as_json, "Print the result as JSON");
 }
 
 }  // namespace ringside::cli

@@ -3,10 +3,10 @@
 #include <ringside/context.hpp>
 
 #include "cli/commands.hpp"
+#include "cli/context_options.hpp"
 #include "platform/base/json.hpp"
 #include "platform/base/table.hpp"
 #include "platform/device/backend.hpp"
-#include "runtime/session/device_choice.hpp"
 #include "runtime/session/rank.hpp"
 #include "tools/bench/copy_bench.hpp"
 
@@ -14,6 +14,11 @@ namespace ringside::cli {
 namespace {
 
 using nlohmann::json;
+
+struct CopyOptions : bench::CopyBenchOptions {
+  ContextOptions context;
+  bool as_json = false;
+};
 
 /// One row for each NUMA node that has memory.
 json measure_copies(Context& context, const bench::CopyBenchOptions& options, std::vector<std::string>& warnings) {
@@ -50,24 +55,7 @@ std::string table_of(const json& rows) {
   return table.to_string();
 }
 
-}  // namespace
-
-int bench_copy_command(const Arguments& arguments) {
-  bench::CopyBenchOptions options;
-  std::optional<int> copies;
-  std::string device = "auto";
-  bool as_json = false;
-  Command command("bench copy",
-                  "Measures host-to-device copies from each NUMA node: pageable, pinned, and staged by the loader.\n"
-                  "Under mpirun, the ranks take turns, each with its own GPU.",
-                  "ringside bench copy --size 16M");
-  command.bytes("--size", options.bytes, "Bytes in one copy");
-  command.integer("--copies", 1, copies, "Timed copies in each round (default: 20)");
-  command.device(device);
-  command.flag("--json", as_json, "Print the result as JSON");
-  if (!command.parse(arguments)) return 0;
-  options.copies = copies.value_or(options.copies);
-
+int bench_copy(CopyOptions& options) {
   const auto measure = [&](Context& context) {
     json rows = json::array();
     std::vector<std::string> warnings;
@@ -78,10 +66,25 @@ int bench_copy_command(const Arguments& arguments) {
     }
     detail::Rank::of(context).warnings.share(warnings);
     if (context.rank() != 0) return;
-    fmt::print(
-        "{}", as_json ? base::json_text({{"version", 1}, {"bytes", options.bytes}, {"copies", rows}}) : table_of(rows));
+    fmt::print("{}", options.as_json ? base::json_text({{"version", 1}, {"bytes", options.bytes}, {"copies", rows}})
+                                     : table_of(rows));
   };
-  return run(0, nullptr, measure, {.device = session::parse_device_choice(device)});
+  return run(0, nullptr, measure, options.context);
+}
+
+}  // namespace
+
+void add_bench_copy(CLI::App& bench) {
+  CLI::App& app =
+      add_command(bench, "copy",
+                  "Time copies from each NUMA node to the device: pageable, pinned, and staged by the loader\n"
+                  "Under mpirun, the ranks take turns, each with its own GPU.",
+                  "ringside bench copy --size 16M");
+  CopyOptions& options = on_run(app, bench_copy);
+  add_quantity(app, "--size", kBufferSize, options.bytes, "Bytes in one copy");
+  add_integer(app, "--copies", 1, options.copies, "Timed copies in each round");
+  add_device_option(app, options.context);
+  app.add_flag("--json", options.as_json, "Print the result as JSON");
 }
 
 }  // namespace ringside::cli

@@ -1,15 +1,14 @@
 #include <fmt/core.h>
 
 #include <ringside/context.hpp>
-#include <ringside/error.hpp>
 
 #include "cli/commands.hpp"
+#include "cli/context_options.hpp"
 #include "cli/data_options.hpp"
 #include "cli/status_line.hpp"
 #include "platform/base/json.hpp"
 #include "platform/base/table.hpp"
 #include "platform/base/text.hpp"
-#include "runtime/session/device_choice.hpp"
 #include "runtime/session/rank.hpp"
 #include "tools/bench/loader_bench.hpp"
 
@@ -18,17 +17,25 @@ namespace {
 
 using nlohmann::json;
 
-json measure_rank(Context& context, const std::string& path, const DatasetOptions& opening,
-                  const LoaderOptions& loading, bench::LoaderBenchOptions options) {
+struct LoadingOptions : DataOptions {
+  std::size_t batch = 64;
+  bench::LoaderBenchOptions bench;
+  ContextOptions context;
+  bool as_json = false;
+};
+
+json measure_rank(Context& context, LoadingOptions options) {
+  options.loading.shard = context.shard();
+  options.loading.global_batch = std::min<std::size_t>(options.batch, UINT32_MAX) * context.world_size();
   const std::uint64_t bytes_before = bench::private_bytes();
   const auto start = std::chrono::steady_clock::now();
-  const auto data = open_dataset(path, opening);
+  const auto data = open_dataset(options.path, options.dataset);
   const double open_seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   const std::uint64_t index_bytes = std::max(bench::private_bytes(), bytes_before) - bytes_before;
   const bench::LoaderMeasure measure = [&] {
     StatusLine line(context.rank() == 0);
-    options.progress = [&](std::uint64_t samples) { line.show("{} samples loaded", samples); };
-    return bench::measure_loader(context.device(), data, loading, options);
+    options.bench.progress = [&](std::uint64_t samples) { line.show("{} samples loaded", samples); };
+    return bench::measure_loader(context.device(), data, options.loading, options.bench);
   }();
   detail::Rank::of(context).warnings.share(measure.warnings);
   json epochs = json::array();
@@ -81,42 +88,12 @@ std::string text_of(const json& result) {
                      result.at("seconds").get<double>(), table.to_string(), shares);
 }
 
-}  // namespace
-
-int bench_loader_command(const Arguments& arguments) {
+int bench_loader(LoadingOptions& options) {
   constexpr double kDefaultSeconds = 30;
-  DataOptions data;
-  bench::LoaderBenchOptions options;
-  std::string path;
-  std::optional<std::size_t> batch;
-  std::optional<std::uint64_t> seed;
-  std::string device = "auto";
-  bool as_json = false;
-  Command command("bench loader",
-                  "Measures how fast batches reach the device, with no model, decoding afresh in each epoch.\n"
-                  "Under mpirun, each rank loads its own share.",
-                  "ringside bench loader --data imagenet/train --transform imagenet-train --batch 64 --workers 8");
-  command.text("--data", "PATH", path, kDataHelp);
-  command.integer<std::size_t>("--batch", 1, batch, "Samples in a batch, on each rank (default: 64)");
-  command.integer<std::uint64_t>("--epochs", 1, options.epochs,
-                                 "Stop after N epochs (default: 3, within 1 to 30 seconds)");
-  command.real("--seconds", options.seconds, "Stop after this long, if it is not 0");
-  command.real("--step-seconds", options.step_seconds, "Hold each batch for this long, as a model on a GPU would");
-  command.integer<std::uint64_t>("--seed", 0, seed, "For the order of samples, and random steps (default: 0)");
-  data.add_to(command);
-  command.device(device);
-  command.flag("--json", as_json, "Print the result as JSON");
-  if (!command.parse(arguments)) return 0;
-  if (path.empty()) throw InputError("bench loader needs --data, the data to load");
-  if (!options.epochs && options.seconds == 0) options.seconds = kDefaultSeconds;
-
+  if (!options.bench.epochs && options.bench.seconds == 0) options.bench.seconds = kDefaultSeconds;
   const auto measure = [&](Context& context) {
-    LoaderOptions loading{.shard = context.shard(),
-                          .global_batch = std::min<std::size_t>(batch.value_or(64), UINT32_MAX) * context.world_size(),
-                          .seed = seed.value_or(0)};
-    data.apply(loading);
-    const json ranks = detail::Rank::of(context).control.exchange(
-        "measuring the loader", measure_rank(context, path, data.dataset(), loading, options));
+    const json ranks =
+        detail::Rank::of(context).control.exchange("measuring the loader", measure_rank(context, options));
     if (context.rank() != 0) return;
     std::uint64_t samples = 0;
     double seconds = 0;
@@ -129,9 +106,30 @@ int bench_loader_command(const Arguments& arguments) {
                       {"seconds", seconds},
                       {"samples_per_second", static_cast<double>(samples) / seconds},
                       {"ranks", ranks}};
-    fmt::print("{}", as_json ? base::json_text(result) : text_of(result));
+    fmt::print("{}", options.as_json ? base::json_text(result) : text_of(result));
   };
-  return run(0, nullptr, measure, {.device = session::parse_device_choice(device)});
+  return run(0, nullptr, measure, options.context);
+}
+
+}  // namespace
+
+void add_bench_loader(CLI::App& bench) {
+  CLI::App& app =
+      add_command(bench, "loader",
+                  "Time the data pipeline alone, with no model, decoding afresh in each epoch\n"
+                  "Under mpirun, each rank loads its own share.",
+                  "ringside bench loader --data imagenet/train --transform imagenet-train --batch 64 --workers 8");
+  LoadingOptions& options = on_run(app, bench_loader);
+  add_text(app, "--data", "PATH", options.path, kDataHelp)->required();
+  add_integer(app, "--batch", 1, options.batch, "Samples in a batch, on each rank");
+  add_integer(app, "--epochs", 1, options.bench.epochs, "Stop after N epochs (default: 3, within 1 to 30 seconds)");
+  add_quantity(app, "--seconds", kNumber, options.bench.seconds, "Stop after this long, if it is not 0");
+  add_quantity(app, "--step-seconds", kNumber, options.bench.step_seconds,
+               "Hold each batch for this long, as a model on a GPU would");
+  add_integer(app, "--seed", 0, options.loading.seed, "For the order of samples, and random steps");
+  options.add_to(app);
+  add_device_option(app, options.context);
+  app.add_flag("--json", options.as_json, "Print the result as JSON");
 }
 
 }  // namespace ringside::cli

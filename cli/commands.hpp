@@ -1,31 +1,29 @@
 #pragma once
 
-// Each takes the arguments after its own name, and returns the exit status.
+// Each of these adds one command, with its options and its action. `program` is what came after "--".
 
-#include "cli/command.hpp"
+#include "cli/command_line.hpp"
 
 namespace ringside::cli {
 
 // In `ringside`, which links neither MPI nor a device.
-int run_command(const Arguments& arguments);
-int exec_command(const Arguments& arguments);
-int topo_command(const Arguments& arguments);
-int plan_command(const Arguments& arguments);
-int fabric_command(const Arguments& arguments);
-int doctor_command(const Arguments& arguments);
-int predict_command(const Arguments& arguments);
-
-/// What replaces this process with one of the worker's commands.
-std::function<int(const Arguments&)> in_worker(const std::string& command);
+void add_predict(CLI::App& root);
+/// If `arguments` are for this command, it removes mpirun's options from them, which CLI11 cannot parse.
+void add_run(CLI::App& root, Arguments& arguments, const Arguments& program);
+void add_exec(CLI::App& root, const Arguments& program);
+void add_topo(CLI::App& root);
+void add_plan(CLI::App& root);
+CLI::App& add_fabric(CLI::App& root);
+void add_doctor(CLI::App& root);
 
 // In `ringside-worker`.
-int train_command(const Arguments& arguments);
-int scale_command(const Arguments& arguments);
-int fabric_probe_command(const Arguments& arguments);
-int probe_command(const Arguments& arguments);
-int bench_allreduce_command(const Arguments& arguments);
-int bench_copy_command(const Arguments& arguments);
-int bench_loader_command(const Arguments& arguments);
-int data_command(const Arguments& arguments);
+void add_train(CLI::App& root);
+void add_scale(CLI::App& root, const Arguments& program);
+void add_probe(CLI::App& root);
+void add_fabric_probe(CLI::App& fabric);
+void add_data(CLI::App& root);
+void add_bench_allreduce(CLI::App& bench);
+void add_bench_copy(CLI::App& bench);
+void add_bench_loader(CLI::App& bench);
 
 }  // namespace ringside::cli

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <climits>
+
 #include <ringside/error.hpp>
 
 #include "cli/commands.hpp"
@@ -18,21 +20,12 @@ namespace {
 
 using nlohmann::json;
 
-/// Parses the options, and returns the one argument that is not an option or its value. Empty after --help.
-std::optional<std::string> parse_with_path(Command& command, const Arguments& arguments) {
-  Arguments options;
-  Arguments paths;
-  bool is_value = false;
-  for (const std::string& word : arguments) {
-    const bool is_option = !is_value && word.starts_with('-');
-    (is_value || is_option ? options : paths).push_back(word);
-    is_value = is_option && word.find('=') == std::string::npos && word != "--json" && word != "--help" && word != "-h";
-  }
-  if (!command.parse(options)) return std::nullopt;
-  if (paths.empty()) throw InputError("the path of the data is missing; see 'ringside data --help'");
-  // A shell has expanded the pattern that named them.
-  return fmt::format("{}", fmt::join(paths, "::"));
-}
+/// The options of `check` and `dump`. Only `dump` has `out` and `count`.
+struct DataCommandOptions : DataOptions {
+  std::string out;
+  std::optional<std::size_t> count;
+  bool as_json = false;
+};
 
 /// Also prints the data's warnings.
 json describe(const pipeline::BuiltinDataset& data) {
@@ -68,17 +61,8 @@ std::string summary_of(const Dataset& data, std::size_t samples) {
                      spec.classes ? " in " + base::counted(*spec.classes, "class") : "");
 }
 
-int check(const Arguments& arguments) {
-  DataOptions options;
-  bool as_json = false;
-  Command command("data check PATH", fmt::format("Reads every sample, and lists each problem.\nPATH: {}", kDataHelp),
-                  "ringside data check imagenet/train");
-  options.add_reading_to(command);
-  command.flag("--json", as_json, "Print the result as JSON");
-  const auto path = parse_with_path(command, arguments);
-  if (!path) return 0;
-
-  pipeline::OpenData opened(*path, options.dataset());
+int check_data(DataCommandOptions& options) {
+  pipeline::OpenData opened(options.path, options.dataset);
   const auto data = opened.training();
   std::shared_ptr<pipeline::BuiltinDataset> test;
   std::string test_problem;
@@ -88,7 +72,7 @@ int check(const Arguments& arguments) {
   } catch (const InputError& error) {
     test_problem = error.what();
   }
-  if (!as_json) {
+  if (!options.as_json) {
     fmt::print("{}\n", fmt::join(pipeline::describe_data(*data, "Data"), "\n"));
     if (test) fmt::print("{}\n", fmt::join(pipeline::describe_data(*test, "Test set"), "\n"));
     if (!test && test_problem.empty()) fmt::print("Test set: none with labels is under this path\n");
@@ -100,7 +84,7 @@ int check(const Arguments& arguments) {
   const auto check_set = [&](const Dataset& set, const char* name) {
     StatusLine line(true);
     const std::vector<data::BadSample> bad =
-        data::check_dataset(set, {!options.transform.empty(), options.workers.value_or(0),
+        data::check_dataset(set, {!options.dataset.transform.empty(), options.loading.workers,
                                   [&](std::size_t done) { line.show_share(done, set.size()); }});
     for (const data::BadSample& sample : bad) {
       result["bad"].push_back({{"index", sample.index}, {"file", sample.name}, {"problem", sample.problem}});
@@ -114,64 +98,67 @@ int check(const Arguments& arguments) {
     print_warnings(test->warnings(), "the test set: ");
     check_set(*test, "The test set has ");
   } else if (!test_problem.empty()) {
-    result["bad"].push_back({{"index", nullptr}, {"file", *path}, {"problem", test_problem}});
+    result["bad"].push_back({{"index", nullptr}, {"file", options.path}, {"problem", test_problem}});
     text += test_problem + '\n';
   }
-  if (options.transform.empty() && dynamic_cast<const pipeline::FileDataset*>(data.get()) != nullptr &&
+  if (options.dataset.transform.empty() && dynamic_cast<const pipeline::FileDataset*>(data.get()) != nullptr &&
       data->spec().input.shape.size() == 3)
     text += "That is the first image's size. With --transform, all must come to one.\n";
-  fmt::print("{}", as_json ? base::json_text(result) : text);
+  fmt::print("{}", options.as_json ? base::json_text(result) : text);
   return result["bad"].empty() ? 0 : 1;
 }
 
-int dump(const Arguments& arguments) {
-  DataOptions options;
-  std::string out;
-  std::optional<std::size_t> count;
-  std::optional<std::uint64_t> seed;
-  bool as_json = false;
-  Command command("data dump PATH",
-                  fmt::format("Writes what a model would see, unshuffled: inputs.npy, targets.npy and, for images, "
-                              "contact-sheet.png.\nPATH: {}",
-                              kDataHelp),
-                  "ringside data dump imagenet/train --transform imagenet-train --count 64 --out seen");
-  command.text("--out", "DIR", out, "The folder to write to");
-  command.integer<std::size_t>("--count", 1, count, "Write only the first N samples");
-  command.integer<std::uint64_t>("--seed", 0, seed,
-                                 "For random steps, which are those of the first epoch (default: 0)");
-  options.add_reading_to(command);
-  options.add_skipping_to(command);
-  command.flag("--json", as_json, "Print the result as JSON");
-  const auto path = parse_with_path(command, arguments);
-  if (!path) return 0;
-  if (out.empty()) throw InputError("data dump needs --out, the folder to write to");
-
-  const auto data = pipeline::OpenData(*path, options.dataset()).training();
+int dump_data(DataCommandOptions& options) {
+  const auto data = pipeline::OpenData(options.path, options.dataset).training();
   json result = describe(*data);
-  LoaderOptions loading{.seed = seed.value_or(0)};
-  options.apply(loading);
   const data::Dump written = [&] {
-    const std::size_t samples = std::min(count.value_or(SIZE_MAX), data->size());
+    const std::size_t samples = std::min(options.count.value_or(SIZE_MAX), data->size());
     StatusLine line(true);
-    return data::dump_dataset(data, loading, samples, out, [&](std::size_t done) { line.show_share(done, samples); });
+    return data::dump_dataset(data, options.loading, samples, options.out,
+                              [&](std::size_t done) { line.show_share(done, samples); });
   }();
   print_warnings(written.skipped);
   for (const std::string& line : written.skipped) result["bad"].push_back({{"problem", line}});
   const std::vector<std::string> files(written.files.begin(), written.files.end());
   result["samples"] = written.samples;
   result["files"] = files;
-  fmt::print("{}", as_json ? base::json_text(result)
-                           : fmt::format("{}: wrote {}\n", summary_of(*data, written.samples), fmt::join(files, ", ")));
+  fmt::print("{}", options.as_json
+                       ? base::json_text(result)
+                       : fmt::format("{}: wrote {}\n", summary_of(*data, written.samples), fmt::join(files, ", ")));
   return 0;
+}
+
+DataCommandOptions& add_data_path(CLI::App& app, int (*run)(DataCommandOptions&)) {
+  DataCommandOptions& options = on_run(app, run);
+  // There are several if a shell has expanded the pattern that names them.
+  const auto join_paths = [&options](const CLI::results_t& paths) {
+    options.path = fmt::to_string(fmt::join(paths, "::"));
+    return true;
+  };
+  // With an open-ended count, CLI11 would read a pattern such as [ab] as a list.
+  app.add_option("PATH", join_paths, kDataHelp)->expected(INT_MAX, INT_MAX)->take_all()->required();
+  options.add_reading_to(app);
+  app.add_flag("--json", options.as_json, "Print the result as JSON");
+  return options;
 }
 
 }  // namespace
 
-int data_command(const Arguments& arguments) {
-  return dispatch(
-      "ringside data",
-      {{"check", "Read every sample, and list each problem", check}, {"dump", "Write what a model would see", dump}},
-      "ringside data check imagenet/train", arguments);
+void add_data(CLI::App& root) {
+  const char* example = "ringside data check imagenet/train";
+  CLI::App& data =
+      *add_command(root, "data", "Look at a data set without training on it", example).require_subcommand(1);
+  add_data_path(add_command(data, "check", "Read every sample, and list each problem", example), check_data);
+
+  CLI::App& app = add_command(data, "dump",
+                              "Write what a model would see, unshuffled\nThe files are inputs.npy, targets.npy and, "
+                              "for images, contact-sheet.png.",
+                              "ringside data dump imagenet/train --transform imagenet-train --count 64 --out seen");
+  DataCommandOptions& options = add_data_path(app, dump_data);
+  add_text(app, "--out", "DIR", options.out, "The folder to write to")->required();
+  add_integer(app, "--count", 1, options.count, "Write only the first N samples");
+  add_integer(app, "--seed", 0, options.loading.seed, "For random steps, which are those of the first epoch");
+  options.add_skipping_to(app);
 }
 
 }  // namespace ringside::cli

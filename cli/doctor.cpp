@@ -19,6 +19,13 @@ using nlohmann::json;
 /// By `Severity`.
 constexpr std::array kSeverities{"error", "warning", "info"};
 
+struct DoctorOptions : doctor::CheckupRequest {
+  bool align = false;
+  std::string gpus;
+  std::optional<topology::CpuSet> cpus;
+  bool as_json = false;
+};
+
 /// A domain for `--align` to fill, when it is given none. Each GPU gets 8 vCPUs and 32 GiB.
 base::Source blank_domain(std::size_t gpus) {
   return {"a new domain",
@@ -43,14 +50,14 @@ std::vector<int> chosen_gpus(const topology::Machine& host, const std::string& l
   return gpus;
 }
 
-int align(const doctor::CheckupRequest& request, const std::string& list, const std::optional<topology::CpuSet>& cpus) {
-  if (request.libvirt_file.empty() && list.empty())
+int align(const DoctorOptions& options) {
+  if (options.libvirt_file.empty() && options.gpus.empty())
     throw InputError("--align needs a domain (--libvirt), or the GPUs for a new one (--gpus)");
-  topology::Machine host = launcher::load_host(request.machine_file, launcher::read_environment()).machine;
-  host.allowed_cpus = host.allowed_cpus & cpus.value_or(host.allowed_cpus);
-  const std::vector<int> gpus = chosen_gpus(host, list);
+  topology::Machine host = launcher::load_host(options.machine_file, launcher::read_environment()).machine;
+  host.allowed_cpus = host.allowed_cpus & options.cpus.value_or(host.allowed_cpus);
+  const std::vector<int> gpus = chosen_gpus(host, options.gpus);
   const base::Source domain =
-      request.libvirt_file.empty() ? blank_domain(gpus.size()) : base::Source::load(request.libvirt_file);
+      options.libvirt_file.empty() ? blank_domain(gpus.size()) : base::Source::load(options.libvirt_file);
   const doctor::AlignedGuest aligned = doctor::align_guest(base::Xml(domain), host, gpus);
   print_warnings(aligned.notes);
   fmt::print("{}", aligned.xml);
@@ -90,43 +97,43 @@ std::string text_of(const doctor::Checkup& checkup) {
   return checkup.findings.empty() ? text + "No problems found.\n" : text;
 }
 
+int run_doctor(DoctorOptions& options) {
+  if (options.align) return align(options);
+  const doctor::Checkup checkup = doctor::examine(options);
+  const std::string heading =
+      !options.as_json && launcher::read_environment().world_size > 1 ? fmt::format("On {}:\n", base::this_host()) : "";
+  fmt::print("{}{}", heading, options.as_json ? json_of(checkup) : text_of(checkup));
+  return checkup.findings.empty() || checkup.findings.front().severity == doctor::Severity::kInfo ? 0 : 1;
+}
+
 }  // namespace
 
-int doctor_command(const Arguments& arguments) {
-  doctor::CheckupRequest request;
-  std::string gpus;
-  std::optional<topology::CpuSet> cpus;
-  bool aligning = false;
-  bool as_json = false;
-  Command command("doctor",
-                  "Finds what would slow training down on a host, in a virtual machine or in a running job, and says "
-                  "how to fix it.",
+void add_doctor(CLI::App& root) {
+  CLI::App& app =
+      add_command(root, "doctor", "Find what slows a host, a virtual machine or a running job, and say how to fix it",
                   "ringside doctor --libvirt guest.xml");
-  command.refuse_repeats();  // Or a second file would pass for checked.
-  command.text("--machine", "FILE", request.machine_file, kMachineHelp);
-  command.text("--nccl-topology", "FILE", request.nccl_file,
-               "Check this NCCL topology file too (default: the one that NCCL would use)");
-  command.integer("--pid", 1, request.pid, "Audit this process and those below it, instead of the host");
-  command.text("--libvirt", "FILE", request.libvirt_file,
-               "Audit this libvirt domain against the host, instead of the host itself");
-  command.flag("--align", aligning, "Print the domain, or a new one, with its vCPUs, memory and GPUs aligned");
-  command.text("--gpus", "LIST", gpus, "For --align: the GPUs' indices or PCI addresses (default: the domain's own)");
-  command.option("--cpus", "LIST", "For --align: the host's CPUs that the guest may take (default: any)",
-                 [&](const std::string& given) {
-                   return (cpus = topology::CpuSet::parse_list(given)) ? "" : "a list such as 8-15,56-63";
-                 });
-  command.flag("--json", as_json, "Print JSON");
-  if (!command.parse(arguments)) return 0;
-  if (aligning && (as_json || request.pid))
-    throw InputError("--align prints XML, and does not go with --json or --pid");
-  if (aligning) return align(request, gpus, cpus);
-  if (!gpus.empty() || cpus) throw InputError("--gpus and --cpus go with --align");
-
-  const doctor::Checkup checkup = doctor::examine(request);
-  const std::string heading =
-      !as_json && launcher::read_environment().world_size > 1 ? fmt::format("On {}:\n", base::this_host()) : "";
-  fmt::print("{}{}", heading, as_json ? json_of(checkup) : text_of(checkup));
-  return checkup.findings.empty() || checkup.findings.front().severity == doctor::Severity::kInfo ? 0 : 1;
+  DoctorOptions& options = on_run(app, run_doctor);
+  app.option_defaults()->multi_option_policy(
+      CLI::MultiOptionPolicy::Throw);  // Or a second file would pass for checked.
+  add_text(app, "--machine", "FILE", options.machine_file, kMachineHelp);
+  add_text(app, "--nccl-topology", "FILE", options.nccl_file,
+           "Check this NCCL topology file too (default: the one that NCCL would use)");
+  add_integer(app, "--pid", 1, options.pid, "Audit this process and those below it, instead of the host");
+  add_text(app, "--libvirt", "FILE", options.libvirt_file,
+           "Audit this libvirt domain against the host, instead of the host itself");
+  app.add_flag("--json", options.as_json, "Print JSON");
+  app.add_flag("--align", options.align, "Print the domain, or a new one, with its vCPUs, memory and GPUs aligned")
+      ->excludes("--json", "--pid");
+  add_text(app, "--gpus", "LIST", options.gpus,
+           "For --align: the GPUs' indices or PCI addresses (default: the domain's own)")
+      ->needs("--align");
+  const auto read_cpus = [&options](const std::string& list) {
+    options.cpus = topology::CpuSet::parse_list(list);
+    return options.cpus.has_value();
+  };
+  add_checked(app, "--cpus", "LIST", "For --align: the host's CPUs that the guest may take (default: any)",
+              "a list such as 8-15,56-63", read_cpus)
+      ->needs("--align");
 }
 
 }  // namespace ringside::cli

@@ -1,9 +1,9 @@
 #include <csignal>
-#include <cstdlib>
 #include <filesystem>
 
 #include "cli/commands.hpp"
 #include "cli/placement_options.hpp"
+#include "platform/base/environment.hpp"
 #include "platform/base/processes.hpp"
 #include "runtime/launcher/exports.hpp"
 #include "runtime/launcher/nesting.hpp"
@@ -34,41 +34,41 @@ std::string explanation(const launcher::Host& host, const launcher::Environment&
   return text;
 }
 
-}  // namespace
+struct ExecOptions : BindingOptions {
+  Arguments program;
+  // `run` passes these three.
+  std::string old_job;
+  bool nohup = false;
+  bool shielded = false;
+};
 
-int exec_command(const Arguments& arguments) {
-  auto [own, program] = split_at_command(arguments);
-  if (own.size() == 2 && own[0] == launcher::kEndOldRanksOption) {
-    if (launcher::read_environment().local_rank == 0) launcher::end_old_ranks(own[1]);
+int bind_and_exec(ExecOptions& options) {
+  if (!options.old_job.empty()) {
+    if (launcher::read_environment().local_rank == 0) launcher::end_old_ranks(options.old_job);
     return 0;
   }
-  if (std::erase(own, launcher::kNohupOption) != 0) std::signal(SIGHUP, SIG_IGN);
-  if (std::erase(own, launcher::kShieldedOption) != 0) {
-    for (std::string& word : program) word.erase(0, word.starts_with(launcher::kArgumentShield) ? 1 : 0);
+  if (options.nohup) std::signal(SIGHUP, SIG_IGN);
+  for (std::string& word : options.program) {
+    if (options.shielded && word.starts_with(launcher::kArgumentShield)) word.erase(0, 1);
   }
-  ExecOptions options;
-  Command command("exec", "Binds this rank to the CPUs and memory beside its GPU, and becomes the command after '--'.",
-                  "mpirun -np 8 ringside exec --explain -- python train.py");
-  options.add_to(command);
-  if (!command.parse(own)) return 0;
-  if (program.empty() && !options.explain)
+  if (options.program.empty() && !options.explain)
     throw InputError("exec needs a command, as in 'ringside exec -- python train.py'");
 
   launcher::Environment environment = launcher::read_environment();
   if (!options.machine.empty()) environment.machine_file = std::filesystem::absolute(options.machine);
   const launcher::Host host = launcher::discover_host(environment);
-  launcher::RankPlacement seat = launcher::choose_placement(host, environment, options.seat_options());
-  const launcher::Binding binding = launcher::bind_rank(seat.placement, options.memory == "strict");
-  const launcher::Variables exports = launcher::exports_for(host, environment, seat, options.gpus == "own");
+  launcher::RankPlacement chosen = launcher::choose_placement(host, environment, options.rank);
+  const launcher::Binding binding = launcher::bind_rank(chosen.placement, options.strict_memory);
+  const launcher::Variables exports = launcher::exports_for(host, environment, chosen, options.own_gpu_only);
   for (const auto& [name, value] : launcher::current_variables()) {
-    if (!environment.variables.contains(name)) unsetenv(name.c_str());
+    if (!environment.variables.contains(name)) base::set_variable(name, std::nullopt);
   }
   launcher::set_variables(environment.variables);
   launcher::set_variables(exports);
 
-  std::vector<std::string>& warnings = seat.placement.warnings;
+  std::vector<std::string>& warnings = chosen.placement.warnings;
   if (!host.nvml.error.empty()) warnings.push_back(fmt::format("NVIDIA's driver does not work ({})", host.nvml.error));
-  for (const std::string& warning : launcher::export_warnings(host, environment, seat, options.gpus == "own"))
+  for (const std::string& warning : launcher::export_warnings(host, environment, chosen, options.own_gpu_only))
     warnings.push_back(warning);
   if (!environment.rebinding_variable.empty()) {
     warnings.push_back(environment.rebinding_variable +
@@ -76,9 +76,25 @@ int exec_command(const Arguments& arguments) {
   }
   print_warnings(warnings, environment.world_size > 1 ? fmt::format("rank {}: ", environment.rank) : "");
   if (options.explain)
-    fmt::print(stderr, "{}", explanation(host, environment, seat.placement, binding, options.memory, exports));
-  if (!program.empty()) launcher::replace_process(program);
+    fmt::print(stderr, "{}",
+               explanation(host, environment, chosen.placement, binding, options.strict_memory ? "strict" : "preferred",
+                           exports));
+  if (!options.program.empty()) launcher::replace_process(options.program);
   return 0;
+}
+
+}  // namespace
+
+void add_exec(CLI::App& root, const Arguments& program) {
+  CLI::App& app =
+      add_command(root, "exec", "Bind this rank beside its GPU, under any launcher, and become the command after '--'",
+                  "mpirun -np 8 ringside exec --explain -- python train.py");
+  ExecOptions& options = on_run(app, bind_and_exec);
+  options.program = program;
+  options.add_to(app);
+  app.add_option(launcher::kEndOldRanksOption, options.old_job)->group("");
+  app.add_flag(launcher::kNohupOption, options.nohup)->group("");
+  app.add_flag(launcher::kShieldedOption, options.shielded)->group("");
 }
 
 }  // namespace ringside::cli

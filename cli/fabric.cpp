@@ -15,46 +15,36 @@
 namespace ringside::cli {
 namespace {
 
-/// Returns the fabric, unless help was asked for.
-std::optional<topology::Fabric> parse_and_load(Command& command, const Arguments& arguments) {
-  FabricOptions options;
-  command.positional(
-      "FILE", options.file,
-      "Slurm's topology, ibnetdiscover, Kubernetes nodes, a Topograph model, a cloud's reply, or the probe's file");
-  options.add_to(command);
-  if (!command.parse(arguments)) return std::nullopt;
+/// The options of `show`, `export` and `place`, each of which binds those that it has.
+struct FabricCommandOptions : FabricOptions {
+  std::string format;
+  int slots = 0;
+  topology::HostRequest request{.count = 0};
+  std::string busy;
+  bool as_json = false;
+  bool svg = false;
+  bool nodelist = false;
+};
+
+topology::Fabric load_and_warn(const FabricOptions& options) {
   topology::Fabric fabric = options.load();
   print_warnings(fabric.warnings);
   return fabric;
 }
 
-int show(const Arguments& arguments) {
-  bool as_json = false;
-  bool svg = false;
-  Command command("fabric show", "Shows a cluster's switches and NVLink domains.",
-                  "ringside fabric show /etc/slurm/topology.conf");
-  command.flag("--json", as_json, "Print JSON, which is a fabric file too");
-  command.flag("--svg", svg, "Print a picture");
-  const auto fabric = parse_and_load(command, arguments);
-  if (as_json && svg) throw InputError("give only one of --json and --svg");
-  if (fabric)
-    fmt::print("{}", (as_json ? topology::fabric_json : svg ? topology::fabric_svg : topology::fabric_text)(*fabric));
+int show_fabric(FabricCommandOptions& options) {
+  auto* view = options.as_json ? topology::fabric_json : topology::fabric_text;
+  if (options.svg) view = topology::fabric_svg;
+  fmt::print("{}", view(load_and_warn(options)));
   return 0;
 }
 
-int convert(const Arguments& arguments) {
-  std::string format;
-  std::optional<int> slots;
-  Command command("fabric export", "Writes a fabric in a scheduler's format, or as a host file in ring order.",
-                  "ringside fabric export ibnetdiscover.txt --to slurm-tree > topology.conf");
-  command.choice("--to", topology::export_formats(), format, "The format");
-  command.integer("--slots", 1, slots, "Ranks on each host, for a host file");
-  const auto fabric = parse_and_load(command, arguments);
-  if (!fabric) return 0;
-  if (format.empty())
+int convert_fabric(FabricCommandOptions& options) {
+  const topology::Fabric fabric = load_and_warn(options);
+  if (options.format.empty())
     throw InputError(fmt::format("give --to, with {}", fmt::join(topology::export_formats(), " or ")));
-  if (format == "hostfile") print_warnings(topology::describe_unavailable(*fabric));
-  fmt::print("{}", topology::export_fabric(*fabric, format, slots.value_or(0)));
+  if (options.format == "hostfile") print_warnings(topology::describe_unavailable(fabric));
+  fmt::print("{}", topology::export_fabric(fabric, options.format, options.slots));
   return 0;
 }
 
@@ -63,7 +53,11 @@ std::vector<int> busy_hosts(const topology::Fabric& fabric, const std::vector<st
   std::vector<int> hosts;
   std::vector<std::string> unknown;
   for (std::size_t index = 0; const int host : fabric.find(names)) {
-    host < 0 ? unknown.push_back(names[index]) : hosts.push_back(host);
+    if (host < 0) {
+      unknown.push_back(names[index]);
+    } else {
+      hosts.push_back(host);
+    }
     ++index;
   }
   const auto is_instance_id = [](const std::string& name) {
@@ -88,42 +82,13 @@ std::vector<int> busy_hosts(const topology::Fabric& fabric, const std::vector<st
   return hosts;
 }
 
-int place(const Arguments& arguments) {
-  topology::HostRequest request;
-  std::optional<int> count;
-  std::optional<int> slots;
-  std::vector<std::string> busy;
-  bool nodelist = false;
-  bool as_json = false;
-  Command command("fabric place",
-                  "Picks all the hosts for a job, or none, in the tightest NVLink domain or switch that has room.\n"
-                  "It prints a host file in ring order, and its reasons on standard error.",
-                  "srun --mpi=pmix --nodelist \"$(ringside fabric place topology.conf --count 8 --nodelist)\" ./train");
-  command.integer("-n,--count", 1, count, "How many hosts");
-  const auto level = [&](const char* name, std::optional<topology::FabricLevel>& target, const char* help) {
-    command.option(name, "LEVEL", help, [&target](const std::string& given) {
-      return (target = topology::FabricLevel::parse(given)) ? "" : "nvlink, leaf, spine, core or tier-N";
-    });
-  };
-  level("--require", request.required,
-        "Fail unless one nvlink domain, leaf, spine, core or tier-N switch holds them all");
-  level("--prefer", request.preferred, "The same, but only warn");
-  command.integer("--slots", 1, slots, "Ranks on each host, for the host file");
-  command.flag("--nodelist", nodelist, "Print one host list, for srun --nodelist");
-  command.flag("--json", as_json, "Print JSON");
-  command.refuse_repeats();  // Or the first of two lists would be taken for free.
-  command.option("--busy", "LIST", "Hosts to leave out: a host list, or @FILE",
-                 [&](const std::string& given) { return busy = hosts_in(given), ""; });
-  const auto fabric = parse_and_load(command, arguments);
-  if (!fabric) return 0;
-  if (!count) throw InputError("give --count, the number of hosts");
-  request.count = *count;
-  request.busy = busy_hosts(*fabric, busy);
-
-  const topology::HostChoice choice = topology::choose_hosts(*fabric, request);
-  const std::vector<std::string> hosts = fabric->names_of(choice.hosts);
+int place_job(FabricCommandOptions& options) {
+  const topology::Fabric fabric = load_and_warn(options);
+  options.request.busy = busy_hosts(fabric, hosts_in(options.busy));
+  const topology::HostChoice choice = topology::choose_hosts(fabric, options.request);
+  const std::vector<std::string> hosts = fabric.names_of(choice.hosts);
   print_warnings(choice.warnings);
-  if (as_json) {
+  if (options.as_json) {
     fmt::print("{}",
                base::json_text({{"version", 1},
                                 {"hosts", hosts},
@@ -134,17 +99,69 @@ int place(const Arguments& arguments) {
   }
   topology::require_plain_names(hosts);
   for (const std::string& reason : choice.reasons) fmt::print(stderr, "ringside: {}\n", reason);
-  fmt::print("{}", nodelist ? topology::compress_hostlist(hosts) + '\n' : topology::hostfile(hosts, slots.value_or(0)));
+  fmt::print("{}",
+             options.nodelist ? topology::compress_hostlist(hosts) + '\n' : topology::hostfile(hosts, options.slots));
   return 0;
+}
+
+FabricCommandOptions& add_fabric_file(CLI::App& app, int (*run)(FabricCommandOptions&)) {
+  FabricCommandOptions& options = on_run(app, run);
+  add_text(app, "FILE", "", options.file,
+           "Slurm's topology, ibnetdiscover, Kubernetes nodes, a Topograph model, a cloud's reply, or the probe's file")
+      ->required();
+  options.add_to(app);
+  return options;
+}
+
+void add_fabric_show(CLI::App& fabric) {
+  CLI::App& app = add_command(fabric, "show", "Show a cluster's switches and NVLink domains",
+                              "ringside fabric show /etc/slurm/topology.conf");
+  FabricCommandOptions& options = add_fabric_file(app, show_fabric);
+  app.add_flag("--json", options.as_json, "Print JSON, which is a fabric file too");
+  app.add_flag("--svg", options.svg, "Print a picture")->excludes("--json");
+}
+
+void add_fabric_export(CLI::App& fabric) {
+  CLI::App& app =
+      add_command(fabric, "export", "Write a fabric for Slurm or Kubernetes, or as a host file in ring order",
+                  "ringside fabric export ibnetdiscover.txt --to slurm-tree > topology.conf");
+  FabricCommandOptions& options = add_fabric_file(app, convert_fabric);
+  add_choice(app, "--to", choices_of(topology::export_formats()), options.format, "The format");
+  add_integer(app, "--slots", 1, options.slots, "Ranks on each host, for a host file");
+}
+
+void add_fabric_place(CLI::App& fabric) {
+  CLI::App& app =
+      add_command(fabric, "place",
+                  "Pick all the hosts for a job, or none, in the tightest NVLink domain or switch that has room\n"
+                  "It prints a host file in ring order, and its reasons on standard error.",
+                  "srun --mpi=pmix --nodelist \"$(ringside fabric place topology.conf --count 8 --nodelist)\" ./train");
+  FabricCommandOptions& options = add_fabric_file(app, place_job);
+  const auto add_level = [&](const char* name, std::optional<topology::FabricLevel>& level, const char* help) {
+    add_checked(app, name, "LEVEL", help, "nvlink, leaf, spine, core or tier-N", [&level](const std::string& text) {
+      level = topology::FabricLevel::parse(text);
+      return level.has_value();
+    });
+  };
+  add_integer(app, "-n,--count", 1, options.request.count, "How many hosts")->required();
+  add_level("--require", options.request.required,
+            "Fail unless one nvlink domain, leaf, spine, core or tier-N switch holds them all");
+  add_level("--prefer", options.request.preferred, "The same, but only warn");
+  add_integer(app, "--slots", 1, options.slots, "Ranks on each host, for the host file");
+  app.add_flag("--nodelist", options.nodelist, "Print one host list, for srun --nodelist");
+  app.add_flag("--json", options.as_json, "Print JSON");
+  app.add_option("--busy", options.busy, "Hosts to leave out: a host list, or @FILE")
+      ->type_name("LIST")
+      ->multi_option_policy(CLI::MultiOptionPolicy::Throw);  // Or the first of two lists would be taken for free.
 }
 
 }  // namespace
 
-void FabricOptions::add_to(Command& command) {
-  command.text("--labels", "KEYS", labels,
-               "A site's own Kubernetes labels for its switches, nearest first, between commas");
-  command.text("--names", "FILE", names,
-               "Lines that each give a host's name in the fabric, such as an instance id, and its host name");
+void FabricOptions::add_to(CLI::App& app) {
+  add_text(app, "--labels", "KEYS", labels,
+           "A site's own Kubernetes labels for its switches, nearest first, between commas");
+  add_text(app, "--names", "FILE", names,
+           "Lines that each give a host's name in the fabric, such as an instance id, and its host name");
 }
 
 topology::Fabric FabricOptions::load() const {
@@ -173,14 +190,14 @@ std::vector<std::string> hosts_in(const std::string& list) {
   return hosts;
 }
 
-int fabric_command(const Arguments& arguments) {
-  return dispatch(
-      "ringside fabric",
-      {{"show", "Show a cluster's switches and NVLink domains", show},
-       {"export", "Write them for Slurm, Kubernetes or mpirun", convert},
-       {"place", "Pick the hosts for a job", place},
-       {"probe", "Measure the links between a job's hosts, and write a fabric file", in_worker("fabric-probe")}},
-      "ringside fabric show /etc/slurm/topology.conf", arguments);
+CLI::App& add_fabric(CLI::App& root) {
+  CLI::App& fabric = add_command(root, "fabric", "Show, export or probe a cluster's switches, and place jobs in it",
+                                 "ringside fabric show /etc/slurm/topology.conf");
+  fabric.require_subcommand(1);
+  add_fabric_show(fabric);
+  add_fabric_export(fabric);
+  add_fabric_place(fabric);
+  return fabric;
 }
 
 }  // namespace ringside::cli

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/command.hpp"
+#include "cli/options.hpp"
 #include "platform/topology/fabric/fabric.hpp"
 
 namespace ringside::cli {
@@ -13,7 +13,7 @@ constexpr const char* kFabricHelp =
 
 /// How a fabric file is read.
 struct FabricOptions {
-  void add_to(Command& command);
+  void add_to(CLI::App& app);
   [[nodiscard]] topology::Fabric load() const;
 
   std::string file;

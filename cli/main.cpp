@@ -13,25 +13,34 @@
 namespace ringside::cli {
 namespace {
 
-int run(const Arguments& arguments) {
-  if (!arguments.empty() && arguments.front() == "--version") {
-    fmt::print("ringside {}\n", RINGSIDE_VERSION);
-    return 0;
-  }
-  return dispatch("ringside",
-                  {{"train", "Train a model, under mpirun or alone", in_worker("train")},
-                   {"scale", "Train at several rank counts and report the scaling efficiency", in_worker("scale")},
-                   {"predict", "Model the scaling of a run on more GPUs", predict_command},
-                   {"run", "Start any command on N ranks, each bound beside its GPU", run_command},
-                   {"exec", "Bind this rank, under any launcher, and become a command", exec_command},
-                   {"topo", "Show a machine's CPUs, memory, GPUs, network cards and links", topo_command},
-                   {"plan", "Show where ranks would run, and their rings", plan_command},
-                   {"fabric", "Show, export or probe a cluster's switches, and place jobs in it", fabric_command},
-                   {"doctor", "Find what slows a host, a virtual machine or a running job", doctor_command},
-                   {"probe", "Measure which NUMA node each GPU is beside", in_worker("probe")},
-                   {"data", "Check a data set, or write out what a model would see", in_worker("data")},
-                   {"bench", "Measure one part of the path: all-reduce, copy or loader", in_worker("bench")}},
-                  "mpirun -np 2 ringside train", arguments);
+int run_front(const Arguments& given) {
+  // The worker has the options of its commands, so it takes over as soon as one of them is named.
+  const auto add_in_worker = [&](CLI::App& parent, const std::string& name, const std::string& summary) {
+    parent.add_subcommand(name, summary)->preparse_callback([&given, name](std::size_t) {
+      Arguments words = given;
+      words.insert(words.begin(), base::installation() / "libexec" / "ringside-worker");
+      if (name == "train") block_signal(SIGUSR1, true);  // Until the worker can take it: it may ask for a checkpoint.
+      launcher::replace_process(words);
+    });
+  };
+  Arguments arguments = given;
+  const Arguments program = take_program(arguments);
+  CLI::App root("Places ranks, feeds them, keeps them in step, and says where the time went");
+  set_up_root(root);
+  root.footer("'ringside COMMAND --help' lists a command's options.\nExample: mpirun -np 2 ringside train");
+  add_in_worker(root, "train", "Train a model, under mpirun or alone");
+  add_in_worker(root, "scale", "Train at several rank counts and report the scaling efficiency");
+  add_predict(root);
+  add_run(root, arguments, program);
+  add_exec(root, program);
+  add_topo(root);
+  add_plan(root);
+  add_in_worker(add_fabric(root), "probe", "Measure the links between a job's hosts, and write a fabric file");
+  add_doctor(root);
+  add_in_worker(root, "probe", "Measure which NUMA node each GPU is beside");
+  add_in_worker(root, "data", "Check a data set, or write out what a model would see");
+  add_in_worker(root, "bench", "Measure one part of the path: all-reduce, copy or loader");
+  return parse_and_run(root, arguments);
 }
 
 int own_rank() {
@@ -43,21 +52,11 @@ int own_rank() {
 }
 
 }  // namespace
-
-std::function<int(const Arguments&)> in_worker(const std::string& command) {
-  return [command](const Arguments& arguments) -> int {
-    Arguments words{base::installation() / "libexec" / "ringside-worker", command};
-    words.insert(words.end(), arguments.begin(), arguments.end());
-    if (command == "train") block_signal(SIGUSR1, true);  // Until the worker can take it: it may ask for a checkpoint.
-    launcher::replace_process(words);
-  };
-}
-
 }  // namespace ringside::cli
 
 int main(int argc, char** argv) {
   try {
-    return ringside::cli::after_output(ringside::cli::run({argv + 1, argv + argc}));
+    return ringside::cli::run_front({argv + 1, argv + argc});
   } catch (...) {
     return ringside::launcher::report_before_mpi(ringside::launcher::failure_of(std::current_exception()),
                                                  ringside::cli::own_rank());

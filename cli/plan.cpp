@@ -19,6 +19,16 @@ namespace {
 
 using nlohmann::json;
 
+struct PlanOptions : PlacementOptions {
+  std::optional<int> ranks;
+  bool across_hosts = false;
+  FabricOptions fabric;
+  std::string hosts;
+  bool explain = false;
+  bool as_json = false;
+  bool svg = false;
+};
+
 json rank_json(const topology::Machine& machine, const topology::Placement& placement) {
   const topology::Gpu gpu = placement.gpu ? machine.gpus[*placement.gpu] : topology::Gpu{};
   const std::string nic = placement.nic ? machine.nics[*placement.nic].name : "";
@@ -33,20 +43,20 @@ json rank_json(const topology::Machine& machine, const topology::Placement& plac
 }
 
 /// Over the GPUs' links if each rank has a GPU of its own. Otherwise one ring, with no figures.
-collectives::RingPlan rings_for(const topology::Machine& machine, const std::vector<launcher::RankPlacement>& seats,
-                                bool across_hosts) {
+collectives::RingPlan rings_for(const topology::Machine& machine,
+                                const std::vector<launcher::RankPlacement>& placements, bool across_hosts) {
   std::vector<int> gpus;
   std::vector<collectives::RankLocation> locations;
-  for (const launcher::RankPlacement& seat : seats) {
-    const auto& gpu = seat.placement.gpu;
+  for (const launcher::RankPlacement& placed : placements) {
+    const auto& gpu = placed.placement.gpu;
     if (gpu && std::count(gpus.begin(), gpus.end(), *gpu) == 0) gpus.push_back(*gpu);
     locations.push_back(
-        {.at = gpu ? machine.gpus[*gpu].at : topology::Attachment{.numa_node = seat.placement.numa_node}});
+        {.at = gpu ? machine.gpus[*gpu].at : topology::Attachment{.numa_node = placed.placement.numa_node}});
   }
-  if (gpus.size() != seats.size()) return {.rings = {{.order = collectives::ring_order(locations)}}};
+  if (gpus.size() != placements.size()) return {.rings = {{.order = collectives::ring_order(locations)}}};
   collectives::RingPlan plan = collectives::plan_rings(machine, gpus, across_hosts);
   // The baseline chooses nothing: it takes the first GPUs, in their order.
-  std::vector<int> first = seats.front().visible;
+  std::vector<int> first = placements.front().visible;
   if (!launcher::read_environment().visible_gpus) std::sort(first.begin(), first.end());
   first.resize(gpus.size());
   if (first != gpus)
@@ -65,7 +75,8 @@ std::string summary_of(const collectives::RingPlan& plan) {
 
 std::string text_of(const json& ranks, const collectives::RingPlan& plan, bool explain) {
   const auto shown = [](const json& value) {
-    return value.is_null() ? "-" : value.is_string() ? value.get<std::string>() : value.dump();
+    if (value.is_null()) return std::string("-");
+    return value.is_string() ? value.get<std::string>() : value.dump();
   };
   base::Table table({"rank", "GPU", "address", "node", "cpus", "NIC"});
   std::string reasons;
@@ -123,37 +134,12 @@ int plan_hosts(const FabricOptions& options, const std::string& list, bool as_js
   return 0;
 }
 
-}  // namespace
-
-int plan_command(const Arguments& arguments) {
-  PlanOptions options;
-  FabricOptions fabric;
-  std::string hosts;
-  std::optional<int> ranks;
-  bool as_json = false;
-  bool explain = false;
-  bool svg = false;
-  bool across_hosts = false;
-  Command command("plan", "Shows where a job's ranks would run on one host, and their rings, without running anything.",
-                  "ringside plan --machine dgx.xml --ranks 8");
-  command.integer("-n,--ranks", 1, ranks, "How many ranks (default: one for each visible GPU)");
-  options.add_to(command);
-  command.flag("--explain", explain, "Give each rank's reasons too");
-  command.flag("--across-hosts", across_hosts,
-               "Plan this host as one of several, with rings that pass through its network cards");
-  command.text("--fabric", "FILE", fabric.file, "Show the order of hosts on this fabric instead");
-  command.text("--hosts", "LIST", hosts, "The job's hosts: a host list, or @FILE (default: all that are available)");
-  fabric.add_to(command);
-  command.flag("--json", as_json, "Print JSON");
-  command.flag("--svg", svg, "Print a picture of the rings");
-  if (!command.parse(arguments)) return 0;
-  if (as_json && svg) throw InputError("give only one of --json and --svg");
-  if (fabric.file.empty() && !hosts.empty()) throw InputError("--hosts needs --fabric");
-  if (!fabric.file.empty() && (svg || ranks || !options.machine.empty()))
+int show_plan(PlanOptions& options) {
+  if (!options.fabric.file.empty() && (options.svg || options.ranks || !options.machine.empty()))
     throw InputError(
         "--fabric plans the order of hosts, and --machine, --ranks and --svg plan one host: run them apart");
-  if (!fabric.file.empty()) return plan_hosts(fabric, hosts, as_json);
-  if (ranks > launcher::kMaxPlannedRanks)
+  if (!options.fabric.file.empty()) return plan_hosts(options.fabric, options.hosts, options.as_json);
+  if (options.ranks > launcher::kMaxPlannedRanks)
     throw InputError(fmt::format("a plan is for one host, with at most {} ranks", launcher::kMaxPlannedRanks));
 
   const launcher::Environment environment = launcher::read_environment();
@@ -165,14 +151,14 @@ int plan_command(const Arguments& arguments) {
                     options.machine));
   }
   const int visible =
-      static_cast<int>(launcher::plan_placements(host, environment, 1, options.seat_options()).front().visible.size());
+      static_cast<int>(launcher::plan_placements(host, environment, 1, options.rank).front().visible.size());
   json rows = json::array();
   Arguments labels;
   Arguments warnings;
-  const std::vector<launcher::RankPlacement> seats = launcher::plan_placements(
-      host, environment, ranks.value_or(std::max(1, visible)), options.seat_options(), across_hosts);
-  for (const launcher::RankPlacement& seat : seats) {
-    const topology::Placement& placement = seat.placement;
+  const std::vector<launcher::RankPlacement> placements = launcher::plan_placements(
+      host, environment, options.ranks.value_or(std::max(1, visible)), options.rank, options.across_hosts);
+  for (const launcher::RankPlacement& placed : placements) {
+    const topology::Placement& placement = placed.placement;
     rows.push_back(rank_json(host.machine, placement));
     labels.push_back(
         fmt::format("rank {}{}", labels.size(), placement.gpu ? fmt::format(", GPU{}", *placement.gpu) : ""));
@@ -180,20 +166,40 @@ int plan_command(const Arguments& arguments) {
         placement.warnings.begin(), placement.warnings.end(), std::back_inserter(warnings),
         [&](const std::string& warning) { return std::count(warnings.begin(), warnings.end(), warning) == 0; });
   }
-  if (visible > 0 && ranks > visible)
+  if (visible > 0 && options.ranks > visible)
     warnings.push_back(fmt::format("there are more ranks than the {} visible GPUs, so some share one", visible));
   print_warnings(warnings);
-  const collectives::RingPlan rings = rings_for(host.machine, seats, across_hosts);
+  const collectives::RingPlan rings = rings_for(host.machine, placements, options.across_hosts);
   json plan = rings_json(rings);
   plan.update({{"version", 1}, {"visible_gpus", visible}, {"ranks", rows}, {"warnings", warnings}});
   const bool may_lack_links =
-      !options.machine.empty() && seats.size() > 1 && rings.bandwidth > 0 && host.machine.gpu_links.empty();
+      !options.machine.empty() && placements.size() > 1 && rings.bandwidth > 0 && host.machine.gpu_links.empty();
   const char* caveat =
       may_lack_links ? "The description lists no NVLink. Many leave it out; 'ringside topo --json' records any.\n" : "";
-  fmt::print("{}", as_json ? base::json_text(plan)
-                   : svg   ? collectives::rings_svg(rings, labels, summary_of(rings))
-                           : text_of(rows, rings, explain) + caveat);
+  const std::string view = options.svg ? collectives::rings_svg(rings, labels, summary_of(rings))
+                                       : text_of(rows, rings, options.explain) + caveat;
+  fmt::print("{}", options.as_json ? base::json_text(plan) : view);
   return 0;
+}
+
+}  // namespace
+
+void add_plan(CLI::App& root) {
+  CLI::App& app = add_command(root, "plan", "Show where ranks would run, and their rings, without running anything",
+                              "ringside plan --machine dgx.xml --ranks 8");
+  PlanOptions& options = on_run(app, show_plan);
+  add_integer(app, "-n,--ranks", 1, options.ranks, "How many ranks (default: one for each visible GPU)");
+  options.add_to(app);
+  app.add_flag("--explain", options.explain, "Give each rank's reasons too");
+  app.add_flag("--across-hosts", options.across_hosts,
+               "Plan this host as one of several, with rings that pass through its network cards");
+  add_text(app, "--fabric", "FILE", options.fabric.file, "Show the order of hosts on this fabric instead");
+  add_text(app, "--hosts", "LIST", options.hosts,
+           "The job's hosts: a host list, or @FILE (default: all that are available)")
+      ->needs("--fabric");
+  options.fabric.add_to(app);
+  app.add_flag("--json", options.as_json, "Print JSON");
+  app.add_flag("--svg", options.svg, "Print a picture of the rings")->excludes("--json");
 }
 
 }  // namespace ringside::cli

@@ -1,14 +1,39 @@
 #include <cmath>
 
+#include <ringside/trainer.hpp>
+
 #include "cli/commands.hpp"
-#include "cli/predict_options.hpp"
+#include "cli/fabric_options.hpp"
+#include "cli/placement_options.hpp"
 #include "platform/base/json.hpp"
 #include "tools/predict/all_reduce_model.hpp"
+#include "tools/predict/request.hpp"
+#include "tools/predict/systems.hpp"
 
 namespace ringside::cli {
 namespace {
 
 using nlohmann::json;
+
+constexpr Quantity kSize{"SIZE", base::parse_bytes, 1, 1e15,
+                         "a size of 1 byte or more, such as 4096, 2.6e9, 32M or 2.6GB"};
+constexpr Quantity kRate{"RATE", base::parse_rate, 125, 1.25e14,
+                         "a rate of 1kbit or more, such as 400Gbit, 4e11 or 50GB/s"};
+constexpr Quantity kStep{"TIME", base::parse_seconds, 1e-9, 1e9, "a time above 0, such as 0.25 or 250ms"};
+constexpr Quantity kDelay{"TIME", base::parse_seconds, 0, 1e9, "a time, such as 0.25, 250ms or 5us"};
+constexpr Quantity kShare{"X", base::parse_share, 1e-6, 1, "a share above 0 and at most 1, such as 0.81 or 81%"};
+constexpr Quantity kSpread{"X", base::parse_share, 0, 1, "a share from 0 to 1, such as 0.03 or 3%"};
+constexpr Quantity kRatio{"X", base::parse_number, 1, 1e6, "a number, 1 or more"};
+
+struct PredictOptions {
+  predict::ClusterRequest cluster;
+  FabricOptions fabric;
+  std::string hosts;
+  predict::JobRequest job;
+  predict::StepOptions step;
+  std::optional<double> target;
+  bool as_json = false;
+};
 
 /// Built in both forms at once.
 struct Answer {
@@ -103,58 +128,106 @@ void add_target(double target, const predict::Cluster& cluster, const predict::W
                              {"batch_factor", factor},
                              {"batch", samples > 0 ? json(samples) : json()}};
   answer.line("Target", fmt::format("{:.4g}% is {}", target * 100, is_met ? "met" : "not met"));
-  answer.line("  Network", rate                 ? fmt::format("{} for each host reaches it", base::rate_text(*rate))
-                           : cluster.hosts == 1 ? "does not matter on one host"
-                                                : "no rate reaches it with this batch");
+  const char* without_rate = cluster.hosts == 1 ? "does not matter on one host" : "no rate reaches it with this batch";
+  answer.line("  Network", rate ? fmt::format("{} for each host reaches it", base::rate_text(*rate)) : without_rate);
   answer.line("  Batch", factor ? fmt::format("{:g} times this batch{} reaches it", *factor,
                                               samples > 0 ? fmt::format(", or a batch of {},", samples) : "")
                                 : "no size reaches it");
 }
 
-}  // namespace
+predict::Cluster load_cluster(const PredictOptions& options, Arguments& warnings) {
+  predict::ClusterRequest request = options.cluster;
+  if (request.system.empty() == request.machine.empty())
+    throw InputError(
+        fmt::format("give either --machine or --system, with {}", fmt::join(predict::system_names(), " or ")));
+  if (request.gpus == 0) throw InputError("give --gpus");
+  if (options.fabric.file.empty() && (!options.hosts.empty() || !request.planned_rings))
+    throw InputError("--hosts and --rings need --fabric");
+  if (options.fabric.file.empty() && !request.hosts_per_leaf &&
+      (request.network.leaf_uplink || request.oversubscription))
+    throw InputError("--uplink and --oversubscription need --fabric or --hosts-per-leaf");
+  if (!options.fabric.file.empty()) request.fabric = options.fabric.load();
+  if (!options.hosts.empty()) request.hosts = hosts_in(options.hosts);
+  return request.load(warnings);
+}
 
-int predict_command(const Arguments& arguments) {
-  ClusterOptions cluster_options;
-  JobOptions job_options;
-  predict::StepOptions step_options;
-  std::string scaling = "weak";
-  std::optional<double> target;
-  bool no_overlap = false;
-  bool as_json = false;
-  Command command("predict", "Models a training run's all-reduce and scaling efficiency on any number of GPUs.",
-                  "ringside predict --system dgx-a100 --gpus 512 --gradient-bytes 2.6GB --step-seconds 0.5");
-  cluster_options.add_to(command);
-  job_options.add_to(command);
-  command.choice("--scaling", {"weak", "strong"}, scaling, "Give each GPU that step's batch, or divide it among them");
-  command.flag("--no-overlap", no_overlap, "Start the all-reduce only after backward");
-  command.choice("--algorithm", {"ring", "tree", "nvls"}, step_options.algorithm, "Use only this one, not the fastest");
-  kShare.add_to(command, "--target", target, "Also find the network, or else the batch, that reaches this efficiency");
-  command.flag("--json", as_json, "Print JSON");
-  if (!command.parse(arguments)) return 0;
-  step_options.strong = scaling == "strong";
-  step_options.overlap = !no_overlap;
-
+int run_prediction(PredictOptions& options) {
   Arguments warnings;
-  const predict::Cluster cluster = cluster_options.load(warnings);
-  const Job job = job_options.load(cluster.host.generation != 0, warnings);
-  if (!job.workload && (target || no_overlap || step_options.strong))
+  const predict::Cluster cluster = load_cluster(options, warnings);
+  const predict::Job job = options.job.load(cluster.host.generation != 0, warnings);
+  if (!job.workload && (options.target || !options.step.overlap || options.step.strong))
     throw InputError("--target, --scaling and --no-overlap need --step-seconds, or --report");
-  if (step_options.strong && job.batch && *job.batch < cluster.gpus)
+  if (options.step.strong && job.batch && *job.batch < cluster.gpus)
     throw InputError(fmt::format("a batch of {:g} cannot be divided among {} ranks", *job.batch, cluster.gpus));
 
   Answer answer;
-  add_cluster(cluster_options.system + cluster_options.machine, cluster, answer);
-  add_all_reduce(cluster, predict::AllReduceModel(cluster, step_options.algorithm), job.gradient_bytes, answer);
+  add_cluster(options.cluster.system + options.cluster.machine, cluster, answer);
+  add_all_reduce(cluster, predict::AllReduceModel(cluster, options.step.algorithm), job.gradient_bytes, answer);
   if (job.workload) {
-    add_step(cluster, *job.workload, job.batch, step_options, answer);
-    if (target) add_target(*target, cluster, *job.workload, job.batch, step_options, answer);
+    add_step(cluster, *job.workload, job.batch, options.step, answer);
+    if (options.target) add_target(*options.target, cluster, *job.workload, job.batch, options.step, answer);
   } else {
     answer.line("Efficiency", "unknown without --step-seconds or --report");
   }
   answer.fields["warnings"] = warnings;
   print_warnings(warnings);
-  fmt::print("{}", as_json ? base::json_text(answer.fields) : answer.text);
+  fmt::print("{}", options.as_json ? base::json_text(answer.fields) : answer.text);
   return 0;
+}
+
+}  // namespace
+
+void add_predict(CLI::App& root) {
+  CLI::App& app =
+      add_command(root, "predict", "Model a run's all-reduce and scaling efficiency on any number of GPUs",
+                  "ringside predict --system dgx-a100 --gpus 512 --gradient-bytes 2.6GB --step-seconds 0.5");
+  PredictOptions& options = on_run(app, run_prediction);
+  predict::ClusterRequest& cluster = options.cluster;
+  predict::JobRequest& job = options.job;
+  add_choice(app, "--system", choices_of(predict::system_names()), cluster.system,
+             "A well-known host; cpu runs one rank on each, over TCP");
+  add_text(app, "--machine", "FILE", cluster.machine, fmt::format("Or a description of each host: {}", kMachineHelp));
+  add_integer(app, "--gpus", 1, cluster.gpus, "How many GPUs, or ranks, in all");
+  add_integer(app, "--gpus-per-host", 1, cluster.gpus_per_host, "The most that are used on a host (default: all)");
+  add_quantity(app, "--network", kRate, cluster.network.rate,
+               "The network rate of each host (default: its own cards')");
+  add_quantity(app, "--latency", kDelay, cluster.network.latency,
+               "Of a hop between hosts (default: 4us for its own cards, 12us with --network, 30us on the CPU)");
+  add_quantity(app, "--payload-share", kShare, cluster.network.payload_share,
+               "What data gets of a network link's rate (default: 0.95, or 0.9 on the CPU)");
+  add_text(app, "--fabric", "FILE", options.fabric.file, kFabricHelp);
+  options.fabric.add_to(app);
+  add_text(app, "--hosts", "LIST", options.hosts,
+           "The job's hosts in it: a host list, or @FILE (default: the best placed)");
+  add_choice(app, "--rings", {{"planned", true}, {"rank-order", false}}, cluster.planned_rings,
+             "Order those hosts by the fabric, or as listed");
+  add_integer(app, "--hosts-per-leaf", 1, cluster.hosts_per_leaf, "Or, with no fabric, the hosts on each leaf switch")
+      ->excludes("--fabric");
+  add_quantity(app, "--uplink", kRate, cluster.network.leaf_uplink, "The rate of each leaf switch's uplinks together");
+  add_quantity(app, "--oversubscription", kRatio, cluster.oversubscription,
+               "The rate of a switch's hosts over that of its uplinks (default: 1)");
+
+  add_text(app, "--report", "FILE", job.report, "A measured run on one GPU: the output of 'ringside train --json'");
+  add_quantity(app, "--gradient-bytes", kSize, job.gradient_bytes, "Or the gradients' size, as they are sent");
+  add_quantity(app, "--step-seconds", kStep, job.step_seconds, "The time of a step on one GPU");
+  add_quantity(app, "--optimizer-seconds", kDelay, job.optimizer_seconds,
+               "The part of it that does not grow with the batch (default: 0)");
+  add_integer(app, "--batch", 1, job.batch, "The samples in that step");
+  add_integer(app, "--accumulate", 1, job.accumulate, "Do N such batches for each all-reduce and update (default: 1)");
+  add_quantity(app, "--bucket-bytes", kSize, job.bucket_bytes, "The largest bucket of gradients")
+      ->default_str(std::to_string(kDefaultBucketBytes));
+  add_quantity(app, "--jitter", kSpread, job.jitter,
+               "The standard deviation of a rank's step, over its mean (default: measured, or typical)");
+
+  add_choice(app, "--scaling", {{"weak", false}, {"strong", true}}, options.step.strong,
+             "Give each GPU that step's batch, or divide it among them");
+  app.add_flag_callback(
+      "--no-overlap", [&options] { options.step.overlap = false; }, "Start the all-reduce only after backward");
+  add_choice(app, "--algorithm", choices_of(Arguments{"ring", "tree", "nvls"}), options.step.algorithm,
+             "Use only this one, not the fastest");
+  add_quantity(app, "--target", kShare, options.target,
+               "Also find the network, or else the batch, that reaches this efficiency");
+  app.add_flag("--json", options.as_json, "Print JSON");
 }
 
 }  // namespace ringside::cli

@@ -12,18 +12,16 @@
 #include "tools/bench/copy_bench.hpp"
 
 namespace ringside::cli {
+namespace {
 
-int probe_command(const Arguments& arguments) {
+struct ProbeOptions {
+  std::string out;
+  bench::CopyBenchOptions copying{.copies = 8};
+};
+
+int probe_gpus(ProbeOptions& options) {
   launcher::Environment environment = launcher::read_environment();
-  bench::CopyBenchOptions options{.copies = 8};
-  std::string file = environment.saved_machine_file;
-  Command command("probe",
-                  "Measures copies from each NUMA node to each GPU, and saves where that shows the GPUs to be.\n"
-                  "From the default file, later commands on this host use it by themselves.",
-                  "ringside probe");
-  command.text("--out", "FILE", file, "Where to save the machine's description");
-  command.bytes("--size", options.bytes, "Bytes in one copy");
-  if (!command.parse(arguments)) return 0;
+  const std::string file = options.out.empty() ? environment.saved_machine_file : options.out;
   if (environment.local_size > 1) throw InputError("probe needs the host to itself: run it once on each host");
 
   environment.machine_file = environment.saved_machine_file = "";
@@ -49,8 +47,9 @@ int probe_command(const Arguments& arguments) {
     topology::Gpu& gpu = machine.gpus[index];
     std::vector<std::string> row{machine.gpu_label(index)};
     fmt::print(stderr, "Probing GPU {}\n", row.front());
-    for (const auto& [node, rate] : bench::pinned_rates(Device::cuda(row.front()), nodes, options)) {
-      row.push_back(fmt::format("{:.2f}", gpu.measured_bandwidth[node] = rate / 1e9));
+    for (const auto& [node, rate] : bench::pinned_rates(Device::cuda(row.front()), nodes, options.copying)) {
+      gpu.measured_bandwidth[node] = rate / 1e9;
+      row.push_back(fmt::format("{:.2f}", rate / 1e9));
     }
     topology::locate_by_bandwidth(machine, gpu);
     row.push_back(gpu.at.cpus.empty() ? "unknown: no node is clearly faster" : gpu.at.cpus.to_string());
@@ -59,6 +58,20 @@ int probe_command(const Arguments& arguments) {
   base::write_results({.files = {{file, topology::machine_json(machine)}}, .printed = table.to_string()});
   fmt::print("Saved to {}\n", file);
   return 0;
+}
+
+}  // namespace
+
+void add_probe(CLI::App& root) {
+  CLI::App& app =
+      add_command(root, "probe",
+                  "Measure copies from each NUMA node to each GPU, and save where that shows the GPUs to be\n"
+                  "From the default file, later commands on this host use it by themselves.",
+                  "ringside probe");
+  ProbeOptions& options = on_run(app, probe_gpus);
+  add_text(app, "--out", "FILE", options.out,
+           "Where to save the description (default: ~/.config/ringside/machine-HOST.json)");
+  add_quantity(app, "--size", kBufferSize, options.copying.bytes, "Bytes in one copy");
 }
 
 }  // namespace ringside::cli

@@ -12,12 +12,10 @@
 #include "models/catalog.hpp"
 #include "pipeline/open.hpp"
 #include "platform/base/output_file.hpp"
-#include "platform/base/overrides.hpp"
 #include "platform/base/standard_streams.hpp"
 #include "platform/base/text.hpp"
 #include "runtime/launcher/environment.hpp"
 #include "runtime/report/metrics_log.hpp"
-#include "runtime/session/device_choice.hpp"
 #include "runtime/session/rank.hpp"
 #include "runtime/session/watchdog/signal_trap.hpp"
 #include "runtime/train/checkpoint/store.hpp"
@@ -26,55 +24,25 @@
 namespace ringside::cli {
 namespace {
 
+struct TrainCommandOptions : TrainOptions {
+  CheckpointOptions saving;
+  std::string save;
+  bool as_json = false;
+};
+
 Optimizer optimizer_of(const TrainOptions& options) {
-  const auto learning_rate = static_cast<float>(options.learning_rate);
-  if (options.optimizer == "sgd")
-    return Sgd{learning_rate, static_cast<float>(options.momentum),
-               static_cast<float>(options.weight_decay.value_or(0))};
-  return AdamW{.learning_rate = learning_rate,
-               .weight_decay = static_cast<float>(options.weight_decay.value_or(AdamW{}.weight_decay))};
+  if (options.use_sgd) return Sgd{options.learning_rate, options.momentum, options.weight_decay.value_or(0)};
+  return AdamW{.learning_rate = options.learning_rate,
+               .weight_decay = options.weight_decay.value_or(AdamW{}.weight_decay)};
 }
 
 TrainerOptions trainer_options(const TrainOptions& options, std::uint64_t steps) {
-  using Scaling = Schedule::Scaling;
-  using Decay = Schedule::Decay;
-  const std::uint64_t warmup = options.warmup_steps.value_or(0);
-  return {.seed = options.seed.value_or(0),
-          .bucket_bytes = options.bucket_bytes,
-          .schedule = {.scaling = options.scale_rate == "linear" ? Scaling::kLinear
-                                  : options.scale_rate == "sqrt" ? Scaling::kSquareRoot
-                                                                 : Scaling::kNone,
-                       .warmup_steps = warmup,
-                       .decay = options.decay == "cosine" ? Decay::kCosine
-                                : options.decay == "step" ? Decay::kStep
-                                                          : Decay::kNone,
-                       .decay_steps = options.decay_steps.value_or(steps > warmup ? steps - warmup : 1),
-                       .decay_factor = options.decay_factor},
-          .clip_norm = static_cast<float>(options.clip_norm),
-          .accumulation = options.accumulation.value_or(1),
-          .wire = base::parse_wire_type(options.wire),
-          .skip_non_finite = options.non_finite == "skip",
-          .log_folder = options.log,
-          .trace_file = options.trace};
-}
-
-models::Choice choice_of(const std::string& word) {
-  if (word == "auto") return models::Choice::kAuto;
-  return word == "on" ? models::Choice::kOn : models::Choice::kOff;
-}
-
-models::Precision precision_of(const std::string& word) {
-  if (word == "fp32") return models::Precision::kFloat32;
-  return word == "tf32" ? models::Precision::kTf32 : models::Precision::kBfloat16;
-}
-
-models::ModelRequest model_request(const TrainOptions& options, const Dataset& data) {
-  return {.name = options.model,
-          .spec = pipeline::delivered_spec(data),
-          .seed = options.seed.value_or(0),
-          .precision = precision_of(options.precision),
-          .replay = choice_of(options.replay),
-          .fused = choice_of(options.fused)};
+  TrainerOptions trainer = options.trainer;
+  trainer.seed = options.data.loading.seed;
+  Schedule& schedule = trainer.schedule;
+  if (schedule.decay_steps == 0)
+    schedule.decay_steps = steps > schedule.warmup_steps ? steps - schedule.warmup_steps : 1;
+  return trainer;
 }
 
 std::uint64_t total_steps(const TrainOptions& options, std::uint64_t steps_per_epoch) {
@@ -90,55 +58,59 @@ struct Data {
 };
 
 /// Rank 0 also says what was read, and refuses outputs that clash with that or with each other.
-Data open_data(const Context& context, const TrainOptions& options) {
-  if (options.data == TrainOptions::kDefaultData && !std::filesystem::exists(options.data)) {
+Data open_data(const Context& context, const TrainCommandOptions& options) {
+  if (options.data.path == TrainOptions::kDefaultData && !std::filesystem::exists(options.data.path)) {
     throw InputError(
-        fmt::format("{} is missing: install Debian's dataset-fashion-mnist, or pass --data", options.data));
+        fmt::format("{} is missing: install Debian's dataset-fashion-mnist, or pass --data", options.data.path));
   }
-  pipeline::OpenData opened(options.data, options.reading.dataset());
-  const bool evaluates = options.evaluate == "yes";
-  Data data{opened.training(), evaluates ? opened.open_test() : nullptr};
+  pipeline::OpenData opened(options.data.path, options.data.dataset);
+  Data data{opened.training(), options.evaluate ? opened.open_test() : nullptr};
   if (context.rank() != 0) return data;
   std::vector<base::NamedPath> inputs = pipeline::inputs_of(*data.training);
   std::vector<std::string> lines = pipeline::describe_data(*data.training, "data");
   if (data.test) {
     for (base::NamedPath& input : pipeline::inputs_of(*data.test)) inputs.push_back(std::move(input));
     for (std::string& line : pipeline::describe_data(*data.test, "test set")) lines.push_back(std::move(line));
-  } else if (evaluates) {
+  } else if (options.evaluate) {
     lines.push_back(
         fmt::format("no test set with labels lies beside {}, so accuracy is not measured: see --validation-data",
-                    base::printable(options.data)));
+                    base::printable(options.data.path)));
   }
   for (const std::string& line : lines) base::print_message(line);
-  inputs.insert(inputs.end(), {{"--fabric", options.fabric}, {"--validation-data", options.reading.validation_data}});
+  inputs.insert(inputs.end(),
+                {{"--fabric", options.context.fabric}, {"--validation-data", options.data.dataset.validation_data}});
   // A test set that is not scored is the user's data all the same.
   std::error_code missing;
-  if (!evaluates &&
-      (std::filesystem::exists(options.save, missing) || std::filesystem::exists(options.trace, missing))) {
-    for (const std::string& path : pipeline::paths_of_data(options.data, options.reading.dataset()))
+  if (!options.evaluate && (std::filesystem::exists(options.save, missing) ||
+                            std::filesystem::exists(options.trainer.trace_file, missing))) {
+    for (const std::string& path : pipeline::paths_of_data(options.data.path, options.data.dataset))
       inputs.push_back({"the data in", path});
   }
   for (base::NamedPath& input : launcher::described_inputs()) inputs.push_back(std::move(input));
   base::check_outputs({{"--save", options.save},
-                       {"--trace", options.trace},
-                       {"--log", options.log, report::MetricsLog::entries()},
-                       {"--checkpoint", options.checkpoint, train::CheckpointStore::entries()}},
+                       {"--trace", options.trainer.trace_file},
+                       {"--log", options.trainer.log_folder, report::MetricsLog::entries()},
+                       {"--checkpoint", options.saving.folder, train::CheckpointStore::entries()}},
                       inputs);
   return data;
 }
 
 std::unique_ptr<Model> model_for(Context& context, const TrainOptions& options, const pipeline::BuiltinDataset& data) {
   pipeline::require_several_classes(data);
-  const bool classifies = !options.model.starts_with("gpt");
+  const bool classifies = !options.model.name.starts_with("gpt");
   if ((classifies || data.spec().target == pipeline::no_target()) && !data.origin.why_no_classes.empty() &&
       data.spec().input != data.spec().target)
-    throw InputError(fmt::format("{} cannot be trained on this data: {}{}", options.model, data.origin.why_no_classes,
+    throw InputError(fmt::format("{} cannot be trained on this data: {}{}", options.model.name,
+                                 data.origin.why_no_classes,
                                  classifies ? "" : "; for a row of tokens, pass --format tokens"));
-  auto model = models::make_model(model_request(options, data), context);
+  models::ModelRequest request = options.model;
+  request.spec = pipeline::delivered_spec(data);
+  request.seed = options.data.loading.seed;
+  auto model = models::make_model(request, context);
   try {
-    model->prepare(context.device(), pipeline::delivered_spec(data), 1);
+    model->prepare(context.device(), request.spec, 1);
   } catch (const InputError& error) {
-    throw InputError(fmt::format("{}: {}", options.data, error.what()));
+    throw InputError(fmt::format("{}: {}", options.data.path, error.what()));
   }
   return model;
 }
@@ -172,13 +144,10 @@ void take_steps(const Context& context, Trainer& trainer, Loader& loader, bool t
   }
 }
 
-void train(Context& context, const TrainOptions& options) {
+void train_on_rank(Context& context, const TrainCommandOptions& options) {
   const Data data = open_data(context, options);
-  LoaderOptions loading{.shard = context.shard(),
-                        .global_batch = options.global_batch.value_or(TrainOptions::kDefaultGlobalBatch),
-                        .seed = options.seed.value_or(0),
-                        .drop_last = options.last_batch == "drop"};
-  options.reading.apply(loading);
+  LoaderOptions loading = options.data.loading;
+  loading.shard = context.shard();
   const auto model = model_for(context, options, *data.training);
   loading.layout = model->input_layout();
   loading.vocabulary = model->vocabulary();
@@ -190,13 +159,10 @@ void train(Context& context, const TrainOptions& options) {
   Loader loader(context.device(), data.training, loading);
   const std::uint64_t steps = total_steps(options, loader.batches_per_epoch());
   Trainer trainer(context, *model, optimizer_of(options), trainer_options(options, steps));
-  const bool saves = !options.checkpoint.empty();
-  CheckpointOptions saving{options.checkpoint, options.checkpoint_steps.value_or(0)};
-  saving.every = base::Seconds(options.checkpoint_seconds.value_or(saving.every.count()));
-  saving.keep = options.keep.value_or(saving.keep);
+  const bool saves = !options.saving.folder.empty();
   std::optional<Loader> test_loader;
   try {
-    const std::uint64_t first = saves ? trainer.resume(loader, saving) : 0;
+    const std::uint64_t first = saves ? trainer.resume(loader, options.saving) : 0;
     if (first > steps)
       detail::Rank::of(context).warnings.share(
           {fmt::format("the checkpoint is past step {}, so all results are those of step {}", steps, first)});
@@ -217,32 +183,40 @@ void train(Context& context, const TrainOptions& options) {
   if (context.rank() != 0) return;
   base::write_results(
       {.files = {{options.save, to_json(report)}},
-       .printed = options.json ? to_json(report) : to_text(report),
+       .printed = options.as_json ? to_json(report) : to_text(report),
        .ending = base::ending_for(!detail::Rank::of(context).failure_at_close.empty(), report.samples != 0)});
+}
+
+int run_training(TrainCommandOptions& options) {
+  options.check();
+  // A scheduler's warning may come during start-up. It then takes effect after the first step.
+  std::optional<session::SignalTrap> early_trap;
+  if (!options.saving.folder.empty()) early_trap.emplace(std::initializer_list<int>{SIGUSR1});
+  block_signal(SIGUSR1, false);
+  return run(
+      0, nullptr, [&](Context& context) { train_on_rank(context, options); }, options.context);
 }
 
 }  // namespace
 
-int train_command(const Arguments& arguments) {
-  TrainOptions options;
-  Command command("train", "Trains a model on every rank that mpirun started, or on one, and reports on the run.",
+void add_train(CLI::App& root) {
+  CLI::App& app =
+      add_command(root, "train", "Train a model on every rank that mpirun started, or on one, and report on the run",
                   "mpirun -np 2 ringside train --epochs 3");
-  options.add_to(command);
-  options.add_outputs_to(command);
-  if (!command.parse(arguments)) return 0;
-  options.check();
-
-  // A scheduler's warning may come during start-up. It then takes effect after the first step.
-  std::optional<session::SignalTrap> early_trap;
-  if (!options.checkpoint.empty()) early_trap.emplace(std::initializer_list<int>{SIGUSR1});
-  block_signal(SIGUSR1, false);
-  return run(0, nullptr, [&](Context& context) { train(context, options); },
-             {.device = session::parse_device_choice(options.device),
-              .timeout = std::chrono::duration<double>(options.timeout_seconds),
-              .cores_per_rank = options.cores_per_rank.value_or(0),
-              .rings = base::parse_ring_mode(options.rings),
-              .check_rings = options.check_rings,
-              .fabric = options.fabric});
+  TrainCommandOptions& options = on_run(app, run_training);
+  options.add_to(app);
+  app.option_defaults()->group("Output");
+  app.add_flag("--json", options.as_json, "Print the result as JSON");
+  CLI::Option* folder =
+      add_text(app, "--checkpoint", "DIR", options.saving.folder,
+               "Resume from here if possible, and save here: as it runs, at the end, and on SIGTERM or SIGUSR1");
+  add_integer(app, "--checkpoint-steps", 1, options.saving.every_steps, "Also save every N steps")->needs(folder);
+  add_quantity(app, "--checkpoint-seconds", kNumber, options.saving.every, "Save this often, or 0")->needs(folder);
+  add_integer(app, "--keep", 1, options.saving.keep, "Checkpoints to keep")->needs(folder);
+  add_text(app, "--log", "DIR", options.trainer.log_folder,
+           "Append each step's metrics here, as JSON Lines and for TensorBoard");
+  add_text(app, "--save", "FILE", options.save, "Also write the report here, as JSON");
+  add_text(app, "--trace", "FILE", options.trainer.trace_file, "Write a timeline of all ranks, for Perfetto");
 }
 
 }  // namespace ringside::cli

@@ -2,70 +2,37 @@
 
 #include <cstdint>
 #include <optional>
-#include <string>
 
-#include "cli/command.hpp"
+#include <ringside/context.hpp>
+#include <ringside/trainer.hpp>
+
 #include "cli/data_options.hpp"
+#include "models/catalog.hpp"
 
 namespace ringside::cli {
 
-inline Arguments ring_modes() { return {"planned", "rank-order", "forced", "explicit"}; }
-
-/// The options of `train`, which `scale` takes too.
+/// The options of `train` that `scale` takes too, and passes on to its runs.
 struct TrainOptions {
   static constexpr const char* kDefaultData = "/usr/share/datasets/fashion-mnist";
-  static constexpr std::size_t kDefaultGlobalBatch = 256;
   static constexpr std::uint64_t kDefaultEpochs = 3;
 
+  /// Adds them in groups of their own.
+  void add_to(CLI::App& app);
   /// Checks what no single option can.
   void check() const;
-  void add_to(Command& command);
-  /// Those that name files for a run to keep, which `scale` does not take.
-  void add_outputs_to(Command& command);
 
-  std::string data = kDefaultData;
-  DataOptions reading;
-  std::string model = "mlp";
-  std::string precision = "fp32";
-  std::string replay = "auto";
-  std::string fused = "auto";
-  std::optional<std::size_t> global_batch;
+  /// Its seed is also the model's and the trainer's.
+  DataOptions data{.path = kDefaultData, .dataset = {}, .loading = {}};
+  models::ModelRequest model{.name = "mlp", .spec = {}};
   std::optional<std::uint64_t> epochs;
   std::optional<std::uint64_t> steps;
-  std::optional<std::uint64_t> seed;
-  std::string last_batch = "keep";
-  std::string evaluate = "yes";
-
-  std::string optimizer = "adamw";
-  double learning_rate = 1e-3;
-  double momentum = 0.9;
-  std::optional<double> weight_decay;
-  std::string scale_rate = "none";
-  std::optional<std::uint64_t> warmup_steps;
-  std::string decay = "none";
-  std::optional<std::uint64_t> decay_steps;
-  double decay_factor = 0.1;
-  double clip_norm = 0;
-  std::optional<int> accumulation;
-  std::string non_finite = "stop";
-
-  std::string device = "auto";
-  std::string rings = "planned";
-  std::string fabric;
-  std::string wire = "fp32";
-  std::size_t bucket_bytes = std::size_t{25} << 20U;
-  std::optional<int> cores_per_rank;
-  double timeout_seconds = 600;
-  bool check_rings = false;
-  bool json = false;
-
-  std::string checkpoint;
-  std::optional<std::uint64_t> checkpoint_steps;
-  std::optional<double> checkpoint_seconds;
-  std::optional<int> keep;
-  std::string log;
-  std::string trace;
-  std::string save;
+  bool evaluate = true;
+  bool use_sgd = false;
+  float learning_rate = 1e-3F;
+  float momentum = 0.9F;
+  std::optional<float> weight_decay;
+  TrainerOptions trainer;
+  ContextOptions context;
 };
 
 }  // namespace ringside::cli

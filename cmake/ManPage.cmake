@@ -1,22 +1,14 @@
 # cmake -DPROGRAM=... -DPAGE=... -DVERSION=... -P ManPage.cmake
-# Makes the man page from the program's own help, so that the two cannot differ.
+# Makes the man page from the program's own model of its commands, so that the page and the help cannot differ.
 
-function(help_of result)
-  execute_process(COMMAND ${PROGRAM} ${ARGN} --help OUTPUT_VARIABLE text COMMAND_ERROR_IS_FATAL ANY)
-  set(${result} "${text}" PARENT_SCOPE)
-endfunction()
-
-# Adds a command's help, and then that of each command that it lists.
+# Adds a command's section, and then those of the commands below it.
 function(add_section title)
-  help_of(text ${ARGN})
-  string(REGEX MATCH "Commands:\n(  [^\n]*\n)+" listing "${text}")
-  string(REGEX MATCHALL "\n  [a-z]+" commands "${listing}")
-  string(REPLACE "\\" "\\e" text "${text}")
-  string(REPLACE "-" "\\-" text "${text}")
-  string(REGEX REPLACE "(^|\n)([.'])" "\\1\\\\&\\2" text "${text}")
-  file(APPEND ${PAGE} ".SH ${title}\n.nf\n${text}.fi\n")
+  execute_process(COMMAND ${PROGRAM} --man-section ${ARGN} OUTPUT_VARIABLE text COMMAND_ERROR_IS_FATAL ANY)
+  file(APPEND ${PAGE} ".SH ${title}\n${text}")
+  execute_process(COMMAND ${PROGRAM} --complete "" "" ${ARGN} OUTPUT_VARIABLE commands
+    OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  string(REPLACE "\n" ";" commands "${commands}")
   foreach(command IN LISTS commands)
-    string(STRIP "${command}" command)
     string(JOIN " " words ${ARGN} ${command})
     string(TOUPPER "${words}" words)
     add_section("${words}" ${ARGN} ${command})
