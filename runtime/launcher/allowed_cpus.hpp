@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "platform/topology/machine/cpu_set.hpp"
@@ -12,7 +11,7 @@ namespace ringside::launcher {
 
 /// The affinity masks that bear on which CPUs a rank may take.
 struct Masks {
-  /// The hard limit.
+  /// The hard limit, and this process's own mask.
   topology::CpuSet cpuset{};
   topology::CpuSet own{};
   std::optional<Daemon> daemon{};

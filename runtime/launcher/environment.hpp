@@ -1,6 +1,7 @@
 #pragma once
 
-// Every environment variable that Ringside reads is read here, but for those that a pattern of shards names.
+// Interprets the variables through which launchers, schedulers and the user describe a rank. This folder works on a
+// copy of the environment, so that a test can stand in for any launcher.
 
 #include <map>
 #include <optional>
@@ -15,8 +16,10 @@ namespace ringside::launcher {
 using Variables = std::map<std::string, std::string>;
 
 Variables current_variables();
-/// Call this only while the process has one thread.
+/// Sets each of them in this process, as `base::set_variable` does.
 void set_variables(const Variables& variables);
+/// A variable's value, or `otherwise` if it is unset or empty.
+std::string value_of(const Variables& variables, const char* name, const std::string& otherwise = "");
 
 constexpr int kMaxRanks = 1 << 24;
 constexpr int kMaxLocalRanks = 4096;
@@ -32,7 +35,7 @@ bool is_rank_variable(std::string_view name);
 
 /// What the launcher, the scheduler and the user have said about this process.
 struct Environment {
-  /// The variables themselves, less those that describe another job's rank or an outer `ringside exec`'s seat.
+  /// The variables themselves, less those that describe another job's rank or that an outer `ringside exec` set.
   Variables variables{};
   /// "mpirun", "mpiexec", "srun" or "torchrun"; empty for a process that was started on its own.
   std::string launcher{};
@@ -102,7 +105,7 @@ struct Environment {
 /// `at_launch` are the variables that the launcher had itself, if they can be seen. A rank's that are among them are
 /// stale. Throws if a variable is malformed.
 Environment read_environment(Variables variables, const std::optional<Variables>& at_launch = std::nullopt);
-/// Of this process.
+/// Reads this process's own variables.
 Environment read_environment();
 
 /// The machine file and the fabric file that this process's variables name, for `check_outputs`.

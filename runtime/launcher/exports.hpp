@@ -4,12 +4,12 @@
 
 namespace ringside::launcher {
 
-/// The variables that `exec` sets for its command, over those of `environment`: they tell it of its rank and seat. With
-/// `own_gpu_only` it is shown just its own GPU, rather than all of the job's.
-Variables exports_for(const Host& host, const Environment& environment, const RankPlacement& seat, bool own_gpu_only);
+/// The variables that `exec` sets for its command, over those of `environment`: they give its rank and its devices.
+/// With `own_gpu_only` it is shown just its own GPU, rather than all of the job's.
+Variables exports_for(const Host& host, const Environment& environment, const RankPlacement& rank, bool own_gpu_only);
 
 /// Says which of those variables the command cannot rely on, if this rank can tell.
-std::vector<std::string> export_warnings(const Host& host, const Environment& environment, const RankPlacement& seat,
+std::vector<std::string> export_warnings(const Host& host, const Environment& environment, const RankPlacement& rank,
                                          bool own_gpu_only);
 
 }  // namespace ringside::launcher

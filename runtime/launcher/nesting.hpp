@@ -18,10 +18,10 @@ struct OuterExec {
   /// Whether it placed this very rank.
   [[nodiscard]] bool placed(const Environment& environment) const;
   /// Its CPUs, if it had the host to itself.
-  [[nodiscard]] std::optional<topology::CpuSet> whole_grant() const;
+  [[nodiscard]] std::optional<topology::CpuSet> cpus_if_alone() const;
 
   std::string identity;
-  std::string grant;
+  std::string allowed_cpus;
 };
 
 /// Puts back the variables as they were before an outer `exec`, whose own would be stale under a launcher that its
@@ -29,6 +29,6 @@ struct OuterExec {
 std::optional<OuterExec> undo_outer_exec(Variables& variables);
 
 /// The record of an `exec` that sets `exports`.
-std::string nesting_record(const Environment& environment, const topology::CpuSet& grant, const Variables& exports);
+std::string nesting_record(const Environment& environment, const topology::CpuSet& allowed, const Variables& exports);
 
 }  // namespace ringside::launcher

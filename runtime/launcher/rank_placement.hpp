@@ -41,7 +41,7 @@ struct RankPlacementOptions {
   bool use_gpus = true;
 };
 
-/// This process's place on its host.
+/// The CPUs, memory node and GPUs that one rank gets on its host.
 struct RankPlacement {
   AllowedCpus allowed{};
   topology::Placement placement{};
@@ -63,7 +63,7 @@ RankPlacement choose_placement(const Host& host, const Environment& environment,
 
 constexpr int kMaxPlannedRanks = 512;
 
-/// The seats that a job of this many ranks would get, if this process launched it on that host.
+/// The placements that a job of this many ranks would get, if this process launched it on that host.
 std::vector<RankPlacement> plan_placements(const Host& host, Environment environment, int ranks,
                                            const RankPlacementOptions& options, bool across_hosts = false);
 

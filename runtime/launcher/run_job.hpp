@@ -3,12 +3,15 @@
 #include <string>
 #include <vector>
 
+#include "platform/base/log.hpp"
+
 namespace ringside::launcher {
 
 /// Runs `ringside exec` with `exec_options` on each rank, around `command`, and returns the job's exit status. A job
 /// that fails is started up to `restarts` more times, unless it was signalled or its input was bad.
+/// Each restart is announced to `log`.
 int run_job(int ranks, const std::vector<std::string>& mpirun_options, const std::vector<std::string>& exec_options,
-            const std::vector<std::string>& command, int restarts = 0);
+            const std::vector<std::string>& command, int restarts = 0, const base::Log& log = {});
 
 // What `run_job` tells `exec`, apart from the user's options.
 

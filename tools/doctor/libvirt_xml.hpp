@@ -36,7 +36,7 @@ struct Guest {
   int vcpus_per_socket = 0;
   int threads_per_core = 1;
   std::uint64_t memory_kibibytes = 0;
-  /// Those that are passed through.
+  /// The devices that are passed through.
   std::vector<Device> devices{};
 };
 

@@ -24,12 +24,12 @@ struct HostSettings {
 
 HostSettings read_host_settings();
 
-/// Localities, the cpuset and PCIe links.
+/// Checks the GPUs' localities, the cpuset and PCIe links.
 Findings check_machine(const topology::Machine& machine, bool virtual_machine);
 
 Findings check_settings(const topology::Machine& machine, const HostSettings& settings);
 
-/// An NCCL topology file against itself, and against the machine if one is given.
+/// Checks an NCCL topology file against itself, and against the machine if one is given.
 Findings check_nccl_topology(const topology::NcclTopology& file, const std::string& name,
                              const topology::Machine* machine);
 

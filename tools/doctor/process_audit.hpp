@@ -14,7 +14,7 @@ namespace ringside::doctor {
 struct ProcessState {
   int pid = 0;
   std::string name{};
-  /// Those that any of its threads may run on.
+  /// The CPUs that any of its threads may run on.
   topology::CpuSet cpus{};
   /// Its own pages, leaving out the files that it maps.
   std::map<int, std::uint64_t> bytes_by_node{};
@@ -26,7 +26,7 @@ struct ProcessState {
 /// wait for their children.
 std::vector<ProcessState> read_job(int pid);
 
-/// From the text of /proc/PID/numa_maps.
+/// Reads `ProcessState::bytes_by_node` from the text of /proc/PID/numa_maps.
 std::map<int, std::uint64_t> own_bytes_by_node(const std::string& numa_maps);
 
 Findings check_process(const topology::Machine& machine, const ProcessState& process);

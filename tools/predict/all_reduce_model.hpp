@@ -14,12 +14,12 @@ struct AlgorithmModel {
   /// The all-reduce's bytes over its time, when it is very large, and the link that sets that.
   double rate = 0;
   std::string bottleneck{};
-  /// To start it, and for the first byte to make all its hops.
+  /// The seconds to start it, and for the first byte to make all its hops.
   double launch = 0;
   double hops = 0;
   /// Whether later bytes travel while the first make their hops.
   bool hides_hops = false;
-  /// To fill and drain the pipeline with the largest chunks. Smaller all-reduces use smaller ones.
+  /// The seconds to fill and drain the pipeline with the largest chunks. Smaller all-reduces use smaller ones.
   double fill = 0;
   /// 0 for no limit.
   double max_bytes = 0;

@@ -21,7 +21,7 @@ struct HostLinks {
   /// The bus bandwidth of rings that stay inside the host; 0 with one rank.
   double inside = 0;
   std::string inside_bottleneck{};
-  /// That of rings through its network cards, if their wires were no limit; 0 if the job has one host.
+  /// The bus bandwidth of rings through its network cards, if their wires were no limit; 0 if the job has one host.
   double across = 0;
   std::string across_bottleneck{};
   /// The cards that those rings use, and their wires' rates together, if known.
@@ -35,22 +35,23 @@ struct Uplink {
   /// Below the switch, whether or not they are the job's.
   int hosts = 0;
   int ring_edges = 0;
-  /// Of both trees. Each carries half the bytes, each way.
+  /// Counts the edges of both trees. Each carries half the bytes, each way.
   int tree_edges = 0;
 
   auto operator<=>(const Uplink&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
 };
 
+/// What the user says about the network between the hosts.
 struct Network {
-  /// Of one host. Empty for the rate of its own cards.
+  /// One host's rate. Empty for that of its own cards.
   std::optional<double> rate{};
-  /// Of one hop between hosts. See `Cluster::latency`.
+  /// The time of one hop between hosts. See `Cluster::latency`.
   std::optional<double> latency{};
   /// See `Cluster::payload_share`.
   std::optional<double> payload_share{};
   /// The rates of the hosts below a switch, over that of its uplinks.
   double oversubscription = 1;
-  /// Of each leaf switch's uplinks together. It overrides `oversubscription` there.
+  /// The rate of each leaf switch's uplinks together. It overrides `oversubscription` there.
   std::optional<double> leaf_uplink{};
   /// Empty if no switch is known.
   std::vector<Uplink> uplinks{};
@@ -67,7 +68,7 @@ struct Cluster {
   int tree_edges = 0;
   Network network{};
 
-  /// Of one host. Throws an `InputError` if neither the network nor the cards have one.
+  /// One host's network rate. Throws an `InputError` if neither the network nor the cards have one.
   [[nodiscard]] double rate() const;
   /// Unless it is given: InfiniBand's for a host's own cards, and otherwise one between that and a cloud's Ethernet.
   [[nodiscard]] double latency() const;

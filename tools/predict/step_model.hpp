@@ -26,8 +26,7 @@ struct Workload {
   [[nodiscard]] Workload with_batch_times(double factor) const;
 };
 
-/// As the trainer makes them: from 1 MiB, doubling up to `largest`. Throws an `InputError` if there would be over
-/// 100,000.
+/// The buckets that `collectives::next_bucket_limit` gives. Throws an `InputError` if there would be over 100,000.
 std::vector<double> split_into_buckets(double gradient_bytes, double largest);
 
 struct StepOptions {

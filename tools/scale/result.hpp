@@ -15,17 +15,18 @@ namespace ringside::scale {
 /// The parts of a step, as a report names them.
 inline constexpr std::array kStepParts{"compute", "optimizer", "input", "copy", "all_reduce", "straggler", "other"};
 
+/// The samples a second of some repeats of one run.
 struct Speeds {
-  double least;
+  double slowest;
   double median;
-  double most;
+  double fastest;
 
-  [[nodiscard]] double spread() const { return (most - least) / median; }
+  [[nodiscard]] double spread() const { return (fastest - slowest) / median; }
 };
 
 Speeds speeds_of(const std::vector<nlohmann::json>& reports);
 
-/// From each rank count's repeated reports, with the fewest ranks first.
+/// Makes a result from each rank count's repeated reports, with the fewest ranks first.
 nlohmann::json summarise_runs(const std::vector<std::vector<nlohmann::json>>& reports);
 
 /// Throws an `InputError` if it is damaged, or of another version.
@@ -34,7 +35,7 @@ nlohmann::json read_scaling(const base::Source& source);
 /// Adds a `comparison`, and returns whether every run of both is within `tolerance` of the saved one's speed or above.
 bool compare_scaling(nlohmann::json& result, const nlohmann::json& saved, double tolerance);
 
-/// Headings, then rows.
+/// A titled table, whose first row holds the headings.
 struct Sheet {
   std::string title{};
   std::vector<std::vector<std::string>> rows{};

@@ -3,12 +3,16 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include <cstddef>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "platform/base/standard_streams.hpp"
+
 namespace ringside::scale {
 
+/// Which program to measure, on how many ranks, and how often.
 struct ScalingStudy {
   static constexpr int kMaxRanks = 16'384;
 
@@ -26,6 +30,8 @@ struct ScalingStudy {
   int repeats = 3;
   bool ablate = false;
   bool tune = false;
+  /// Is told of each run before it starts, in a line that ends with a newline.
+  std::function<void(std::string_view line)> on_progress = base::print_progress;
 };
 
 /// Launches each run through mpirun, one after another, and returns the result that docs/reports.md describes. A run

@@ -33,7 +33,7 @@ struct Hierarchy {
   [[nodiscard]] std::vector<int> twins() const;
 };
 
-/// What lies between hosts, as plain values.
+/// The switches and NVLink domains that connect a cluster's hosts. Everything refers to a host by its index in `hosts`.
 struct Fabric {
   /// Six times the largest cluster's GPUs.
   static constexpr std::size_t kMaxHosts = std::size_t{1} << 20U;
@@ -53,7 +53,7 @@ struct Fabric {
   [[nodiscard]] Hierarchy network() const;
   [[nodiscard]] std::vector<int> all_hosts() const;
   [[nodiscard]] std::vector<int> available_hosts() const;
-  /// The names of the others, by reason.
+  /// The names of the unavailable hosts, by reason.
   [[nodiscard]] std::map<std::string, std::vector<std::string>> unavailable_by_reason() const;
   [[nodiscard]] std::vector<std::string> names_of(const std::vector<int>& some_hosts) const;
   /// The index of each name, or -1. A short name matches a full one, in any letter case, unless that is ambiguous.

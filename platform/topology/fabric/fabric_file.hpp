@@ -25,12 +25,12 @@ std::vector<std::string> export_formats();
 std::string export_fabric(const Fabric& fabric, const std::string& format, int slots = 0);
 /// Ringside's own format.
 std::string fabric_json(const Fabric& fabric);
-/// For mpirun. With no `slots`, it counts each host's cores.
+/// A host file for mpirun. With no `slots`, mpirun counts each host's cores.
 std::string hostfile(const std::vector<std::string>& hosts, int slots = 0);
 /// Throws unless each name is safe, unquoted, in a host list, a host file and a shell.
 void require_plain_names(const std::vector<std::string>& hosts);
 
-/// As trees of text, and as a picture that refers to nothing outside itself.
+/// Shows a fabric as trees of text, or as a picture that refers to nothing outside itself.
 std::string fabric_text(const Fabric& fabric);
 std::string fabric_svg(const Fabric& fabric);
 

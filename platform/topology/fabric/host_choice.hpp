@@ -19,6 +19,7 @@ struct FabricLevel {
   int level = 0;
 };
 
+/// How many hosts a job wants, and how close together they must or should be.
 struct HostRequest {
   /// Above this many, the largest groups are taken whole until the rest is few enough to search exactly.
   static constexpr int kExactCount = 256;

@@ -19,10 +19,10 @@ struct Tier {
   int sets = 0;
 };
 
-/// From level 0 up. `hosts` are distinct indices into the fabric's `host_count` hosts.
+/// A hierarchy's tiers, from level 0 up. `hosts` are distinct indices into the fabric's `host_count` hosts.
 std::vector<Tier> tiers_of(const Hierarchy& hierarchy, std::size_t host_count, const std::vector<int>& hosts);
 
-/// Those of the switches and of the domains together, widest first.
+/// The tiers of the switches and of the domains together, widest first.
 std::vector<Tier> nested_tiers(const Fabric& fabric, const Hierarchy& network, const std::vector<int>& hosts);
 
 /// The hosts in an order that keeps each NVLink domain together and then each switch, so that a ring enters and leaves
@@ -42,7 +42,7 @@ std::vector<Crossings> count_crossings(const Fabric& fabric, std::vector<std::ve
 struct HostOrder {
   /// Without repeats. Those that the fabric lacks come last.
   std::vector<std::string> names{};
-  /// The fabric's own, and one that names the hosts that it lacks.
+  /// The fabric's own warnings, and one that names the hosts that it lacks.
   std::vector<std::string> warnings{};
 };
 

@@ -53,11 +53,11 @@ struct Gpu {
   Vendor vendor = Vendor::kNvidia;
   std::string name{};
   std::string uuid{};
-  /// Those of the MIG instances that it is cut into.
+  /// The UUIDs of the MIG instances that it is cut into.
   std::vector<std::string> instance_uuids{};
   /// False when the driver keeps it from this process, as in a container that was given other GPUs.
   bool accessible = true;
-  /// Of copies from each NUMA node, by id, where a probe has measured them.
+  /// The rate of copies from each NUMA node, by id, where a probe has measured it.
   std::map<int, double> measured_bandwidth{};
   /// As in 90 for sm_90; 0 if unknown.
   int generation = 0;
@@ -73,7 +73,7 @@ struct Nic {
   std::string name{};
   bool rdma = false;
   bool up = true;
-  /// Of its wire.
+  /// The rate of its network link.
   std::optional<double> bandwidth{};
 
   bool operator==(const Nic&) const = default;
@@ -110,7 +110,10 @@ struct Machine {
   int cpu_model = 0;
 
   [[nodiscard]] CpuSet all_cpus() const;
-  [[nodiscard]] const NumaNode* node(int id) const;
+  /// Null if the id is unknown, or no node has it.
+  [[nodiscard]] const NumaNode* node(std::optional<int> id) const;
+  /// The CPUs that a device names as near, and those of its node.
+  [[nodiscard]] CpuSet cpus_beside(const Attachment& at) const;
   /// The ids of the nodes that have any of these CPUs.
   [[nodiscard]] std::vector<int> nodes_of(const CpuSet& cpus) const;
   /// The distance between two nodes, on the firmware's scale where 10 is local.
@@ -138,7 +141,7 @@ struct Machine {
 /// The vendor, if a PCI device with these codes is a GPU. Display chips of service processors, and NVSwitches, are not.
 std::optional<Vendor> gpu_vendor(unsigned pci_vendor, unsigned pci_class);
 
-/// Of a link with this transfer rate, in GT/s, and this many lanes. Empty if either is unknown.
+/// The bandwidth of a link with this transfer rate, in GT/s, and this many lanes. Empty if either is unknown.
 std::optional<double> pcie_bandwidth(double transfer_rate, int lanes);
 
 }  // namespace ringside::topology

@@ -7,6 +7,7 @@
 
 namespace ringside::topology {
 
+/// What the driver says about one GPU that answers.
 struct NvmlGpu {
   PciAddress pci{};
   int index = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "platform/topology/machine/machine.hpp"
@@ -7,7 +8,7 @@
 namespace ringside::topology {
 
 /// Why a description cannot be of this host; empty if it can.
-std::string mismatch(const Machine& live, const Machine& described);
+std::optional<std::string> mismatch(const Machine& live, const Machine& described);
 
 /// This host's CPUs and memory, with the devices where a description puts them. What only the driver knows of a GPU,
 /// such as its UUID, is kept.
