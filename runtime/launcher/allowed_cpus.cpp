@@ -6,6 +6,8 @@
 namespace ringside::launcher {
 namespace {
 
+using topology::CpuSet;
+
 /// Who gave a rank the CPUs that it started on.
 enum class Binder : std::uint8_t { kNotTheLauncher, kLaunchersRule, kUser, kUnknown };
 
@@ -19,16 +21,15 @@ bool launched_without_wrapper(const Environment& environment) {
 }
 
 /// Open MPI 5 by default gives local rank i the i-th core.
-bool has_default_core(const Environment& environment, const Masks& masks, const std::vector<topology::CpuSet>& cores) {
+bool has_default_core(const Environment& environment, const Masks& masks, const std::vector<CpuSet>& cores) {
   int index = 0;
-  for (const topology::CpuSet& core : cores) {
+  for (const CpuSet& core : cores) {
     if (core.intersects(masks.cpuset) && index++ == environment.local_rank) return masks.own == (core & masks.cpuset);
   }
   return false;
 }
 
-Binder binder_under_prrte(const Environment& environment, const Masks& masks,
-                          const std::vector<topology::CpuSet>& cores) {
+Binder binder_under_prrte(const Environment& environment, const Masks& masks, const std::vector<CpuSet>& cores) {
   if (masks.own.includes(masks.cpuset)) return Binder::kLaunchersRule;
   if (launched_through_binding_tool(environment)) return Binder::kUser;
   if (!masks.daemon) return Binder::kUnknown;
@@ -43,7 +44,7 @@ Binder binder_under_prrte(const Environment& environment, const Masks& masks,
   return has_default_core(environment, masks, cores) ? Binder::kLaunchersRule : Binder::kUnknown;
 }
 
-Binder binder_of(const Environment& environment, const Masks& masks, const std::vector<topology::CpuSet>& cores) {
+Binder binder_of(const Environment& environment, const Masks& masks, const std::vector<CpuSet>& cores) {
   if (environment.under_prrte) return binder_under_prrte(environment, masks, cores);
   if (!environment.bound_by_launcher) return Binder::kNotTheLauncher;
   const bool narrowed = launched_through_binding_tool(environment) && !masks.own.includes(masks.cpuset);
@@ -52,13 +53,10 @@ Binder binder_of(const Environment& environment, const Masks& masks, const std::
 
 }  // namespace
 
-AllowedCpus allowed_cpus(const Environment& environment, const Masks& masks,
-                         const std::vector<topology::CpuSet>& cores) {
-  const topology::CpuSet own = masks.own.intersects(masks.cpuset) ? masks.own & masks.cpuset : masks.cpuset;
-  const topology::CpuSet launcher = masks.daemon ? masks.daemon->cpus & masks.cpuset : masks.cpuset;
-  const auto widen_to = [&](const topology::CpuSet& cpus) {
-    return AllowedCpus{.cpus = cpus, .widened = !own.includes(cpus)};
-  };
+AllowedCpus allowed_cpus(const Environment& environment, const Masks& masks, const std::vector<CpuSet>& cores) {
+  const CpuSet own = masks.own.intersects(masks.cpuset) ? masks.own & masks.cpuset : masks.cpuset;
+  const CpuSet launcher = masks.daemon ? masks.daemon->cpus & masks.cpuset : masks.cpuset;
+  const auto widen_to = [&](const CpuSet& cpus) { return AllowedCpus{.cpus = cpus, .widened = !own.includes(cpus)}; };
   const Binder binder = binder_of(environment, masks, cores);
   if (environment.cpus_chosen_by_user || binder == Binder::kUser) return {.cpus = own, .shared = false};
   if (binder == Binder::kUnknown) return {.cpus = own, .shared = false, .in_doubt = true};

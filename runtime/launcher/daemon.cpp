@@ -16,10 +16,10 @@
 namespace ringside::launcher {
 namespace {
 
-/// Without the arguments of the rank's own program, which may look like mpirun's options.
+/// The daemon's command line, without the arguments of the rank's own program, which may look like mpirun's options.
 std::string daemon_options(int process, const Environment& environment) {
   std::string line = base::process_file(process, "cmdline");
-  std::replace(line.begin(), line.end(), '\0', ' ');
+  std::ranges::replace(line, '\0', ' ');
   const std::string arguments = ' ' + environment.launched_arguments + ' ';
   if (line.ends_with(arguments)) line.resize(line.size() - arguments.size());
   return line;
@@ -27,7 +27,7 @@ std::string daemon_options(int process, const Environment& environment) {
 
 std::string_view parameter_in(std::string_view options, std::string_view name) {
   const std::vector<std::string_view> all = base::words(options);
-  const auto found = std::find(all.begin(), all.end(), name);
+  const auto found = std::ranges::find(all, name);
   return all.end() - found > 1 ? found[1] : "";
 }
 
@@ -35,12 +35,12 @@ std::string_view parameter_in(std::string_view options, std::string_view name) {
 bool abbreviates(std::string_view word, std::initializer_list<std::string_view> names) {
   while (word.starts_with('-')) word.remove_prefix(1);
   if (word.size() < 5 && word != "pe-l") return false;
-  return std::any_of(names.begin(), names.end(), [&](std::string_view name) { return name.starts_with(word); });
+  return std::ranges::any_of(names, [&](std::string_view name) { return name.starts_with(word); });
 }
 
 /// A parameter's name may have a project's and a framework's before it.
 bool ends_in(std::string_view word, std::initializer_list<std::string_view> endings) {
-  return std::any_of(endings.begin(), endings.end(), [&](std::string_view ending) { return word.ends_with(ending); });
+  return std::ranges::any_of(endings, [&](std::string_view ending) { return word.ends_with(ending); });
 }
 
 }  // namespace
@@ -69,6 +69,13 @@ std::vector<std::string> hosts_in_node_regex(std::string_view regex) {
   }
 }
 
+std::vector<std::string> config_lines(const std::filesystem::path& path) {
+  std::vector<std::string> lines;
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) lines.push_back(line.substr(0, line.find('#')));
+  return lines;
+}
+
 std::filesystem::path mpirun_prefix(const Variables& variables) {
   if (!variables.contains("PATH")) return {};
   for (const std::filesystem::path folder : base::split(variables.at("PATH"), ':')) {
@@ -81,7 +88,7 @@ std::filesystem::path mpirun_prefix(const Variables& variables) {
 
 std::vector<std::filesystem::path> mpi_parameter_files(const Variables& variables,
                                                        const std::filesystem::path& prefix) {
-  const std::filesystem::path home = variables.contains("HOME") ? variables.at("HOME") : "/";
+  const std::filesystem::path home = value_of(variables, "HOME", "/");
   const std::filesystem::path etc = "/etc";
   std::vector<std::filesystem::path> files;
   for (const std::string project : {"openmpi", "prte"}) {
@@ -95,7 +102,7 @@ std::vector<std::filesystem::path> mpi_parameter_files(const Variables& variable
 void MpiSettings::add(std::string_view text) {
   for (const std::string_view word : base::words(text, " \t\r\n=:\"'")) {
     std::string plain = base::lower_case(word);
-    std::replace(plain.begin(), plain.end(), '_', '-');
+    std::ranges::replace(plain, '_', '-');
     words_.push_back(std::move(plain));
   }
 }
@@ -105,26 +112,25 @@ void MpiSettings::add_parameters(const Variables& variables, const std::filesyst
     if (name.starts_with("OMPI_MCA_") || name.starts_with("PRTE_MCA_")) add(fmt::format("{} {}", name, value));
   }
   for (const std::filesystem::path& path : mpi_parameter_files(variables, prefix)) {
-    std::ifstream file(path);
-    for (std::string line; std::getline(file, line);) add(base::split(line, '#').front());
+    for (const std::string& line : config_lines(path)) add(line);
   }
 }
 
 bool MpiSettings::name_cpus() const {
-  return std::any_of(words_.begin(), words_.end(), [](const std::string& word) {
+  return std::ranges::any_of(words_, [](const std::string& word) {
     return word == "-rf" || word == "--rf" || abbreviates(word, {"cpu-set", "cpu-list", "pe-list", "rankfile"}) ||
            ends_in(word, {"-cpu-set", "-cpu-list", "-rankfile", "-rank-file-path"});
   });
 }
 
 bool MpiSettings::may_name_cpus() const {
-  return std::any_of(words_.begin(), words_.end(), [](const std::string& word) {
+  return std::ranges::any_of(words_, [](const std::string& word) {
     return word == "seq" || word == "sequential" || ends_in(word, {"-app", "-tune", "-am", "-param-files"});
   });
 }
 
 bool MpiSettings::may_name_hosts() const {
-  return may_name_cpus() || std::any_of(words_.begin(), words_.end(), [](const std::string& word) {
+  return may_name_cpus() || std::ranges::any_of(words_, [](const std::string& word) {
            return ends_in(word, {"-rf", "rankfile", "-rank-file-path", "hostfile", "-dash-host"});
          });
 }
@@ -133,12 +139,11 @@ bool MpiSettings::turn_binding_off() const {
   const auto is_off = [](const std::string& name, const std::string& value) {
     return value == "none" && ends_in(name, {"bind-to", "bindto", "default-binding-policy"});
   };
-  return std::adjacent_find(words_.begin(), words_.end(), is_off) != words_.end();
+  return std::ranges::adjacent_find(words_, is_off) != words_.end();
 }
 
 bool MpiSettings::oversubscribe() const {
-  return std::any_of(words_.begin(), words_.end(),
-                     [](const std::string& word) { return abbreviates(word, {"oversubscribe"}); });
+  return std::ranges::any_of(words_, [](const std::string& word) { return abbreviates(word, {"oversubscribe"}); });
 }
 
 std::optional<Daemon> find_daemon(const Environment& environment) {

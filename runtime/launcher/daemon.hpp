@@ -17,6 +17,9 @@ namespace ringside::launcher {
 /// Reads Open MPI 4's list of hosts, such as "login,n[2:8-10]@0(4)" for login, n08, n09 and n10. Empty if it cannot.
 std::vector<std::string> hosts_in_node_regex(std::string_view regex);
 
+/// The lines of a configuration file, without their comments. A missing file has none.
+std::vector<std::string> config_lines(const std::filesystem::path& path);
+
 /// The folder above that of the mpirun in PATH.
 std::filesystem::path mpirun_prefix(const Variables& variables);
 

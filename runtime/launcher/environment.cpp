@@ -5,10 +5,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
 #include <ringside/error.hpp>
 
+#include "platform/base/environment.hpp"
 #include "platform/base/processes.hpp"
 #include "platform/base/text.hpp"
 #include "platform/topology/fabric/hostlist.hpp"
@@ -17,13 +17,13 @@
 namespace ringside::launcher {
 namespace {
 
-std::optional<std::string> text(const Variables& variables, const char* name) {
+std::optional<std::string> find_value(const Variables& variables, const char* name) {
   const auto found = variables.find(name);
   return found == variables.end() ? std::nullopt : std::optional(found->second);
 }
 
 std::optional<int> number(const Variables& variables, const char* name) {
-  const auto value = text(variables, name);
+  const auto value = find_value(variables, name);
   if (!value || value->empty()) return std::nullopt;
   const auto parsed = base::parse_integer(base::trim(*value));
   if (!parsed || *parsed < 0 || *parsed > kMaxRanks) {
@@ -34,7 +34,7 @@ std::optional<int> number(const Variables& variables, const char* name) {
 
 /// Slurm packs the tasks on each node as "4(x2),3".
 std::optional<int> slurm_local_size(const Variables& variables) {
-  const auto packed = text(variables, "SLURM_STEP_TASKS_PER_NODE");
+  const auto packed = find_value(variables, "SLURM_STEP_TASKS_PER_NODE");
   if (!packed) return std::nullopt;
   int node = number(variables, "SLURM_NODEID").value_or(0);
   for (std::string_view run : base::split(*packed, ',')) {
@@ -50,8 +50,8 @@ std::optional<int> slurm_local_size(const Variables& variables) {
 }
 
 std::optional<topology::CpuSet> slurm_cpus(const Variables& variables) {
-  if (!text(variables, "SLURM_CPU_BIND_TYPE").value_or("").starts_with("mask_cpu")) return std::nullopt;
-  const std::string masks = text(variables, "SLURM_CPU_BIND_LIST").value_or("");
+  if (!value_of(variables, "SLURM_CPU_BIND_TYPE").starts_with("mask_cpu")) return std::nullopt;
+  const std::string masks = value_of(variables, "SLURM_CPU_BIND_LIST");
   topology::CpuSet all;
   for (const std::string_view mask : base::split(masks, ',')) {
     const auto cpus = topology::CpuSet::parse_mask(mask);
@@ -61,12 +61,7 @@ std::optional<topology::CpuSet> slurm_cpus(const Variables& variables) {
   return all;
 }
 
-std::string setting(const Variables& variables, const char* name, const std::string& otherwise) {
-  const std::string value = text(variables, name).value_or("");
-  return value.empty() ? otherwise : value;
-}
-
-/// Takes the ranks from a launcher's variables, if it has set them. Any that it lacks stay as an outer launcher's.
+/// Takes the rank's numbers from a launcher that has set a local rank. Any that it lacks stay as an outer launcher's.
 void read_launcher(const Variables& variables, const char* launcher, const char* rank_name, const char* size_name,
                    std::optional<int> local_rank, std::optional<int> local_size, Environment& environment) {
   if (!local_rank) return;
@@ -80,7 +75,7 @@ void read_launcher(const Variables& variables, const char* launcher, const char*
   environment.host_count = local_size == environment.world_size ? std::optional(1) : std::nullopt;
 }
 
-/// From the outside in: mpirun starts its daemons through srun.
+/// Reads them from the outside in, since mpirun starts its daemons through srun.
 void read_outer_launchers(const Variables& variables, Environment& environment) {
   if (const auto local_rank = number(variables, "SLURM_LOCALID")) {
     const auto local_size = slurm_local_size(variables);
@@ -96,8 +91,8 @@ void read_outer_launchers(const Variables& variables, Environment& environment) 
 }
 
 bool same_in_both(const Variables& some, const Variables& others, std::initializer_list<const char*> names) {
-  return std::all_of(names.begin(), names.end(),
-                     [&](const char* name) { return text(some, name) == text(others, name); });
+  return std::ranges::all_of(names,
+                             [&](const char* name) { return find_value(some, name) == find_value(others, name); });
 }
 
 /// Whether RANK and its like come from a launcher inside `outer`, as under `srun torchrun`. If not, they are left over
@@ -115,7 +110,7 @@ bool has_inner_launcher(const Variables& variables, const std::optional<Variable
   if (variables.contains(kTorchrunsMark)) return true;
   // Another launcher, such as DeepSpeed's, is started once on each host and makes a larger job.
   return at_launch && outer.local_size == 1 &&
-         base::parse_integer(setting(variables, "WORLD_SIZE", "")) > outer.world_size;
+         base::parse_integer(value_of(variables, "WORLD_SIZE")) > outer.world_size;
 }
 
 void read_ranks(Variables& variables, const std::optional<Variables>& at_launch, Environment& environment) {
@@ -146,51 +141,50 @@ void read_hosts(const Variables& variables, Environment& environment) {
     environment.host_number = number(variables, "SLURM_NODEID");
     environment.host_count = number(variables, "SLURM_STEP_NUM_NODES");
   } else if (environment.launcher == "torchrun") {
-    environment.host_number =
-        base::parse_integer(setting(variables, "GROUP_RANK", setting(variables, "NODE_RANK", "")));
+    environment.host_number = base::parse_integer(value_of(variables, "GROUP_RANK", value_of(variables, "NODE_RANK")));
   } else if (environment.launcher == "mpirun") {
-    const std::string list = setting(variables, kHostsVariable, "");
+    const std::string list = value_of(variables, kHostsVariable);
     const std::vector<std::string_view> hosts = base::words(list, ",");
-    if (const auto own = std::find(hosts.begin(), hosts.end(), base::this_host()); own != hosts.end()) {
+    if (const auto own = std::ranges::find(hosts, base::this_host()); own != hosts.end()) {
       environment.host_number = own - hosts.begin();
       environment.host_count = hosts.size();
       return;
     }
     environment.host_count = number(variables, "OMPI_MCA_orte_num_nodes");
     // "JOB.NUMBER;ADDRESS".
-    const std::string server = setting(variables, "PMIX_SERVER_URI2", "");
+    const std::string server = value_of(variables, "PMIX_SERVER_URI2");
     environment.daemon_number = base::parse_integer(base::split(base::split(server, ';').front(), '.').back());
-    environment.mapped_by_node = setting(variables, "OMPI_MCA_rmaps_base_mapping_policy", "").starts_with("node");
+    environment.mapped_by_node = value_of(variables, "OMPI_MCA_rmaps_base_mapping_policy").starts_with("node");
   }
 }
 
 void read_meeting_point(const Variables& variables, Environment& environment) {
   const std::string slurm_hosts =
-      setting(variables, environment.launcher == "srun" ? "SLURM_STEP_NODELIST" : "SLURM_JOB_NODELIST", "");
+      value_of(variables, environment.launcher == "srun" ? "SLURM_STEP_NODELIST" : "SLURM_JOB_NODELIST");
   if (environment.world_size == environment.local_size) {
     environment.first_host = "127.0.0.1";
   } else if (!slurm_hosts.empty()) {
     const std::vector<std::string> hosts = topology::expand_hostlist(slurm_hosts);
     if (!hosts.empty()) environment.first_host = hosts.front();
   } else {
-    environment.first_host = host_in_uri(setting(variables, "OMPI_MCA_orte_hnp_uri", ""));
+    environment.first_host = host_in_uri(value_of(variables, "OMPI_MCA_orte_hnp_uri"));
     environment.first_host_is_mpiruns = true;
   }
   // Two jobs on one host need two ports. These lie below the range that Linux hands out by itself.
   unsigned job = 0;
   for (const char* name : {"PMIX_NAMESPACE", "SLURM_JOB_ID", "SLURM_STEP_ID"}) {
-    for (const char letter : setting(variables, name, "")) job = job * 31 + static_cast<unsigned char>(letter);
+    for (const char letter : value_of(variables, name)) job = job * 31 + static_cast<unsigned char>(letter);
   }
   if (environment.world_size == 1) job += getpid();
   environment.meeting_port = job == 0 ? 29500 : 20000 + static_cast<int>(job % 10000);
 }
 
-/// Those of the MPI daemon above this process, or else those with which srun started its task.
+/// The variables of the MPI daemon above this process, or else those with which srun started its task.
 std::optional<Variables> variables_at_launch(const Variables& variables) {
   const bool from_mpi = variables.contains("OMPI_COMM_WORLD_RANK") || variables.contains("MPI_LOCALRANKID");
   std::optional<int> process = from_mpi ? base::mpi_daemon_above() : std::nullopt;
   if (!process && variables.contains("SLURM_STEP_ID"))
-    process = base::parse_integer(setting(variables, "SLURM_TASK_PID", ""));
+    process = base::parse_integer(value_of(variables, "SLURM_TASK_PID"));
   Variables found = process ? base::process_variables(*process) : Variables{};
   return found.empty() ? std::nullopt : std::optional(std::move(found));
 }
@@ -208,14 +202,19 @@ Variables current_variables() {
 }
 
 void set_variables(const Variables& variables) {
-  for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+  for (const auto& [name, value] : variables) base::set_variable(name, value);
+}
+
+std::string value_of(const Variables& variables, const char* name, const std::string& otherwise) {
+  const std::string value = find_value(variables, name).value_or("");
+  return value.empty() ? otherwise : value;
 }
 
 bool is_rank_variable(std::string_view name) {
   constexpr std::array<std::string_view, 10> kNames{"RANK",       "WORLD_SIZE",       "LOCAL_RANK", "LOCAL_WORLD_SIZE",
                                                     "GROUP_RANK", "GROUP_WORLD_SIZE", "ROLE_RANK",  "ROLE_WORLD_SIZE",
                                                     "NODE_RANK",  "ROLE_NAME"};
-  return name.starts_with("TORCHELASTIC_") || std::count(kNames.begin(), kNames.end(), name) != 0;
+  return name.starts_with("TORCHELASTIC_") || std::ranges::count(kNames, name) != 0;
 }
 
 Environment read_environment(Variables variables, const std::optional<Variables>& at_launch) {
@@ -231,40 +230,40 @@ Environment read_environment(Variables variables, const std::optional<Variables>
   if (environment.launcher == "mpirun") {
     environment.bound_by_launcher = has("OMPI_MCA_orte_bound_at_launch");
     environment.under_prrte = has("PRTE_LAUNCHED");
-    environment.launched_program = setting(variables, "OMPI_COMMAND", "");
-    environment.launched_arguments = setting(variables, "OMPI_ARGV", "");
+    environment.launched_program = value_of(variables, "OMPI_COMMAND");
+    environment.launched_arguments = value_of(variables, "OMPI_ARGV");
     environment.cpus_chosen_by_user = has("OMPI_MCA_hwloc_base_cpu_set") || has("OMPI_MCA_hwloc_base_cpu_list") ||
                                       has("OMPI_MCA_orte_rankfile") || has("OMPI_MCA_rmaps_rank_file_path");
   }
   if (environment.launcher == "srun") environment.slurm_cpus = slurm_cpus(variables);
-  environment.slurm_gpus = base::parse_integer(setting(variables, "SLURM_GPUS_ON_NODE", "")).value_or(0);
+  environment.slurm_gpus = base::parse_integer(value_of(variables, "SLURM_GPUS_ON_NODE")).value_or(0);
   if (outer && outer->placed(environment)) {
     variables = inherited;  // All that was decided for it stands.
     environment.cpus_chosen_by_user = true;
   } else if (outer) {
-    environment.outer_cpus = outer->whole_grant();
+    environment.outer_cpus = outer->cpus_if_alone();
   }
-  environment.job = setting(variables, kJobVariable, "");
+  environment.job = value_of(variables, kJobVariable);
   for (const char* name : {"OMP_PROC_BIND", "KMP_AFFINITY", "GOMP_CPU_AFFINITY"}) {
-    const std::string value = text(variables, name).value_or("");
+    const std::string value = value_of(variables, name);
     if (!value.empty() && value != "false" && value != "FALSE" && value != "disabled")
       environment.rebinding_variable = name;
   }
-  environment.visible_gpus = text(variables, "CUDA_VISIBLE_DEVICES");
-  environment.gpus_in_pci_order = text(variables, "CUDA_DEVICE_ORDER") == "PCI_BUS_ID";
-  environment.nccl_host_id = text(variables, "NCCL_HOSTID").value_or("");
-  environment.device = setting(variables, "RINGSIDE_DEVICE", "auto");
-  environment.machine_file = setting(inherited, "RINGSIDE_MACHINE", "");
-  environment.overrides = setting(variables, "RINGSIDE_OVERRIDE", "");
-  environment.plain_output = !setting(variables, "NO_COLOR", "").empty() || text(variables, "TERM") == "dumb";
-  environment.fabric_file = setting(variables, "RINGSIDE_FABRIC", "");
-  if (setting(variables, "SLURM_TOPOLOGY_ADDR_PATTERN", ".").find('.') != std::string::npos)
-    environment.switch_path = setting(variables, "SLURM_TOPOLOGY_ADDR", "");
+  environment.visible_gpus = find_value(variables, "CUDA_VISIBLE_DEVICES");
+  environment.gpus_in_pci_order = find_value(variables, "CUDA_DEVICE_ORDER") == "PCI_BUS_ID";
+  environment.nccl_host_id = value_of(variables, "NCCL_HOSTID");
+  environment.device = value_of(variables, "RINGSIDE_DEVICE", "auto");
+  environment.machine_file = value_of(inherited, "RINGSIDE_MACHINE");
+  environment.overrides = value_of(variables, "RINGSIDE_OVERRIDE");
+  environment.plain_output = !value_of(variables, "NO_COLOR").empty() || find_value(variables, "TERM") == "dumb";
+  environment.fabric_file = value_of(variables, "RINGSIDE_FABRIC");
+  if (value_of(variables, "SLURM_TOPOLOGY_ADDR_PATTERN", ".").find('.') != std::string::npos)
+    environment.switch_path = value_of(variables, "SLURM_TOPOLOGY_ADDR");
   // By host, since home folders are often shared.
-  environment.saved_machine_file = fmt::format(
-      "{}/ringside/machine-{}.json", setting(variables, "XDG_CONFIG_HOME", setting(variables, "HOME", "") + "/.config"),
-      base::this_host());
-  environment.nccl_topology_file = setting(variables, "NCCL_TOPO_FILE", "");
+  environment.saved_machine_file =
+      fmt::format("{}/ringside/machine-{}.json",
+                  value_of(variables, "XDG_CONFIG_HOME", value_of(variables, "HOME") + "/.config"), base::this_host());
+  environment.nccl_topology_file = value_of(variables, "NCCL_TOPO_FILE");
   constexpr const char* kCloudTopology = "/var/run/nvidia-topologyd/virtualTopology.xml";
   if (environment.nccl_topology_file.empty() && access(kCloudTopology, F_OK) == 0)
     environment.nccl_topology_file = kCloudTopology;
@@ -278,11 +277,8 @@ Environment read_environment() {
 }
 
 std::vector<base::NamedPath> described_inputs() {
-  const Variables variables = current_variables();
-  std::vector<base::NamedPath> inputs;
-  for (const char* name : {"RINGSIDE_MACHINE", "RINGSIDE_FABRIC"})
-    inputs.push_back({name, setting(variables, name, "")});
-  return inputs;
+  const auto named_by = [](const char* name) { return base::NamedPath{name, base::get_variable(name).value_or("")}; };
+  return {named_by("RINGSIDE_MACHINE"), named_by("RINGSIDE_FABRIC")};
 }
 
 std::optional<std::string> launcher_of_several_ranks() {

@@ -7,12 +7,37 @@
 #include <ringside/error.hpp>
 
 #include "platform/base/text.hpp"
-#include "runtime/launcher/host_number.hpp"
 #include "runtime/launcher/loopback.hpp"
 #include "runtime/launcher/nesting.hpp"
 
 namespace ringside::launcher {
 namespace {
+
+/// The place of this rank's host among the job's, from 0: torchrun's GROUP_RANK. Slurm and `ringside run` say it. Under
+/// a plain mpirun it follows from the rank's numbers if the hosts have equal shares, and otherwise from the number of
+/// the host's daemon. Empty if nothing tells.
+std::optional<int> host_number(const Environment& environment, const std::optional<Daemon>& daemon) {
+  if (environment.host_number) return environment.host_number;
+  const Variables& variables = environment.variables;
+  // The host's share is then only a guess.
+  if (variables.contains("LOCAL_RANK") && !variables.contains("LOCAL_WORLD_SIZE")) return std::nullopt;
+  const int rank = environment.rank;
+  const int daemons = daemon ? daemon->count : 0;
+  const int hosts = environment.host_count.value_or(environment.world_size / environment.local_size);
+  if (hosts * environment.local_size == environment.world_size && (daemons == 0 || hosts <= daemons)) {
+    // Ranks fill one host after another, or are dealt out in turn. Some numbers fit both.
+    const bool filled = rank % environment.local_size == environment.local_rank;
+    const bool dealt = rank / hosts == environment.local_rank;
+    const bool daemon_agrees = daemons == hosts && environment.daemon_number == rank % hosts;
+    if (dealt && (!filled || environment.mapped_by_node || daemon_agrees)) return rank % hosts;
+    if (filled) return rank / environment.local_size;
+  }
+  if (rank == environment.local_rank) return 0;
+  if (!environment.daemon_number) return std::nullopt;
+  // Daemons are numbered from mpirun's own host, which may have no rank.
+  const int last = environment.host_count.value_or(environment.world_size) - 1;
+  return std::min(*environment.daemon_number, last);
+}
 
 Variables rank_variables(int rank, int ranks, int local_rank, int local_ranks, std::optional<int> host,
                          std::optional<int> hosts) {
@@ -40,8 +65,7 @@ Variables rank_variables(const Host& host, const Environment& environment, bool 
 
 /// Ordinal LOCAL_RANK is then the rank's own GPU, as PyTorch scripts expect, and NCCL can still reach its peers.
 Variables list_of_gpus(const topology::Machine& machine, const std::vector<int>& shown) {
-  const bool by_uuid =
-      std::all_of(shown.begin(), shown.end(), [&](int gpu) { return !machine.gpus[gpu].uuid.empty(); });
+  const bool by_uuid = std::ranges::all_of(shown, [&](int gpu) { return !machine.gpus[gpu].uuid.empty(); });
   std::vector<std::string> names;
   for (const int gpu : shown) {
     // Only the user knows which MIG instances are meant.
@@ -55,18 +79,18 @@ Variables list_of_gpus(const topology::Machine& machine, const std::vector<int>&
 }
 
 /// The user's or the scheduler's list keeps its entries, so that they mean what they meant without Ringside.
-Variables gpu_variables(const topology::Machine& machine, const Environment& environment, const RankPlacement& seat,
+Variables gpu_variables(const topology::Machine& machine, const Environment& environment, const RankPlacement& rank,
                         bool own_gpu_only) {
-  if (own_gpu_only && !seat.listed.empty()) {
-    const std::size_t own = seat.list_is_its_own ? 0 : environment.local_rank % seat.listed.size();
-    return {{"CUDA_VISIBLE_DEVICES", seat.listed[own]}};
+  if (own_gpu_only && !rank.listed.empty()) {
+    const std::size_t own = rank.list_is_its_own ? 0 : environment.local_rank % rank.listed.size();
+    return {{"CUDA_VISIBLE_DEVICES", rank.listed[own]}};
   }
-  if (seat.visible_by_uuid && !own_gpu_only) return {{"CUDA_VISIBLE_DEVICES", *seat.visible_by_uuid}};
-  if (environment.visible_gpus || !seat.placement.gpu) return {};
-  const int own = *seat.placement.gpu;
+  if (rank.visible_by_uuid && !own_gpu_only) return {{"CUDA_VISIBLE_DEVICES", *rank.visible_by_uuid}};
+  if (environment.visible_gpus || !rank.placement.gpu) return {};
+  const int own = *rank.placement.gpu;
   if (machine.gpus[own].vendor == topology::Vendor::kNvidia)
-    return list_of_gpus(machine, own_gpu_only ? std::vector{own} : seat.visible);
-  if (own_gpu_only && seat.visible.size() > 1)
+    return list_of_gpus(machine, own_gpu_only ? std::vector{own} : rank.visible);
+  if (own_gpu_only && rank.visible.size() > 1)
     throw InputError("--gpus own can hide only NVIDIA's GPUs: have the program take device LOCAL_RANK instead");
   return {};
 }
@@ -96,16 +120,16 @@ Variables defaults_for(const Host& host, const Environment& environment, const t
 
 }  // namespace
 
-Variables exports_for(const Host& host, const Environment& environment, const RankPlacement& seat, bool own_gpu_only) {
+Variables exports_for(const Host& host, const Environment& environment, const RankPlacement& rank, bool own_gpu_only) {
   const topology::Machine& machine = host.machine;
-  const topology::Placement& placement = seat.placement;
+  const topology::Placement& placement = rank.placement;
   Variables exports;
   if (!environment.variables.contains(kNestingRecord))
-    exports = rank_variables(host, environment, seat.list_is_its_own && !own_gpu_only);
+    exports = rank_variables(host, environment, rank.list_is_its_own && !own_gpu_only);
   // Those that are still set are the launcher's own.
   std::erase_if(exports, [&](const auto& entry) { return environment.variables.contains(entry.first); });
   exports.merge(defaults_for(host, environment, placement));
-  exports.merge(gpu_variables(machine, environment, seat, own_gpu_only));
+  exports.merge(gpu_variables(machine, environment, rank, own_gpu_only));
   // A lone command may be a launcher, of ranks on other hosts.
   if (environment.world_size > 1 || !environment.job.empty()) exports.merge(loopback_settings(environment));
   if (placement.gpu && machine.gpus[*placement.gpu].at.pci) exports["RINGSIDE_GPU"] = machine.gpu_label(*placement.gpu);
@@ -115,15 +139,15 @@ Variables exports_for(const Host& host, const Environment& environment, const Ra
     exports["RINGSIDE_NIC"] = machine.nics[*placement.nic].name;
   }
   if (!host.description.empty()) exports["RINGSIDE_MACHINE"] = host.description;
-  exports[kNestingRecord] = nesting_record(environment, seat.allowed.cpus, exports);
+  exports[kNestingRecord] = nesting_record(environment, rank.allowed.cpus, exports);
   return exports;
 }
 
-std::vector<std::string> export_warnings(const Host& host, const Environment& environment, const RankPlacement& seat,
+std::vector<std::string> export_warnings(const Host& host, const Environment& environment, const RankPlacement& rank,
                                          bool own_gpu_only) {
   std::vector<std::string> warnings;
-  const std::size_t gpus = std::max(seat.visible.size(), seat.listed.size());
-  if (!own_gpu_only && !seat.list_is_its_own && !environment.variables.contains(kNestingRecord) && gpus > 0 &&
+  const std::size_t gpus = std::max(rank.visible.size(), rank.listed.size());
+  if (!own_gpu_only && !rank.list_is_its_own && !environment.variables.contains(kNestingRecord) && gpus > 0 &&
       static_cast<std::size_t>(environment.local_rank) >= gpus) {
     warnings.push_back(
         fmt::format("{} share {}, so there is no device LOCAL_RANK={}: start fewer ranks, or use --gpus own",

@@ -1,7 +1,6 @@
 #include "runtime/launcher/failure.hpp"
 
 #include <chrono>
-#include <cstdio>
 #include <system_error>
 #include <thread>
 

@@ -1,7 +1,6 @@
 #include "runtime/launcher/loopback.hpp"
 
 #include <algorithm>
-#include <fstream>
 
 #include "platform/base/text.hpp"
 #include "runtime/launcher/daemon.hpp"
@@ -12,9 +11,8 @@ namespace {
 /// The value that the first of these files to have a line "NAME = VALUE" gives it.
 std::optional<std::string> configured(const std::vector<std::filesystem::path>& files, std::string_view name) {
   for (const std::filesystem::path& path : files) {
-    std::ifstream file(path);
-    for (std::string line; std::getline(file, line);) {
-      const std::vector<std::string_view> sides = base::split(base::split(line, '#').front(), '=');
+    for (const std::string& line : config_lines(path)) {
+      const std::vector<std::string_view> sides = base::split(line, '=');
       if (sides.size() > 1 && base::trim(sides[0]) == name) return std::string(base::trim(sides[1]));
     }
   }
@@ -30,7 +28,7 @@ std::optional<std::string> transports_without_network(const Variables& variables
   if (given.empty()) return "^tcp,ofi,uct,usnic";
   if (!given.starts_with('^')) return std::nullopt;
   const std::vector<std::string_view> excluded = base::split(std::string_view(given).substr(1), ',');
-  const auto lacks = [&](std::string_view name) { return std::count(excluded.begin(), excluded.end(), name) == 0; };
+  const auto lacks = [&](std::string_view name) { return std::ranges::count(excluded, name) == 0; };
   if (!lacks("vader") || !lacks("sm")) return std::nullopt;  // Without shared memory, the ranks need the network.
   std::string all = given;
   for (const std::string name : {"tcp", "ofi", "uct", "usnic"}) all += lacks(name) ? ',' + name : "";

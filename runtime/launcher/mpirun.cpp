@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <fstream>
 #include <optional>
 
+#include "platform/base/environment.hpp"
 #include "platform/base/text.hpp"
 #include "platform/topology/fabric/hostlist.hpp"
 #include "runtime/launcher/daemon.hpp"
@@ -20,10 +20,10 @@ using Words = std::vector<std::string>;
 
 /// mpirun takes each long option with one dash or two, and its value perhaps after '='.
 bool has_option(const Words& options, std::initializer_list<std::string_view> names) {
-  return std::any_of(options.begin(), options.end(), [&](std::string_view word) {
+  return std::ranges::any_of(options, [&](std::string_view word) {
     word = word.substr(0, word.find('='));
     const std::size_t name = word.find_first_not_of('-');
-    return name > 0 && name != std::string_view::npos && std::count(names.begin(), names.end(), word.substr(name)) != 0;
+    return name > 0 && name != std::string_view::npos && std::ranges::count(names, word.substr(name)) != 0;
   });
 }
 
@@ -43,10 +43,8 @@ bool oversubscribing_unbinds() {
 }
 
 int hosts_in_file(const std::filesystem::path& path) {
-  std::ifstream file(path);
-  int hosts = 0;
-  for (std::string line; std::getline(file, line);) hosts += base::trim(base::split(line, '#').front()).empty() ? 0 : 1;
-  return hosts;
+  const auto is_host = [](const std::string& line) { return !base::trim(line).empty(); };
+  return static_cast<int>(std::ranges::count_if(config_lines(path), is_host));
 }
 
 /// The most hosts that mpirun could use with these options. Empty if only mpirun can tell.
@@ -94,9 +92,8 @@ Words mpirun_command(int ranks, const Words& options) {
   check_rank_count(ranks, options);
   Words command{"mpirun", "-np", std::to_string(ranks)};
   const bool names_cpus = settings_with(options).name_cpus();
-  const bool maps_cores = std::any_of(options.begin(), options.end(), [](const std::string& word) {
-    return base::lower_case(word).find(":pe=") != std::string::npos;
-  });
+  const bool maps_cores = std::ranges::any_of(
+      options, [](const std::string& word) { return base::lower_case(word).find(":pe=") != std::string::npos; });
   if (!names_cpus && !maps_cores && !has_option(options, {"bind-to", "bindto"})) extend(command, {"--bind-to", "none"});
   // Ranks warn for themselves when they share cores.
   if (!has_option(options, {"oversubscribe", "nooversubscribe"}) && !(names_cpus && oversubscribing_unbinds()))
@@ -111,8 +108,8 @@ Words mpirun_command(int ranks, const Words& options) {
 }
 
 bool may_leave_this_host(const Words& options) {
-  return has_option(options, {"H", "host", "hostfile", "machinefile"}) ||
-         current_variables().contains("SLURM_JOB_ID") || max_hosts(options) != 1;
+  return has_option(options, {"H", "host", "hostfile", "machinefile"}) || base::get_variable("SLURM_JOB_ID") ||
+         max_hosts(options) != 1;
 }
 
 }  // namespace ringside::launcher

@@ -7,7 +7,7 @@
 namespace ringside::launcher {
 namespace {
 
-// A record is the rank's identity, its grant, and then NAME=VALUE or NAME=VALUE<FORMER for each export, between ';'.
+// A record is the rank's identity, its CPUs, and then NAME=VALUE or NAME=VALUE<FORMER for each export, between ';'.
 constexpr char kBeforeFormer = '<';
 
 std::string identity_of(const Environment& environment) {
@@ -19,8 +19,8 @@ std::string identity_of(const Environment& environment) {
 
 bool OuterExec::placed(const Environment& environment) const { return identity == identity_of(environment); }
 
-std::optional<topology::CpuSet> OuterExec::whole_grant() const {
-  return identity.ends_with("/1") ? topology::CpuSet::parse_list(grant) : std::nullopt;
+std::optional<topology::CpuSet> OuterExec::cpus_if_alone() const {
+  return identity.ends_with("/1") ? topology::CpuSet::parse_list(allowed_cpus) : std::nullopt;
 }
 
 std::optional<OuterExec> undo_outer_exec(Variables& variables) {
@@ -42,11 +42,10 @@ std::optional<OuterExec> undo_outer_exec(Variables& variables) {
   return OuterExec{std::string(fields[0]), std::string(fields[1])};
 }
 
-std::string nesting_record(const Environment& environment, const topology::CpuSet& grant, const Variables& exports) {
+std::string nesting_record(const Environment& environment, const topology::CpuSet& allowed, const Variables& exports) {
   const Variables& variables = environment.variables;
   // A second `exec` of the same rank adds to what the first recorded.
-  std::string record = variables.contains(kNestingRecord) ? variables.at(kNestingRecord)
-                                                          : identity_of(environment) + ';' + grant.to_string();
+  std::string record = value_of(variables, kNestingRecord, identity_of(environment) + ';' + allowed.to_string());
   for (const auto& [name, value] : exports) {
     const auto former = variables.find(name);
     if (former == variables.end()) {

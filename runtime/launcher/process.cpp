@@ -8,7 +8,6 @@
 
 #include <array>
 #include <cerrno>
-#include <csignal>
 #include <cstring>
 
 #include "platform/base/descriptor.hpp"
@@ -30,6 +29,13 @@ void replace_process(const std::vector<std::string>& command) {
                   error == ENOENT ? 127 : 126);
 }
 
+sigset_t signal_set(const std::vector<int>& signals) {
+  sigset_t set;
+  sigemptyset(&set);
+  for (const int signal : signals) sigaddset(&set, signal);
+  return set;
+}
+
 pid_t start(const std::vector<std::string>& command, int output, const std::vector<int>& blocked,
             bool own_process_group) {
   const pid_t parent = getpid();
@@ -38,9 +44,7 @@ pid_t start(const std::vector<std::string>& command, int output, const std::vect
   if (child != 0) return child;
   try {
     if (own_process_group) base::check_call(setpgid(0, 0) == 0, "setpgid");
-    sigset_t mask;
-    sigemptyset(&mask);
-    for (const int signal : blocked) sigaddset(&mask, signal);
+    const sigset_t mask = signal_set(blocked);
     base::check_call(sigprocmask(SIG_SETMASK, &mask, nullptr) == 0, "sigprocmask");
     base::check_call(prctl(PR_SET_PDEATHSIG, SIGTERM) == 0, "prctl");
     if (getppid() != parent) _exit(128 + SIGTERM);

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <csignal>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,7 @@ inline void extend(std::vector<std::string>& command, const std::vector<std::str
 /// The path of `ringside`.
 std::string ringside_program();
 
+/// A command could not be started.
 class CannotRun : public Error {
  public:
   CannotRun(const std::string& message, int status) : Error(message), status_(status) {}
@@ -29,6 +31,8 @@ class CannotRun : public Error {
 };
 
 [[noreturn]] void replace_process(const std::vector<std::string>& command);
+
+sigset_t signal_set(const std::vector<int>& signals);
 
 /// Starts a child with only these signals blocked. It is sent SIGTERM if this process dies first.
 /// If `output` is a file descriptor, that becomes its standard output and it has no input.

@@ -20,9 +20,9 @@ namespace {
 
 void apply_description(Host& host, const std::string& file, bool asked_for) {
   const topology::Machine described = topology::read_machine(base::Source::load(file));
-  if (const std::string reason = topology::mismatch(host.machine, described); !reason.empty()) {
-    if (!asked_for) throw InputError(fmt::format("{} is not of this host as it now is: {}", file, reason));
-    host.warnings.push_back(fmt::format("{} may not describe this host: {}", file, reason));
+  if (const auto reason = topology::mismatch(host.machine, described)) {
+    if (!asked_for) throw InputError(fmt::format("{} is not of this host as it now is: {}", file, *reason));
+    host.warnings.push_back(fmt::format("{} may not describe this host: {}", file, *reason));
   }
   host.machine = topology::with_devices_of(host.machine, described);
   host.description = file;
@@ -45,27 +45,27 @@ void require_enough_gpus(const Host& host, const Environment& environment, const
 
 /// Puts what the placement cannot know in front of its own reasons and warnings.
 void add_context(const Host& host, const Environment& environment, const topology::VisibleGpus& visible,
-                 RankPlacement& seat) {
+                 RankPlacement& rank) {
   std::vector<std::string> reasons;
   if (!host.description.empty()) reasons.push_back("devices are where " + host.description + " says");
-  if (seat.allowed.widened) {
+  if (rank.allowed.widened) {
     reasons.push_back(fmt::format("it started on CPUs {}, but the job has {}", host.masks.own.to_string(),
-                                  seat.allowed.cpus.to_string()));
+                                  rank.allowed.cpus.to_string()));
   }
-  if (!seat.allowed.shared && !seat.allowed.in_doubt)
-    reasons.push_back("it was started on CPUs " + seat.allowed.cpus.to_string() + " on purpose, and stays inside them");
-  if (!environment.visible_gpus && !std::is_sorted(visible.gpus.begin(), visible.gpus.end())) {
+  if (!rank.allowed.shared && !rank.allowed.in_doubt)
+    reasons.push_back("it was started on CPUs " + rank.allowed.cpus.to_string() + " on purpose, and stays inside them");
+  if (!environment.visible_gpus && !std::ranges::is_sorted(visible.gpus)) {
     reasons.emplace_back("the job takes the best-connected GPUs beside its CPUs, which are not the first ones");
   }
   if (environment.visible_gpus && !host.machine.gpus.empty()) {
     reasons.push_back(fmt::format("CUDA_VISIBLE_DEVICES={} leaves it {} to choose from", *environment.visible_gpus,
                                   base::counted(visible.gpus.size(), "GPU")));
   }
-  seat.placement.reasons.insert(seat.placement.reasons.begin(), reasons.begin(), reasons.end());
-  std::vector<std::string>& warnings = seat.placement.warnings;
+  rank.placement.reasons.insert(rank.placement.reasons.begin(), reasons.begin(), reasons.end());
+  std::vector<std::string>& warnings = rank.placement.warnings;
   warnings.insert(warnings.begin(), visible.warnings.begin(), visible.warnings.end());
   warnings.insert(warnings.end(), host.warnings.begin(), host.warnings.end());
-  if (seat.allowed.in_doubt) {
+  if (rank.allowed.in_doubt) {
     warnings.emplace_back(
         "Open MPI 5 does not say whether this rank's CPUs are your choice or its own default, so the rank stays on "
         "them: if you chose none, add '--bind-to none' to mpirun, or use 'ringside run'");
@@ -78,9 +78,9 @@ void add_context(const Host& host, const Environment& environment, const topolog
   }
 }
 
-std::vector<std::string> listed_gpus(const Environment& environment, const RankPlacement& seat,
+std::vector<std::string> listed_gpus(const Environment& environment, const RankPlacement& rank,
                                      const topology::VisibleGpus& visible) {
-  const std::string list = seat.visible_by_uuid.value_or(environment.visible_gpus.value_or(""));
+  const std::string list = rank.visible_by_uuid.value_or(environment.visible_gpus.value_or(""));
   std::vector<std::string> entries;
   for (const std::string_view entry : base::words(list, ", ")) {
     if (visible.unresolved || entries.size() < visible.gpus.size()) entries.emplace_back(entry);
@@ -100,15 +100,13 @@ bool list_is_for_one_rank(const Host& host, const Environment& environment, int 
 std::vector<int> best_gpus_first(const topology::Machine& machine, std::vector<int> gpus,
                                  const Environment& environment, bool shared_cpus) {
   const auto in_reach = [&](int gpu) {
-    const topology::Attachment& at = machine.gpus[gpu].at;
-    const topology::NumaNode* node = machine.node(at.numa_node.value_or(-1));
-    return (node != nullptr ? node->cpus | at.cpus : at.cpus).intersects(machine.allowed_cpus);
+    return machine.cpus_beside(machine.gpus[gpu].at).intersects(machine.allowed_cpus);
   };
-  const bool enough = shared_cpus && std::count_if(gpus.begin(), gpus.end(), in_reach) >= environment.local_size;
+  const bool enough = shared_cpus && std::ranges::count_if(gpus, in_reach) >= environment.local_size;
   const auto end = enough ? std::stable_partition(gpus.begin(), gpus.end(), in_reach) : gpus.end();
   const std::vector<int> best = collectives::best_connected_first(machine, {gpus.begin(), end}, environment.local_size,
                                                                   environment.world_size > environment.local_size);
-  std::copy(best.begin(), best.end(), gpus.begin());
+  std::ranges::copy(best, gpus.begin());
   return gpus;
 }
 
@@ -116,10 +114,8 @@ std::vector<int> best_gpus_first(const topology::Machine& machine, std::vector<i
 
 Host discover_host(const Environment& environment, bool with_links) {
   const bool may_choose = !environment.visible_gpus && environment.world_size > 1;
-  Host host{.machine = topology::discover_machine(),
-            .nvml = topology::ask_nvml(with_links   ? 0
-                                       : may_choose ? environment.local_size + 1
-                                                    : INT_MAX)};
+  const int gpus_for_links = may_choose ? environment.local_size + 1 : INT_MAX;
+  Host host{.machine = topology::discover_machine(), .nvml = topology::ask_nvml(with_links ? 0 : gpus_for_links)};
   topology::merge_nvml(host.machine, host.nvml);
   host.masks = {
       .cpuset = host.machine.allowed_cpus, .own = topology::current_cpus(), .daemon = find_daemon(environment)};
@@ -157,38 +153,38 @@ topology::VisibleGpus visible_gpus(const Host& host, const Environment& environm
 
 RankPlacement choose_placement(const Host& host, const Environment& environment, const RankPlacementOptions& options,
                                const std::vector<int>& chosen) {
-  RankPlacement seat{.allowed = allowed_cpus(environment, host.masks, host.machine.cores)};
+  RankPlacement rank{.allowed = allowed_cpus(environment, host.masks, host.machine.cores)};
   topology::Machine machine = host.machine;
-  machine.allowed_cpus = seat.allowed.cpus;
+  machine.allowed_cpus = rank.allowed.cpus;
   topology::VisibleGpus visible = options.use_gpus ? visible_gpus(host, environment) : topology::VisibleGpus{};
   require_enough_gpus(host, environment, visible);
-  if (!host.nvml.lost.empty() && !visible.by_uuid.empty()) seat.visible_by_uuid = visible.by_uuid;
+  if (!host.nvml.lost.empty() && !visible.by_uuid.empty()) rank.visible_by_uuid = visible.by_uuid;
   // A list from the user or the scheduler is taken in its own order.
   if (options.choose_gpus && !environment.visible_gpus) {
-    visible.gpus = !chosen.empty() ? chosen : best_gpus_first(machine, visible.gpus, environment, seat.allowed.shared);
+    visible.gpus = !chosen.empty() ? chosen : best_gpus_first(machine, visible.gpus, environment, rank.allowed.shared);
   }
-  seat.visible = visible.gpus;
-  seat.listed = listed_gpus(environment, seat, visible);
-  seat.list_is_its_own = list_is_for_one_rank(host, environment, static_cast<int>(seat.listed.size()));
+  rank.visible = visible.gpus;
+  rank.listed = listed_gpus(environment, rank, visible);
+  rank.list_is_its_own = list_is_for_one_rank(host, environment, static_cast<int>(rank.listed.size()));
   const std::vector<int> candidates =
-      seat.list_is_its_own && !visible.gpus.empty() ? std::vector{visible.gpus.front()} : visible.gpus;
-  seat.visible_gpus_faulty = visible.gpus.empty() && !visible.warnings.empty();
+      rank.list_is_its_own && !visible.gpus.empty() ? std::vector{visible.gpus.front()} : visible.gpus;
+  rank.visible_gpus_faulty = visible.gpus.empty() && !visible.warnings.empty();
   if (visible.unresolved) {
-    seat.placement = {.cpus = seat.allowed.cpus, .reasons = {"its GPU cannot be identified, so it is left unbound"}};
-  } else if (seat.allowed.shared && environment.visible_gpus && host.masks.daemon &&
+    rank.placement = {.cpus = rank.allowed.cpus, .reasons = {"its GPU cannot be identified, so it is left unbound"}};
+  } else if (rank.allowed.shared && environment.visible_gpus && host.masks.daemon &&
              environment.visible_gpus == host.masks.daemon->visible_gpus) {
-    seat.placement =
+    rank.placement =
         topology::place_ranks(machine, environment.local_size, visible.gpus, options.placement)[environment.local_rank];
-  } else if (seat.allowed.shared) {
-    seat.placement =
+  } else if (rank.allowed.shared) {
+    rank.placement =
         topology::place_rank(machine, environment.local_rank, environment.local_size, candidates, options.placement);
   } else {
     std::vector<int> own_gpu;
     if (!candidates.empty()) own_gpu = {candidates[environment.local_rank % candidates.size()]};
-    seat.placement = topology::place_rank(machine, 0, 1, own_gpu, options.placement);
+    rank.placement = topology::place_rank(machine, 0, 1, own_gpu, options.placement);
   }
-  add_context(host, environment, visible, seat);
-  return seat;
+  add_context(host, environment, visible, rank);
+  return rank;
 }
 
 std::vector<RankPlacement> plan_placements(const Host& host, Environment environment, int ranks,
@@ -200,11 +196,11 @@ std::vector<RankPlacement> plan_placements(const Host& host, Environment environ
                    .local_size = ranks,
                    .visible_gpus = std::move(environment.visible_gpus),
                    .gpus_in_pci_order = environment.gpus_in_pci_order};
-  std::vector<RankPlacement> seats{choose_placement(launching, rank, options)};
+  std::vector<RankPlacement> placements{choose_placement(launching, rank, options)};
   // Every rank would choose the same GPUs, so the search is made once.
   for (rank.local_rank = 1; rank.local_rank < ranks; ++rank.local_rank)
-    seats.push_back(choose_placement(launching, rank, options, seats.front().visible));
-  return seats;
+    placements.push_back(choose_placement(launching, rank, options, placements.front().visible));
+  return placements;
 }
 
 Binding bind_rank(topology::Placement& placement, bool strict_memory) {

@@ -5,12 +5,11 @@
 
 #include <algorithm>
 #include <csignal>
-#include <cstdlib>
 #include <map>
 #include <random>
 
+#include "platform/base/environment.hpp"
 #include "platform/base/processes.hpp"
-#include "platform/base/standard_streams.hpp"
 #include "platform/base/text.hpp"
 #include "runtime/launcher/environment.hpp"
 #include "runtime/launcher/mpirun.hpp"
@@ -44,14 +43,13 @@ Words ask_for_hosts(const Words& mpirun) {
 /// mpirun's options that tell the ranks where they are and where to meet. Other hosts get only what is named.
 Words meeting_options(const Words& mpirun, const Words& hosts) {
   Words options;
-  const Variables variables = current_variables();
   for (const char* name : {"MASTER_ADDR", "MASTER_PORT"}) {
-    if (variables.contains(name)) extend(options, {"-x", name});
+    if (base::get_variable(name)) extend(options, {"-x", name});
   }
   if (hosts.size() < 2) return options;
   extend(options, {"-x", fmt::format("{}={}", kHostsVariable, fmt::join(hosts, ","))});
   const auto is_address = [](const std::string& word) { return word.starts_with("MASTER_ADDR"); };
-  if (!variables.contains("MASTER_ADDR") && std::none_of(mpirun.begin(), mpirun.end(), is_address))
+  if (!base::get_variable("MASTER_ADDR") && std::ranges::none_of(mpirun, is_address))
     extend(options, {"-x", "MASTER_ADDR=" + hosts.front()});
   return options;
 }
@@ -62,22 +60,20 @@ void forget_other_job() {
   for (const auto& [name, value] : variables) {
     const bool is_meeting_point = name == "MASTER_ADDR" || name == "MASTER_PORT";
     if (is_rank_variable(name) || name == kHostsVariable || (is_meeting_point && variables.contains("RANK")))
-      unsetenv(name.c_str());
+      base::set_variable(name, std::nullopt);
   }
 }
 
 /// Until there is a `Supervisor`, the other signals end this process, and with it a job that has not begun.
 void hold_user_signals() {
-  sigset_t held;
-  sigemptyset(&held);
-  for (const int signal : {SIGUSR1, SIGUSR2}) sigaddset(&held, signal);
+  const sigset_t held = signal_set({SIGUSR1, SIGUSR2});
   sigprocmask(SIG_BLOCK, &held, nullptr);
 }
 
 Words exec_command_for(const Words& exec_options, const Words& command) {
   Words exec{ringside_program(), "exec", kShieldedOption};
   const std::vector<int> ignored = ignored_signals();
-  if (std::count(ignored.begin(), ignored.end(), SIGHUP) != 0) exec.emplace_back(kNohupOption);
+  if (std::ranges::count(ignored, SIGHUP) != 0) exec.emplace_back(kNohupOption);
   extend(exec, exec_options);
   exec.emplace_back("--");
   for (const std::string& word : command) exec.push_back(kArgumentShield + word);
@@ -86,7 +82,8 @@ Words exec_command_for(const Words& exec_options, const Words& command) {
 
 }  // namespace
 
-int run_job(int ranks, const Words& mpirun_options, const Words& exec_options, const Words& command, int restarts) {
+int run_job(int ranks, const Words& mpirun_options, const Words& exec_options, const Words& command, int restarts,
+            const base::Log& log) {
   hold_user_signals();
   forget_other_job();
   const Words mpirun = mpirun_command(ranks, mpirun_options);
@@ -106,7 +103,7 @@ int run_job(int ranks, const Words& mpirun_options, const Words& exec_options, c
     if (status == 0 || status == 2 || status == 126 || status == 127 || restart > restarts) return status;
     if (!supervisor.signalled() && uses_other_hosts) supervisor.run(sweep, STDERR_FILENO);
     if (supervisor.signalled()) return status;
-    base::print_message(fmt::format("the job ended with status {}: restart {} of {}", status, restart, restarts));
+    log.info(fmt::format("the job ended with status {}: restart {} of {}", status, restart, restarts));
   }
 }
 

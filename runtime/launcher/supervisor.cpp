@@ -41,7 +41,7 @@ struct LocalRanks {
       if (parent != mpirun) continue;
       auto variables = base::process_variables(child);
       const std::optional<int> local_size = base::parse_integer(variables["OMPI_COMM_WORLD_LOCAL_SIZE"]);
-      if (local_size || std::count(known.begin(), known.end(), child) != 0) pids.push_back(child);
+      if (local_size || std::ranges::count(known, child) != 0) pids.push_back(child);
       if (!local_size) continue;
       expected = local_size;
       are_the_job = local_size == base::parse_integer(variables["OMPI_COMM_WORLD_SIZE"]);
@@ -105,7 +105,7 @@ class Launch {
     if (!ranks_seen_at_) return true;
     // SIGUSR1 and SIGUSR2 are not meant to kill, as they would a program that has not yet set its handler.
     const auto handles = [signal](int pid) { return base::has_handler(pid, signal); };
-    return now - *ranks_seen_at_ < kTimeToStart && !std::all_of(ranks_.pids.begin(), ranks_.pids.end(), handles);
+    return now - *ranks_seen_at_ < kTimeToStart && !std::ranges::all_of(ranks_.pids, handles);
   }
 
   /// mpirun stops the ranks but not itself, and would then block on input that is meant for the shell.
@@ -115,7 +115,7 @@ class Launch {
     const Time::time_point deadline = Time::now() + 2s;
     do {
       std::this_thread::sleep_for(200ms);  // Also for its word to reach other hosts.
-    } while (!std::all_of(ranks_.pids.begin(), ranks_.pids.end(), base::is_stopped) && Time::now() < deadline);
+    } while (!std::ranges::all_of(ranks_.pids, base::is_stopped) && Time::now() < deadline);
     if (is_pending(SIGCONT)) return;
     kill(mpirun_, SIGSTOP);
     raise(SIGSTOP);
@@ -150,10 +150,8 @@ class Launch {
 
 }  // namespace
 
-Supervisor::Supervisor() : kept_from_mpirun_(ignored_signals()) {
-  sigemptyset(&taken_);
+Supervisor::Supervisor() : taken_(signal_set({SIGCHLD, SIGTSTP, SIGCONT})), kept_from_mpirun_(ignored_signals()) {
   for (const int signal : kHandedOn) sigaddset(&taken_, signal);
-  for (const int signal : {SIGCHLD, SIGTSTP, SIGCONT}) sigaddset(&taken_, signal);
   for (const int signal : kept_from_mpirun_) sigdelset(&taken_, signal);
   // A terminal sends these to mpirun as well as to this process.
   kept_from_mpirun_.insert(kept_from_mpirun_.end(), {SIGHUP, SIGINT, SIGQUIT});
@@ -169,7 +167,7 @@ int Supervisor::run(const std::vector<std::string>& command, int output) {
   for (Launch launch(mpirun);; launch.advance()) {
     const timespec moment{.tv_sec = 0, .tv_nsec = 20'000'000};
     const int signal = sigtimedwait(&taken_, nullptr, launch.busy() ? &moment : nullptr);
-    signalled_ = signalled_ || std::count(kHandedOn.begin(), kHandedOn.end(), signal) != 0;
+    signalled_ = signalled_ || std::ranges::count(kHandedOn, signal) != 0;
     int status = 0;
     for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
       if (child == mpirun) return launch.status(status);
@@ -178,6 +176,6 @@ int Supervisor::run(const std::vector<std::string>& command, int output) {
   }
 }
 
-bool Supervisor::signalled() const { return signalled_ || std::any_of(kHandedOn.begin(), kHandedOn.end(), is_pending); }
+bool Supervisor::signalled() const { return signalled_ || std::ranges::any_of(kHandedOn, is_pending); }
 
 }  // namespace ringside::launcher

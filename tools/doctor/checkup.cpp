@@ -87,8 +87,7 @@ Checkup examine(const CheckupRequest& request) {
   } else if (of_the_host && !environment.nccl_topology_file.empty()) {
     append(checkup.findings, check_default_nccl_file(environment.nccl_topology_file, host.machine));
   }
-  std::stable_sort(checkup.findings.begin(), checkup.findings.end(),
-                   [](const Finding& a, const Finding& b) { return a.severity < b.severity; });
+  std::ranges::stable_sort(checkup.findings, {}, &Finding::severity);
   return checkup;
 }
 

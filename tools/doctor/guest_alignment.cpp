@@ -12,13 +12,13 @@
 namespace ringside::doctor {
 namespace {
 
-using Node = pugi::xml_node;
+using base::XmlNode;
 
-Node child_of(Node parent, const char* name) {
+XmlNode child_of(XmlNode parent, const char* name) {
   return parent.child(name).empty() ? parent.append_child(name) : parent.child(name);
 }
 
-void remove_all(Node parent, std::initializer_list<const char*> names) {
+void remove_all(XmlNode parent, std::initializer_list<const char*> names) {
   for (const char* name : names) {
     while (parent.remove_child(name)) continue;
   }
@@ -26,7 +26,7 @@ void remove_all(Node parent, std::initializer_list<const char*> names) {
 
 std::string hex(unsigned value, int digits) { return fmt::format("0x{:0{}x}", value, digits); }
 
-void set_address(Node address, const topology::PciAddress& pci) {
+void set_address(XmlNode address, const topology::PciAddress& pci) {
   base::set_attributes(address, {{"domain", hex(pci.domain, 4)},
                                  {"bus", hex(pci.bus, 2)},
                                  {"slot", hex(pci.device, 2)},
@@ -72,12 +72,10 @@ class Aligner {
   /// The last cores of a node come first, since the host's own work favours the early ones.
   [[nodiscard]] std::vector<topology::CpuSet> cores_on(int id) const {
     const topology::NumaNode* node = host_.node(id);
-    std::vector<topology::CpuSet> cores;
-    std::copy_if(host_.cores.rbegin(), host_.cores.rend(), std::back_inserter(cores),
-                 [&](const topology::CpuSet& core) {
-                   return node != nullptr && node->cpus.includes(core) && host_.allowed_cpus.includes(core);
-                 });
-    if (cores.empty() || !node->usable_memory)
+    std::vector<topology::CpuSet> cores(host_.cores.rbegin(), host_.cores.rend());
+    const topology::CpuSet usable = node != nullptr ? node->cpus & host_.allowed_cpus : topology::CpuSet();
+    std::erase_if(cores, [&](const topology::CpuSet& core) { return !usable.includes(core); });
+    if (node == nullptr || cores.empty() || !node->usable_memory)
       throw InputError(fmt::format("host node {} has no CPUs or no memory to give a guest", id));
     return cores;
   }
@@ -88,7 +86,7 @@ class Aligner {
     const std::vector<topology::CpuSet> cores = cores_on(node);
     std::vector<bool> is_chosen;
     for (int gpu = 0; gpu < std::ssize(host_.gpus); ++gpu) {
-      if (host_.gpus[gpu].at.numa_node == node) is_chosen.push_back(std::count(gpus_.begin(), gpus_.end(), gpu) > 0);
+      if (host_.gpus[gpu].at.numa_node == node) is_chosen.push_back(std::ranges::count(gpus_, gpu) > 0);
     }
     std::vector<topology::CpuSet> taken;
     for (const bool own : {true, false}) {
@@ -129,16 +127,16 @@ class Aligner {
     child_of(domain_, "vcpu").remove_attributes();
     base::set_attributes(domain_.child("vcpu"), {{"placement", "static"}}).text() =
         std::to_string(each * cells).c_str();
-    Node cputune = domain_.child("cputune").empty() ? domain_.insert_child_after("cputune", domain_.child("vcpu"))
-                                                    : domain_.child("cputune");
-    const Node numatune = domain_.insert_child_after("numatune", cputune);
-    const Node cpu = child_of(domain_, "cpu");
+    XmlNode cputune = domain_.child("cputune").empty() ? domain_.insert_child_after("cputune", domain_.child("vcpu"))
+                                                       : domain_.child("cputune");
+    const XmlNode numatune = domain_.insert_child_after("numatune", cputune);
+    const XmlNode cpu = child_of(domain_, "cpu");
     remove_all(cputune, {"vcpupin"});
     remove_all(cpu, {"topology", "numa"});
     base::add_element(
         cpu, "topology",
         {{"sockets", std::to_string(cells)}, {"cores", std::to_string(cores)}, {"threads", std::to_string(threads)}});
-    const Node numa = base::add_element(cpu, "numa", {});
+    const XmlNode numa = base::add_element(cpu, "numa", {});
     topology::CpuSet nodes;
     for (const auto& [node, cards] : cards_by_node_) nodes.insert(node);
     keep_helpers_near(cputune, nodes);
@@ -162,24 +160,24 @@ class Aligner {
     }
   }
 
-  void keep_helpers_near(Node cputune, const topology::CpuSet& nodes) {
+  void keep_helpers_near(XmlNode cputune, const topology::CpuSet& nodes) {
     topology::CpuSet near;
     for (const int node : nodes) near |= host_.node(node)->cpus;
     if (near.includes(guest_.helper_pins)) return;
     near = near & host_.allowed_cpus;
     for (const char* name : {"emulatorpin", "iothreadpin"}) {
-      for (const Node pin : cputune.children(name)) base::set_attributes(pin, {{"cpuset", near.to_string()}});
+      for (const XmlNode pin : cputune.children(name)) base::set_attributes(pin, {{"cpuset", near.to_string()}});
     }
     notes_.push_back(fmt::format("the emulator and I/O threads now run on CPUs {}", near.to_string()));
   }
 
   /// Adds the chosen GPUs, drops the others, and notes which cards can go under a cell.
   void gather_devices() {
-    for (const Node device : std::vector(devices_.begin(), devices_.end())) {
+    for (const XmlNode device : std::vector(devices_.begin(), devices_.end())) {
       const auto address = passed_through(original_, device);
       if (!address) continue;
       const auto gpu = host_.find_gpu(host_.find_gpu(*address) ? *address : card_of(*address));
-      if (gpu && std::count(gpus_.begin(), gpus_.end(), *gpu) == 0) {
+      if (gpu && std::ranges::count(gpus_, *gpu) == 0) {
         notes_.push_back(fmt::format("{} is no longer passed through", address->to_string()));
         devices_.remove_child(device);
         continue;
@@ -193,18 +191,18 @@ class Aligner {
     for (const int gpu : gpus_) {
       const topology::PciAddress address = host_.gpus[gpu].at.pci.value_or(topology::PciAddress{});
       if (passed_.contains(address)) continue;
-      Node device = passed_[address] =
+      XmlNode device = passed_[address] =
           base::add_element(devices_, "hostdev", {{"mode", "subsystem"}, {"type", "pci"}, {"managed", "yes"}});
       set_address(device.append_child("source").append_child("address"), address);
     }
   }
 
-  /// They belong to the old cells. libvirt finds new addresses for any other devices that were on them.
+  /// The old expander buses belong to the old cells. libvirt finds new addresses for any other devices that were on
+  /// them.
   void remove_old_buses() {
-    std::vector<Node> on_expanders;
-    std::copy_if(devices_.begin(), devices_.end(), std::back_inserter(on_expanders),
-                 [&](Node device) { return !expander_of(original_, device).empty(); });
-    for (Node device : on_expanders) {
+    std::vector<XmlNode> on_expanders(devices_.begin(), devices_.end());
+    std::erase_if(on_expanders, [&](XmlNode device) { return expander_of(original_, device).empty(); });
+    for (XmlNode device : on_expanders) {
       if (is_pci_controller(device)) {
         devices_.remove_child(device);
       } else {
@@ -213,8 +211,8 @@ class Aligner {
     }
   }
 
-  Node add_controller(const char* model) {
-    const auto taken = [&](Node other) {
+  XmlNode add_controller(const char* model) {
+    const auto taken = [&](XmlNode other) {
       return is_pci_controller(other) && other.attribute("index").as_uint() == last_index_;
     };
     do {
@@ -224,9 +222,9 @@ class Aligner {
                              {{"type", "pci"}, {"index", std::to_string(last_index_)}, {"model", model}});
   }
 
-  static void plug(Node device, const topology::PciAddress& address, bool multifunction) {
+  static void plug(XmlNode device, const topology::PciAddress& address, bool multifunction) {
     remove_all(device, {"address"});
-    const Node element = base::add_element(device, "address", {{"type", "pci"}});
+    const XmlNode element = base::add_element(device, "address", {{"type", "pci"}});
     set_address(element, address);
     if (multifunction) base::set_attributes(element, {{"multifunction", "on"}});
   }
@@ -239,13 +237,13 @@ class Aligner {
     for (int cell = 0; const auto& [node, cards] : cards_by_node_) {
       first_bus -= static_cast<int>(cards.size()) + 2;
       if (cards.size() > 31 || first_bus < 64) throw InputError("the guest has too many devices for its PCI buses");
-      Node target = base::add_element(add_controller(express ? "pcie-expander-bus" : "pci-expander-bus"), "target",
-                                      {{"busNr", std::to_string(first_bus)}});
+      XmlNode target = base::add_element(add_controller(express ? "pcie-expander-bus" : "pci-expander-bus"), "target",
+                                         {{"busNr", std::to_string(first_bus)}});
       target.append_child("node").text() = cell++;
       const unsigned expander = last_index_;
       for (unsigned slot = 0; const topology::PciAddress& card : cards) {
         if (express) plug(add_controller("pcie-root-port"), {.bus = expander, .device = slot}, false);
-        std::vector<Node> functions;
+        std::vector<XmlNode> functions;
         for (const auto& [address, device] : passed_) {
           if (card_of(address) == card) functions.push_back(device);
         }
@@ -263,10 +261,10 @@ class Aligner {
   const topology::Machine& host_;
   std::vector<int> gpus_;
   pugi::xml_document document_;
-  Node domain_;
-  Node devices_;
+  XmlNode domain_;
+  XmlNode devices_;
   std::map<int, std::set<topology::PciAddress>> cards_by_node_;
-  std::map<topology::PciAddress, Node> passed_;
+  std::map<topology::PciAddress, XmlNode> passed_;
   unsigned last_index_ = 0;
   std::vector<std::string> notes_;
 };

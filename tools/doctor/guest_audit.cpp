@@ -74,9 +74,8 @@ class GuestAudit {
     sets.emplace(used.to_string(), used);
     for (const auto& [name, cpus] : sets) {
       const topology::CpuSet& within = cpus;
-      const auto confined = std::count_if(guest_.pins.begin(), guest_.pins.end(), [&](const topology::CpuSet& pin) {
-        return !pin.empty() && within.includes(pin);
-      });
+      const auto confined = std::ranges::count_if(
+          guest_.pins, [&](const topology::CpuSet& pin) { return !pin.empty() && within.includes(pin); });
       if (confined <= std::ssize(cpus)) continue;
       return add(fmt::format("vCPUs are overcommitted: {} of them share the host's CPUs {}", confined, name),
                  "give each vCPU a CPU of its own");
@@ -119,8 +118,7 @@ class GuestAudit {
       add(fmt::format("the vCPUs of {} run on host nodes {}, which it takes for one", name, fmt::join(cpu_nodes, ", ")),
           "give the guest a cell for each host node, pinned to it");
     }
-    if (std::any_of(cell.host_nodes.begin(), cell.host_nodes.end(),
-                    [&](int node) { return host_.node(node) == nullptr; })) {
+    if (std::ranges::any_of(cell.host_nodes, [&](int node) { return host_.node(node) == nullptr; })) {
       add(fmt::format("the memory of {} is bound to nodes {}, which the host does not all have", name, memory),
           "bind it to a node of this host", Severity::kError);
     } else if (cell.host_nodes.size() > 1) {
@@ -146,7 +144,7 @@ class GuestAudit {
     std::map<int, int> taken;
     for (const int vcpu : vcpus) ++taken[vcpu / size];
     return (must_be_whole || taken.size() > 1) &&
-           std::any_of(taken.begin(), taken.end(), [&](auto group) { return group.second != size; });
+           std::ranges::any_of(taken, [&](auto group) { return group.second != size; });
   }
 
   void check_device(const char* kind, const topology::Attachment& at, const Guest::Device& device) {
@@ -164,7 +162,7 @@ class GuestAudit {
     const auto& [id, cell] = device.cell ? *guest_.cells.find(*device.cell) : *guest_.cells.begin();
     const std::vector<int> cpu_nodes = host_.nodes_of(cpus_of(cell));
     const std::string mismatch = fmt::format("{} is on host node {}, but its cell {} has its", name, *at.numa_node, id);
-    if (!cpu_nodes.empty() && std::count(cpu_nodes.begin(), cpu_nodes.end(), *at.numa_node) == 0) {
+    if (!cpu_nodes.empty() && std::ranges::count(cpu_nodes, *at.numa_node) == 0) {
       add(fmt::format("{} vCPUs on node {}", mismatch, fmt::join(cpu_nodes, ", ")),
           "move the device to the cell on its own node, or pin this cell there");
     } else if (!cell.host_nodes.empty() && !cell.host_nodes.contains(*at.numa_node)) {

@@ -27,8 +27,8 @@ void check_localities(const topology::Machine& machine, bool virtual_machine, Fi
   for (int index = 0; index < std::ssize(machine.gpus); ++index) {
     const topology::Attachment& at = machine.gpus[index].at;
     if (!machine.gpus[index].accessible) continue;
-    const topology::NumaNode* node = machine.node(at.numa_node.value_or(-1));
-    const topology::CpuSet near = node != nullptr ? node->cpus | at.cpus : at.cpus;
+    const topology::NumaNode* node = machine.node(at.numa_node);
+    const topology::CpuSet near = machine.cpus_beside(at);
     if (!at.located()) {
       unknown.push_back(machine.gpu_label(index));
     } else if (!machine.allowed_cpus.empty() && !near.intersects(machine.allowed_cpus)) {
@@ -117,9 +117,8 @@ std::optional<std::uint64_t> free_shared_memory() {
 void check_shared_memory(const topology::Machine& machine, std::uint64_t free_bytes, Findings& findings) {
   // The pool through which a rank talks to NCCL's proxy thread.
   constexpr std::uint64_t kBytesPerRank = 33'030'528;
-  const std::uint64_t gpus = std::count_if(machine.gpus.begin(), machine.gpus.end(), [](const topology::Gpu& gpu) {
-    return gpu.accessible && gpu.vendor == topology::Vendor::kNvidia;
-  });
+  const std::uint64_t gpus = std::ranges::count_if(
+      machine.gpus, [](const topology::Gpu& gpu) { return gpu.accessible && gpu.vendor == topology::Vendor::kNvidia; });
   if (free_bytes >= gpus * kBytesPerRank) return;
   findings.push_back(
       {Severity::kWarning,
@@ -197,26 +196,25 @@ Findings check_nccl_topology(const topology::NcclTopology& file, const std::stri
           fmt::format("it puts CPUs {} on NUMA node {}", astray.to_string(), node.id));
     }
   }
+  const bool has_addresses = machine->gpus.empty() || machine->gpus.front().at.pci;
   bool any_here = false;
   const std::size_t before = findings.size();
   for (const topology::NcclTopology::Device& device : file.devices) {
     const auto gpu = machine->find_gpu(device.pci);
-    const auto nic = std::find_if(machine->nics.begin(), machine->nics.end(),
-                                  [&](const topology::Nic& n) { return n.at.pci == device.pci; });
-    any_here = any_here || gpu || nic != machine->nics.end();
-    const int real = (gpu                          ? machine->gpus[*gpu].at
-                      : nic != machine->nics.end() ? nic->at
-                                                   : topology::Attachment{})
-                         .numa_node.value_or(-1);
+    const auto nic = std::ranges::find_if(machine->nics, [&](const auto& card) { return card.at.pci == device.pci; });
+    const bool is_here = gpu || nic != machine->nics.end();
+    any_here = any_here || is_here;
+    std::optional<int> real;
+    if (is_here) real = gpu ? machine->gpus[*gpu].at.numa_node : nic->at.numa_node;
     const std::string where = fmt::format(":{} contradicts the machine", device.line);
-    if (real >= 0 && device.numa_node && real != device.numa_node) {
+    if (real && device.numa_node && real != device.numa_node) {
       add(Severity::kError, where,
-          fmt::format("{} is on NUMA node {}, not {}", device.pci.to_string(), real, *device.numa_node));
-    } else if (!gpu && file.machine.find_gpu(device.pci) && (machine->gpus.empty() || machine->gpus.front().at.pci)) {
+          fmt::format("{} is on NUMA node {}, not {}", device.pci.to_string(), *real, *device.numa_node));
+    } else if (!gpu && file.machine.find_gpu(device.pci) && has_addresses) {
       add(Severity::kWarning, where, fmt::format("there is no GPU at {}", device.pci.to_string()));
     }
   }
-  if (!any_here && findings.size() == before && (machine->gpus.empty() || machine->gpus.front().at.pci))
+  if (!any_here && findings.size() == before && has_addresses)
     add(Severity::kWarning, "", "it names no GPU or network card of this machine, and may be for another kind");
   return findings;
 }

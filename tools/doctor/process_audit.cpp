@@ -17,7 +17,7 @@ namespace {
 bool only_waits(const std::string& name) {
   constexpr std::array kWrappers{"sh",   "bash",       "dash",     "zsh",      "timeout",   "time",
                                  "srun", "slurmstepd", "ringside", "torchrun", "pt_elastic"};
-  return base::is_mpi_daemon(name) || std::find(kWrappers.begin(), kWrappers.end(), name) != kWrappers.end();
+  return base::is_mpi_daemon(name) || std::ranges::find(kWrappers, name) != kWrappers.end();
 }
 
 void collect(int pid, const std::multimap<int, int>& children, std::vector<ProcessState>& job) {
@@ -85,7 +85,7 @@ Findings check_process(const topology::Machine& machine, const ProcessState& pro
   double far = 0;
   for (const auto& [node, bytes] : process.bytes_by_node) {
     all += static_cast<double>(bytes);
-    if (std::find(nodes.begin(), nodes.end(), node) == nodes.end()) far += static_cast<double>(bytes);
+    if (std::ranges::find(nodes, node) == nodes.end()) far += static_cast<double>(bytes);
   }
   if (all == 0) {
     findings.push_back(

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 
 #include <ringside/error.hpp>
@@ -11,19 +10,14 @@
 #include "collectives/planner/ring_plan.hpp"
 #include "platform/base/text.hpp"
 #include "platform/topology/fabric/tiers.hpp"
+#include "platform/topology/indices.hpp"
 
 namespace ringside::predict {
 namespace {
 
 constexpr double kGigabyte = 1e9;
 
-std::vector<int> first_numbers(std::size_t count) {
-  std::vector<int> numbers(count);
-  std::iota(numbers.begin(), numbers.end(), 0);
-  return numbers;
-}
-
-/// Few descriptions give it, but a GPU's name or the number of its NVLinks tells.
+/// Few descriptions give the generation, but a GPU's name or the number of its NVLinks tells.
 int generation_of(const topology::Machine& machine, int index) {
   const topology::Gpu& gpu = machine.gpus[index];
   if (gpu.generation > 0) return gpu.generation;
@@ -34,13 +28,14 @@ int generation_of(const topology::Machine& machine, int index) {
   int links = 0;
   for (const topology::GpuLink& link : machine.gpu_links)
     links += link.from == index || link.to == index ? link.count : 0;
-  return links >= 18 ? 90 : links > 6 ? 80 : 70;
+  if (links >= 18) return 90;
+  return links > 6 ? 80 : 70;
 }
 
 /// The wires are left out of the plan, so that one plan serves for any network.
 topology::Machine without_wires(topology::Machine machine) {
   for (topology::Nic& nic : machine.nics) nic.bandwidth.reset();
-  if (std::none_of(machine.nics.begin(), machine.nics.end(), [](const topology::Nic& nic) { return nic.up; })) {
+  if (std::ranges::none_of(machine.nics, [](const topology::Nic& nic) { return nic.up; })) {
     for (const topology::Gpu& gpu : machine.gpus) machine.nics.push_back({.at = gpu.at, .rdma = true});
   }
   return machine;
@@ -49,12 +44,12 @@ topology::Machine without_wires(topology::Machine machine) {
 HostLinks plan_host(const topology::Machine& machine, int count, bool across_hosts) {
   const topology::Machine unwired = without_wires(machine);
   std::vector<int> gpus =
-      collectives::best_connected_first(unwired, first_numbers(machine.gpus.size()), count, across_hosts);
+      collectives::best_connected_first(unwired, topology::indices_below(machine.gpus.size()), count, across_hosts);
   gpus.resize(count);
   const collectives::RingPlan inside = collectives::plan_rings(unwired, gpus, false);
-  const auto on_switches = std::count_if(
-      machine.gpu_links.begin(), machine.gpu_links.end(),
-      [&](const topology::GpuLink& link) { return !link.to && std::count(gpus.begin(), gpus.end(), link.from) != 0; });
+  const auto on_switches = std::ranges::count_if(machine.gpu_links, [&](const topology::GpuLink& link) {
+    return !link.to && std::ranges::count(gpus, link.from) != 0;
+  });
   HostLinks host{.generation = generation_of(machine, gpus.front()),
                  .over_nvlink = !inside.farthest,
                  .over_nvswitch = on_switches == count,
@@ -91,7 +86,9 @@ double Cluster::latency() const {
   constexpr double kTcp = 30e-6;
   constexpr double kUnknownRdma = 12e-6;
   constexpr double kInfiniBand = 4e-6;
-  return network.latency.value_or(host.generation == 0 ? kTcp : network.rate ? kUnknownRdma : kInfiniBand);
+  if (network.latency) return *network.latency;
+  if (host.generation == 0) return kTcp;
+  return network.rate ? kUnknownRdma : kInfiniBand;
 }
 
 double Cluster::payload_share() const { return network.payload_share.value_or(host.generation == 0 ? 0.9 : 0.95); }
@@ -100,10 +97,10 @@ Cluster plan_cluster(const topology::Machine& machine, int gpus, std::optional<i
   if (gpus < 1 || gpus > Cluster::kMaxGpus)
     throw InputError(fmt::format("a prediction is for 1 to {} GPUs, not {}", Cluster::kMaxGpus, gpus));
   const int room = std::max(1, static_cast<int>(machine.gpus.size()));
-  const int most = gpus_per_host.value_or(room);
-  if (most < 1 || most > room)
-    throw InputError(fmt::format("a host of this kind has room for {}, not {}", base::counted(room, "rank"), most));
-  Cluster cluster{.gpus = gpus, .hosts = (gpus + most - 1) / most};
+  const int per_host = gpus_per_host.value_or(room);
+  if (per_host < 1 || per_host > room)
+    throw InputError(fmt::format("a host of this kind has room for {}, not {}", base::counted(room, "rank"), per_host));
+  Cluster cluster{.gpus = gpus, .hosts = (gpus + per_host - 1) / per_host};
   std::vector<int> edges(cluster.hosts);
   for (const auto& [child, parent] : double_tree(cluster.hosts))
     cluster.tree_edges = std::max({cluster.tree_edges, ++edges[child], ++edges[parent]});
@@ -165,7 +162,7 @@ std::vector<Uplink> uplinks_of_leaves(int hosts, int hosts_per_leaf) {
       .groups = std::vector<topology::Hierarchy::Group>((hosts + hosts_per_leaf - 1) / hosts_per_leaf)};
   const int ports = static_cast<int>(leaves.groups.size()) * hosts_per_leaf;
   for (int host = 0; host < ports; ++host) leaves.groups[host / hosts_per_leaf].hosts.push_back(host);
-  return uplinks_of(leaves, ports, first_numbers(hosts));
+  return uplinks_of(leaves, ports, topology::indices_below(hosts));
 }
 
 }  // namespace ringside::predict

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "platform/base/document.hpp"
@@ -16,9 +15,9 @@ namespace {
 constexpr int kReportVersion = 1;
 constexpr const char* kRemedy = "make a new one with 'ringside train --json'";
 
-class Reader {
+class ReportReader {
  public:
-  explicit Reader(const base::Source& source) : source_(source) {}
+  explicit ReportReader(const base::Source& source) : source_(source) {}
 
   [[noreturn]] void damaged(const base::Node& node, const std::string& cause) const {
     source_.refuse(std::max(1, node.line), fmt::format("the report is damaged: {}; {}", cause, kRemedy));
@@ -31,17 +30,16 @@ class Reader {
                                holder.key.empty() ? "" : ".", name, kRemedy));
   }
 
-  [[nodiscard]] double number(const base::Node& node, std::string_view name, double least, double most) const {
+  [[nodiscard]] double number(const base::Node& node, std::string_view name, double low, double high) const {
     const auto value = base::parse_number(node.text);
-    if (value && *value >= least && *value <= most) return *value;
-    const std::string given = node.kind != base::Node::Kind::kScalar ? "a list or an object"
-                              : node.text.empty()                    ? "null"
-                                                                     : fmt::format("'{}'", base::excerpt(node.text));
-    damaged(node, fmt::format("'{}' should be a number from {:g} to {:g}, not {}", name, least, most, given));
+    if (value && *value >= low && *value <= high) return *value;
+    std::string given = node.text.empty() ? "null" : fmt::format("'{}'", base::excerpt(node.text));
+    if (node.kind != base::Node::Kind::kScalar) given = "a list or an object";
+    damaged(node, fmt::format("'{}' should be a number from {:g} to {:g}, not {}", name, low, high, given));
   }
 
-  [[nodiscard]] double number_in(const base::Node& holder, std::string_view name, double least, double most) const {
-    return number(field(holder, name), name, least, most);
+  [[nodiscard]] double number_in(const base::Node& holder, std::string_view name, double low, double high) const {
+    return number(field(holder, name), name, low, high);
   }
 
   [[nodiscard]] const base::Node& list_in(const base::Node& holder, std::string_view name) const {
@@ -79,7 +77,7 @@ base::Node read_report(const base::Source& source) {
 
 MeasuredRun read_measured_run(const base::Source& source) {
   constexpr double kMax = 1e15;
-  const Reader reader(source);
+  const ReportReader reader(source);
   const base::Node report = read_report(source);
   const double steps = reader.number_in(report, "steps", 1, kMax);
   const std::size_t ranks = reader.list_in(report, "ranks").items.size();

@@ -10,6 +10,7 @@
 
 #include <ringside/error.hpp>
 
+#include "collectives/planner/buckets.hpp"
 #include "tools/predict/all_reduce_model.hpp"
 
 namespace ringside::predict {
@@ -32,25 +33,27 @@ double expected_maximum(int count) {
   double high = 10;
   for (int round = 0; round < 40; ++round) {
     const double middle = (low + high) / 2;
-    (std::erfc(middle / std::numbers::sqrt2) / 2 > tail ? low : high) = middle;
+    double& bound = std::erfc(middle / std::numbers::sqrt2) / 2 > tail ? low : high;
+    bound = middle;
   }
   return low;
 }
 
-/// The least number of three significant digits, from 10^`least` to 10^`most`, that is enough, if larger is better.
-std::optional<double> least_that(int least, int most, const std::function<bool(double)>& is_enough) {
+/// The least number of three significant digits, from 10^`first` to 10^`last`, that is enough, if larger is better.
+std::optional<double> least_that(int first, int last, const std::function<bool(double)>& is_enough) {
   constexpr int kPerDecade = 900;
   const auto value = [&](int index) {
-    const int exponent = least - 2 + index / kPerDecade;
+    const int exponent = first - 2 + index / kPerDecade;
     const double digits = 100 + index % kPerDecade;
     return exponent < 0 ? digits / std::pow(10, -exponent) : digits * std::pow(10, exponent);
   };
   int low = -1;
-  int high = (most - least) * kPerDecade;
+  int high = (last - first) * kPerDecade;
   if (!is_enough(value(high))) return std::nullopt;
   while (high - low > 1) {
     const int middle = (low + high) / 2;
-    (is_enough(value(middle)) ? high : low) = middle;
+    int& bound = is_enough(value(middle)) ? high : low;
+    bound = middle;
   }
   return value(high);
 }
@@ -65,18 +68,18 @@ Workload Workload::with_batch_times(double factor) const {
 }
 
 std::vector<double> split_into_buckets(double gradient_bytes, double largest) {
-  constexpr double kFirstBytes = 1 << 20U;
   constexpr std::size_t kMaxBuckets = 100'000;
   std::vector<double> buckets;
-  double limit = std::min(kFirstBytes, largest);
+  const auto largest_bytes = static_cast<std::size_t>(std::min(largest, 0x1p63));
+  std::size_t limit = 0;
   double left = gradient_bytes;
   while (left > 0) {
     if (buckets.size() == kMaxBuckets) {
       throw InputError(fmt::format("{:.0f} bytes make over {} buckets of {:.0f}: give a larger --bucket-bytes",
                                    gradient_bytes, kMaxBuckets, largest));
     }
-    left -= buckets.emplace_back(std::min(left, limit));
-    limit = std::min(2 * limit, largest);
+    limit = collectives::next_bucket_limit(limit, largest_bytes);
+    left -= buckets.emplace_back(std::min(left, static_cast<double>(limit)));
   }
   return buckets;
 }

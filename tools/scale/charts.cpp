@@ -1,74 +1,50 @@
 #include "tools/scale/charts.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <cmath>
 #include <map>
 
+#include "platform/base/svg.hpp"
 #include "platform/base/text.hpp"
-#include "platform/base/xml.hpp"
+#include "platform/base/units.hpp"
 #include "tools/scale/result.hpp"
 
 namespace ringside::scale {
 namespace {
 
+using base::Svg;
 using nlohmann::json;
 
 constexpr const char* kInk = "#2563eb";
 constexpr const char* kRule = "#e2e8f0";
 constexpr const char* kFaint = "#94a3b8";
 
-std::string px(double value) { return fmt::format("{:.1f}", value); }
-
-class Canvas {
- public:
-  Canvas(pugi::xml_node parent, double width, double height, const char* description)
-      : svg_(base::add_element(
-            parent, "svg",
-            {{"viewBox", fmt::format("0 0 {} {}", width, height)}, {"role", "img"}, {"aria-label", description}})) {}
-
-  void text(double x, double y, const std::string& words, const char* anchor = "start", const char* style = "") const {
-    base::add_element(svg_, "text", {{"x", px(x)}, {"y", px(y)}, {"text-anchor", anchor}, {"class", style}}).text() =
-        base::printable(words).c_str();
-  }
-  void box(double x, double y, double width, double height, const char* fill, const std::string& tip = "",
-           double radius = 0) const {
-    const pugi::xml_node rect = base::add_element(svg_, "rect",
-                                                  {{"x", px(x)},
-                                                   {"y", px(y)},
-                                                   {"width", px(std::max(width, 0.0))},
-                                                   {"height", px(height)},
-                                                   {"rx", px(radius)},
-                                                   {"fill", fill}});
-    if (!tip.empty()) base::add_element(rect, "title", {}).text() = base::printable(tip).c_str();
-  }
-  void line(const std::string& path, const char* colour, const char* width = "1", const char* dashes = "none") const {
-    base::add_element(
-        svg_, "path",
-        {{"d", path}, {"fill", "none"}, {"stroke", colour}, {"stroke-width", width}, {"stroke-dasharray", dashes}});
-  }
-
- private:
-  pugi::xml_node svg_;
-};
-
-/// Four or five round numbers from 0, of which the last is at least `most`.
-std::vector<double> ticks_to(double most) {
-  if (!(most > 1e-9 && most < 1e18)) most = 1;
-  const double magnitude = std::pow(10, std::floor(std::log10(most / 5)));
-  double step = magnitude;
-  for (const double times : {2, 5, 10}) step = step * 5 < most ? times * magnitude : step;
-  std::vector<double> ticks{0};
-  while (ticks.back() < most) ticks.push_back(step * static_cast<double>(ticks.size()));
-  return ticks;
+/// `style` is a class of the page's style sheet.
+void label(Svg& svg, double x, double y, const std::string& words, const char* anchor, const char* style = "") {
+  svg.text(x, y, words, {{"text-anchor", anchor}, {"class", style}});
 }
 
-std::string brief(double value) {
-  return value >= 1e6   ? fmt::format("{:.4g}M", value / 1e6)
-         : value >= 1e3 ? fmt::format("{:.4g}k", value / 1e3)
-                        : fmt::format("{:.4g}", value);
+/// A box with no outline.
+void patch(Svg& svg, double x, double y, double width, double height, const char* fill, const std::string& tip,
+           double radius = 0) {
+  const base::XmlNode box = svg.box(x, y, width, height, fill, {{"rx", fmt::to_string(radius)}, {"stroke", "none"}});
+  if (!tip.empty()) Svg::add_tip(box, tip);
+}
+
+/// Four or five round numbers from 0, of which the last is at least `highest`.
+std::vector<double> ticks_to(double highest) {
+  if (!(highest > 1e-9 && highest < 1e18)) highest = 1;
+  const double magnitude = std::pow(10, std::floor(std::log10(highest / 5)));
+  double step = magnitude;
+  for (const double times : {2, 5, 10}) {
+    if (step * 5 < highest) step = times * magnitude;
+  }
+  std::vector<double> ticks{0};
+  while (ticks.back() < highest) ticks.push_back(step * static_cast<double>(ticks.size()));
+  return ticks;
 }
 
 double step_milliseconds(const json& run) {
@@ -89,41 +65,41 @@ void draw_curve(pugi::xml_node parent, const json& runs) {
   constexpr double kRight = 480;
   constexpr double kTop = 26;
   constexpr double kBottom = 250;
-  const Canvas canvas(parent, 520, 290, "Samples per second against ranks, beside ideal scaling");
+  Svg svg(parent, 520, 290, "Samples per second against ranks, beside ideal scaling");
   const double first = runs.front().at("ranks");
   const double last = runs.back().at("ranks");
   const double each = runs.front().at("samples_per_second").get<double>() / first;
-  double most = each * last;
-  for (const json& run : runs) most = std::max(most, run.at("fastest").get<double>());
-  const std::vector<double> ticks = ticks_to(most);
+  double highest = each * last;
+  for (const json& run : runs) highest = std::max(highest, run.at("fastest").get<double>());
+  const std::vector<double> ticks = ticks_to(highest);
   const auto x = [&](double ranks) { return kLeft + (kRight - kLeft) * ranks / last; };
   const auto y = [&](double speed) { return kBottom - (kBottom - kTop) * speed / ticks.back(); };
   for (const double tick : ticks) {
-    canvas.line(fmt::format("M{} {}H{}", kLeft, px(y(tick)), kRight + 20), kRule);
-    canvas.text(kLeft - 8, y(tick) + 4, brief(tick), "end", "faint");
+    svg.path(fmt::format("M{} {:.1f}H{}", kLeft, y(tick), kRight + 20), {{"stroke", kRule}});
+    label(svg, kLeft - 8, y(tick) + 4, base::with_prefix(tick, ""), "end", "faint");
   }
-  canvas.text(0, 12, "samples/s", "start", "faint");
-  canvas.text((kLeft + kRight) / 2, 286, "ranks", "middle", "faint");
-  canvas.line(fmt::format("M{} {}L{} {}", kLeft, kBottom, kRight, px(y(each * last))), kFaint, "1.5", "5 4");
-  canvas.text(x(0.86 * last) - 10, y(each * last * 0.86) - 6, "ideal", "end", "faint");
+  label(svg, 0, 12, "samples/s", "start", "faint");
+  label(svg, (kLeft + kRight) / 2, 286, "ranks", "middle", "faint");
+  svg.path(fmt::format("M{} {}L{} {:.1f}", kLeft, kBottom, kRight, y(each * last)),
+           {{"stroke", kFaint}, {"stroke-width", "1.5"}, {"stroke-dasharray", "5 4"}});
+  label(svg, x(0.86 * last) - 10, y(each * last * 0.86) - 6, "ideal", "end", "faint");
   std::string path;
   for (const json& run : runs)
     path +=
-        fmt::format("{}{} {}", path.empty() ? 'M' : 'L', px(x(run.at("ranks"))), px(y(run.at("samples_per_second"))));
-  canvas.line(path, kInk, "2.5");
+        fmt::format("{}{:.1f} {:.1f}", path.empty() ? 'M' : 'L', x(run.at("ranks")), y(run.at("samples_per_second")));
+  svg.path(path, {{"stroke", kInk}, {"stroke-width", "2.5"}});
   for (double labelled = -100; const json& run : runs) {
     const double at = x(run.at("ranks"));
     const double height = y(run.at("samples_per_second"));
-    canvas.line(fmt::format("M{} {}V{}", px(at), px(y(run.at("slowest"))), px(y(run.at("fastest")))), kInk, "1.5");
-    canvas.box(
-        at - 4.5, height - 4.5, 9, 9, kInk,
-        fmt::format("{} ranks: {} samples/s", run.at("ranks").dump(), base::significant(run.at("samples_per_second"))),
-        4.5);
+    svg.path(fmt::format("M{:.1f} {:.1f}V{:.1f}", at, y(run.at("slowest")), y(run.at("fastest"))),
+             {{"stroke", kInk}, {"stroke-width", "1.5"}});
+    const std::string speed = base::significant(run.at("samples_per_second"));
+    patch(svg, at - 4.5, height - 4.5, 9, 9, kInk, run.at("ranks").dump() + " ranks: " + speed + " samples/s", 4.5);
     if (at - labelled < 36) continue;
     labelled = at;
-    canvas.text(at, kBottom + 18, run.at("ranks").dump(), "middle");
-    canvas.text(at + 7, std::min(height + 16, kBottom - 4),
-                fmt::format("{:.0f}%", 100 * run.at("efficiency").get<double>()), "start", "strong");
+    label(svg, at, kBottom + 18, run.at("ranks").dump(), "middle");
+    label(svg, at + 7, std::min(height + 16, kBottom - 4),
+          fmt::format("{:.0f}%", 100 * run.at("efficiency").get<double>()), "start", "strong");
   }
 }
 
@@ -132,27 +108,27 @@ void draw_breakdown(pugi::xml_node parent, const json& runs) {
   constexpr double kWidth = 380;
   const double pitch = std::clamp(230.0 / static_cast<double>(runs.size()), 22.0, 64.0);
   const double bottom = 10 + pitch * static_cast<double>(runs.size());
-  const Canvas canvas(parent, 520, bottom + 40, "The parts of a step at each rank count");
+  Svg svg(parent, 520, bottom + 40, "The parts of a step at each rank count");
   double longest = 0;
   for (const json& run : runs) longest = std::max(longest, step_milliseconds(run));
   const std::vector<double> ticks = ticks_to(longest);
   for (const double tick : ticks) {
     const double at = kLeft + kWidth * tick / ticks.back();
-    canvas.line(fmt::format("M{} 4V{}", px(at), px(bottom)), kRule);
-    canvas.text(at, bottom + 16, brief(tick), "middle", "faint");
+    svg.path(fmt::format("M{:.1f} 4V{:.1f}", at, bottom), {{"stroke", kRule}});
+    label(svg, at, bottom + 16, base::with_prefix(tick, ""), "middle", "faint");
   }
-  canvas.text(kLeft + kWidth / 2, bottom + 34, "milliseconds a step", "middle", "faint");
+  label(svg, kLeft + kWidth / 2, bottom + 34, "milliseconds a step", "middle", "faint");
   for (double top = 10; const json& run : runs) {
     const double height = pitch * 0.62;
     double left = kLeft;
     for (const char* part : kStepParts) {
       const double share = run.at("report").at("shares").at(part);
       const double width = kWidth * share * step_milliseconds(run) / ticks.back();
-      canvas.box(std::exchange(left, left + width), top, width, height, colour_of(part),
-                 fmt::format("{}: {:.1f}%", part, 100 * share));
+      patch(svg, left, top, width, height, colour_of(part), fmt::format("{}: {:.1f}%", part, 100 * share));
+      left += width;
     }
-    canvas.text(kLeft - 8, top + height / 2 + 4, base::counted(run.at("ranks"), "rank"), "end");
-    canvas.text(left + 6, top + height / 2 + 4, base::significant(step_milliseconds(run)) + " ms", "start", "strong");
+    label(svg, kLeft - 8, top + height / 2 + 4, base::counted(run.at("ranks"), "rank"), "end");
+    label(svg, left + 6, top + height / 2 + 4, base::significant(step_milliseconds(run)) + " ms", "start", "strong");
     top += pitch;
   }
 }
@@ -172,24 +148,24 @@ void draw_timeline(pugi::xml_node parent, const json& report) {
     ranks = std::max(ranks, std::min(span.at("rank").get<int>(), 63) + 1);
   }
   const double bottom = 6 + kPitch * ranks;
-  const Canvas canvas(parent, 1080, bottom + 22, "When each rank computed, copied and reduced");
+  Svg svg(parent, 1080, bottom + 22, "When each rank computed, copied and reduced");
   for (const double tick : ticks_to(1e3 * (last - first))) {
     if (!(tick <= 1e3 * (last - first))) break;
     const double at = kLeft + kWidth * tick / 1e3 / (last - first);
-    canvas.line(fmt::format("M{} 0V{}", px(at), px(bottom)), kRule);
-    canvas.text(at, bottom + 16, brief(tick) + " ms", "middle", "faint");
+    svg.path(fmt::format("M{:.1f} 0V{:.1f}", at, bottom), {{"stroke", kRule}});
+    label(svg, at, bottom + 16, base::seconds_text(tick / 1e3), "middle", "faint");
   }
   for (int rank = 0; rank < ranks; ++rank)
-    canvas.text(kLeft - 8, 22 + kPitch * rank, fmt::format("rank {}", rank), "end");
+    label(svg, kLeft - 8, 22 + kPitch * rank, fmt::format("rank {}", rank), "end");
   for (const json& span : spans) {
     const std::string part = span.at("part");
     const double start = span.at("start").get<double>() - first;
     const double seconds = span.at("seconds");
     const bool aside = part == "copying" || part == "bucket";
     if (start < 0) continue;
-    canvas.box(kLeft + kWidth * start / (last - first), 6 + kPitch * span.at("rank").get<int>() + (aside ? 25 : 0),
-               std::max(kWidth * seconds / (last - first) - 0.6, 0.6), aside ? 8 : 23, colour_of(part),
-               fmt::format("step {}, {}: {} ms", span.at("step").dump(), part, base::significant(seconds * 1e3)));
+    patch(svg, kLeft + kWidth * start / (last - first), 6 + kPitch * span.at("rank").get<int>() + (aside ? 25 : 0),
+          std::max(kWidth * seconds / (last - first) - 0.6, 0.6), aside ? 8 : 23, colour_of(part),
+          fmt::format("step {}, {}: {} ms", span.at("step").dump(), part, base::significant(seconds * 1e3)));
   }
 }
 
@@ -202,8 +178,8 @@ void draw_ring(pugi::xml_node parent, const json& report) {
   const json& ring = report.at("ring");
   const std::size_t shown = std::min(ring.size(), kMaxShown);
   const std::size_t rows = (shown + kInARow - 1) / kInARow;
-  const Canvas canvas(parent, 1080, kRow * static_cast<double>(rows) + 14,
-                      "The ranks in ring order, with their hosts, GPUs and cores");
+  Svg svg(parent, 1080, kRow * static_cast<double>(rows) + 14,
+          "The ranks in ring order, with their hosts, GPUs and cores");
   const auto corner = [](std::size_t place) {
     const std::size_t row = place / kInARow;
     return std::pair(28 + kPitch * static_cast<double>(place % kInARow), 24 + kRow * static_cast<double>(row));
@@ -217,29 +193,27 @@ void draw_ring(pugi::xml_node parent, const json& report) {
     const std::string host = rank.at("host");
     const bool leaves_host = rank_at(place + 1).at("host") != host;
     const bool row_ends = place % kInARow + 1 == kInARow || place + 1 == shown;
-    canvas.box(x - 8, y - 22, leaves_host || row_ends ? kBox + 16 : kPitch + 8, 84, "#f1f5f9", "", 8);
+    patch(svg, x - 8, y - 22, leaves_host || row_ends ? kBox + 16 : kPitch + 8, 84, "#f1f5f9", "", 8);
     if (place % kInARow == 0 || rank_at(place - 1).at("host") != host)
-      canvas.text(x, y - 7, base::excerpt(host, 20), "start", "faint");
-    canvas.box(x, y, kBox, 54, "#dbeafe", host, 6);
-    canvas.text(x + 9, y + 17, fmt::format("rank {}", ring.at(place).dump()), "start", "strong");
-    canvas.text(x + 9, y + 32,
-                base::excerpt(rank.at("gpu").is_null() ? rank.at("device").get<std::string>()
-                                                       : "GPU " + rank.at("gpu").get<std::string>(),
-                              20));
-    canvas.text(
-        x + 9, y + 47,
-        base::excerpt(fmt::format("node {}, CPUs {}", rank.at("numa_node").dump(), rank.at("cpus").get<std::string>()),
-                      20),
-        "start", "faint");
+      label(svg, x, y - 7, base::excerpt(host, 20), "start", "faint");
+    patch(svg, x, y, kBox, 54, "#dbeafe", host, 6);
+    label(svg, x + 9, y + 17, fmt::format("rank {}", ring.at(place).dump()), "start", "strong");
+    const std::string device =
+        rank.at("gpu").is_null() ? rank.at("device").get<std::string>() : "GPU " + rank.at("gpu").get<std::string>();
+    const std::string cpus = "node " + rank.at("numa_node").dump() + ", CPUs " + rank.at("cpus").get<std::string>();
+    svg.text(x + 9, y + 32, base::excerpt(device, 20));
+    label(svg, x + 9, y + 47, base::excerpt(cpus, 20), "start", "faint");
   }
-  for (std::size_t place = 0; place < shown && ring.size() > 1 && (place + 1 < shown || shown == ring.size());
-       ++place) {
+  // The arrow that closes the ring is drawn only if all of the ring is shown.
+  const std::size_t arrows = shown == ring.size() ? shown : shown - 1;
+  for (std::size_t place = 0; place < arrows && ring.size() > 1; ++place) {
     const auto [x, y] = corner(place);
     const auto [next_x, next_y] = corner((place + 1) % shown);
     const char* colour = rank_at(place + 1).at("host") != rank_at(place).at("host") ? colour_of("all_reduce") : kInk;
     const std::string way =
         next_x > x ? "" : fmt::format("h18V{}H{}V{}", y + 70, place + 1 == shown ? 4 : 11, next_y + 27);
-    canvas.line(fmt::format("M{} {}{}H{}m-6 -4l6 4l-6 4", x + kBox, y + 27, way, next_x), colour, "1.5");
+    svg.path(fmt::format("M{} {}{}H{}m-6 -4l6 4l-6 4", x + kBox, y + 27, way, next_x),
+             {{"stroke", colour}, {"stroke-width", "1.5"}});
   }
 }
 

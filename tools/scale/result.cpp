@@ -18,7 +18,7 @@ using nlohmann::json;
 
 constexpr int kScalingVersion = 1;
 
-/// Without warm-up, which a short run on a GPU may mostly be. Summaries of runs have only the plain field.
+/// The speed after warm-up, which can take most of a short run on a GPU. Summaries of runs have only the plain field.
 double speed_of(const json& report) {
   const json steady = report.value("steady_samples_per_second", json());
   return steady.is_number() ? steady : report.at("samples_per_second");
@@ -36,10 +36,10 @@ bool shares_cores(const json& report) {
   });
 }
 
-/// The one with the median speed, which is given the first one's evaluation.
+/// The report with the median speed. It gets the first report's evaluation, since only that run evaluates.
 json typical_of(const std::vector<json>& reports) {
   const double median = speeds_of(reports).median;
-  json report = *std::find_if(reports.begin(), reports.end(), [&](const json& one) { return speed_of(one) == median; });
+  json report = *std::ranges::find_if(reports, [&](const json& one) { return speed_of(one) == median; });
   for (const char* field : {"accuracy", "evaluation_loss", "evaluated"}) report[field] = reports.front().at(field);
   return report;
 }
@@ -48,8 +48,8 @@ json typical_of(const std::vector<json>& reports) {
 
 Speeds speeds_of(const std::vector<json>& reports) {
   std::vector<double> speeds(reports.size());
-  std::transform(reports.begin(), reports.end(), speeds.begin(), speed_of);
-  std::sort(speeds.begin(), speeds.end());
+  std::ranges::transform(reports, speeds.begin(), speed_of);
+  std::ranges::sort(speeds);
   return {speeds.front(), speeds[(speeds.size() - 1) / 2], speeds.back()};
 }
 
@@ -70,8 +70,8 @@ json summarise_runs(const std::vector<std::vector<json>>& reports) {
     result["runs"].push_back({{"ranks", ranks},
                               {"global_batch", report.at("global_batch")},
                               {"samples_per_second", speeds.median},
-                              {"slowest", speeds.least},
-                              {"fastest", speeds.most},
+                              {"slowest", speeds.slowest},
+                              {"fastest", speeds.fastest},
                               {"spread", speeds.spread()},
                               {"speedup", speedup},
                               {"efficiency", efficiency},
@@ -88,13 +88,10 @@ json summarise_runs(const std::vector<std::vector<json>>& reports) {
 }
 
 json read_scaling(const base::Source& source) {
-  if (!base::trim(source.text()).starts_with('{'))
-    throw InputError(fmt::format("{} is not a result of 'ringside scale --json'", source.name()));
   try {
-    json result = base::parse_json(source.text());
-    if (!result.contains("version") || (!result.contains("runs") && result["version"] == kScalingVersion)) {
+    json result = base::trim(source.text()).starts_with('{') ? base::parse_json(source.text()) : json();
+    if (!result.contains("version") || (!result.contains("runs") && result["version"] == kScalingVersion))
       throw InputError(fmt::format("{} is not a result of 'ringside scale --json'", source.name()));
-    }
     if (result["version"] != kScalingVersion) {
       throw InputError(fmt::format("{} has version {}, and this Ringside reads version {}", source.name(),
                                    base::excerpt(result["version"].dump()), kScalingVersion));
@@ -129,7 +126,8 @@ bool compare_scaling(json& result, const json& saved, double tolerance) {
         before->at("global_batch") == run.at("global_batch") &&
         before->at("report").value("parameters", json()) == run.at("report").value("parameters", json());
     const double ratio = speed_of(run) / speed_of(*before);
-    const std::string outcome = !same_work ? "another model or batch" : ratio < 1 - tolerance ? "regression" : "ok";
+    std::string outcome = ratio < 1 - tolerance ? "regression" : "ok";
+    if (!same_work) outcome = "another model or batch";
     rows.push_back({{"ranks", run.at("ranks")},
                     {"saved", speed_of(*before)},
                     {"samples_per_second", speed_of(run)},

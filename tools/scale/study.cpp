@@ -3,15 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
 #include <set>
 
+#include <ringside/communicator.hpp>
 #include <ringside/error.hpp>
 
 #include "platform/base/json.hpp"
 #include "platform/base/overrides.hpp"
 #include "platform/base/processes.hpp"
-#include "platform/base/standard_streams.hpp"
 #include "platform/base/text.hpp"
 #include "platform/topology/machine/formats/machine_file.hpp"
 #include "runtime/launcher/mpirun.hpp"
@@ -22,6 +21,7 @@
 namespace ringside::scale {
 namespace {
 
+using launcher::extend;
 using nlohmann::json;
 
 /// One way of running, and the reports that it has given.
@@ -30,6 +30,14 @@ struct Trial {
   std::string overrides{};
   std::vector<json> reports{};
 };
+
+/// Not an object if the output has no whole report.
+json last_report_in(const std::string& output) {
+  const std::size_t marker = output.rfind(base::kReportMarker);
+  if (marker == std::string::npos) return {};
+  const std::size_t start = marker + base::kReportMarker.size();
+  return json::parse(output.substr(start, output.find('\n', start) - start), nullptr, false);
+}
 
 class Runner {
  public:
@@ -73,7 +81,7 @@ class Runner {
   /// Fills the page cache, and finds how many cores each rank can have. Otherwise a small run would spread over the
   /// cores that a large one has to share out, and look better than it is.
   void warm_up(int ranks) {
-    base::print_progress(fmt::format("Warming up on {}\n", base::counted(ranks, "rank")));
+    study_.on_progress(fmt::format("Warming up on {}\n", base::counted(ranks, "rank")));
     const json report = run({ranks}, {"--steps=10", "--evaluate=no"});
     if (report.is_null()) return;
     const int fewest = report.at("cores_per_rank");
@@ -83,45 +91,39 @@ class Runner {
                                       base::counted(fewest, "core")));
   }
 
-  /// In turns, so that a slow spell of the machine falls on them all.
+  /// Runs the trials in turn, so that a slow spell of the machine falls on them all.
   void take_turns(std::vector<Trial>& trials) {
     for (int repeat = 0; repeat < study_.repeats; ++repeat) {
       for (Trial& trial : trials) {
         if (std::ssize(trial.reports) < repeat) continue;  // It has failed.
-        base::print_progress(fmt::format("Run {} of {} on {}{}{}\n", repeat + 1, study_.repeats,
-                                         base::counted(trial.ranks, "rank"), trial.overrides.empty() ? "" : ", with ",
-                                         trial.overrides));
-        json report = run(trial, repeat == 0 && trial.overrides.empty() ? std::vector<std::string>{}
-                                                                        : std::vector<std::string>{"--evaluate=no"});
+        study_.on_progress(fmt::format("Run {} of {} on {}{}{}\n", repeat + 1, study_.repeats,
+                                       base::counted(trial.ranks, "rank"), trial.overrides.empty() ? "" : ", with ",
+                                       trial.overrides));
+        const bool evaluates = repeat == 0 && trial.overrides.empty();
+        json report = evaluates ? run(trial, {}) : run(trial, {"--evaluate=no"});
         if (!report.is_null()) trial.reports.push_back(std::move(report));
       }
     }
   }
 
-  /// Null if it fails.
+  /// Returns the report of one run, or null if it fails.
   json run(const Trial& trial, const std::vector<std::string>& train_options) {
     std::vector<std::string> command = launcher::mpirun_command(trial.ranks, study_.mpirun_options);
     if (cores_ > 0) command.emplace_back("--quiet");  // Until then, only mpirun can say why it could not launch.
-    command.insert(command.end(),
-                   {"-x", fmt::format("RINGSIDE_OVERRIDE={},report=on,{},{}", environment_.overrides,
-                                      cores_ > 0 ? fmt::format("cores={}", cores_) : "", trial.overrides)});
-    command.insert(command.end(), study_.command.begin(), study_.command.end());
+    const std::string cores = cores_ > 0 ? fmt::format("cores={}", cores_) : "";
+    extend(command,
+           {"-x", fmt::format("RINGSIDE_OVERRIDE={},report=on,{},{}", environment_.overrides, cores, trial.overrides)});
+    extend(command, study_.command);
     if (study_.built_in) {
       command.push_back(
           fmt::format("--global-batch={}", study_.global_batch.value_or(study_.batch_per_rank * trial.ranks)));
-      command.insert(command.end(), train_options.begin(), train_options.end());
+      extend(command, train_options);
     }
     const launcher::Outcome outcome = launcher::capture(command, launcher::ignored_signals());
     // Bad input stops everything, unless it is only that there are too many ranks.
-    if (outcome.status == 2 && cores_ == 0 &&
-        trial.ranks == *std::min_element(study_.rank_counts.begin(), study_.rank_counts.end()))
+    if (outcome.status == 2 && cores_ == 0 && trial.ranks == std::ranges::min(study_.rank_counts))
       throw InputError("the program refused its input, so nothing was measured");
-    const std::size_t marker = outcome.output.rfind(base::kReportMarker);
-    const std::size_t start = marker + base::kReportMarker.size();
-    json report =
-        marker == std::string::npos
-            ? json()
-            : json::parse(outcome.output.substr(start, outcome.output.find('\n', start) - start), nullptr, false);
+    json report = last_report_in(outcome.output);
     if (outcome.status == 0 && report.is_object() && report.value("samples_per_second", 0.0) > 0) return report;
     const std::string cause = outcome.status != 0
                                   ? fmt::format("it ended with status {}", outcome.status)
@@ -155,7 +157,7 @@ class Runner {
            {"with", with.median},
            {"without", without.median},
            {"worth", with.median / without.median},
-           {"beyond_noise", study_.repeats > 1 && (with.least > without.most || with.most < without.least)}});
+           {"beyond_noise", study_.repeats > 1 && (with.slowest > without.fastest || with.fastest < without.slowest)}});
     }
     return rows;
   }
@@ -185,7 +187,7 @@ class Runner {
       (*best)["best"] = true;
       chosen += fmt::format("{}={},", key, (*best)["value"].get<int>());
     };
-    sweep("bucket", {1 << 18, 1 << 22, 25 << 20, 100 << 20});
+    sweep("bucket", {1 << 18, 1 << 22, kDefaultBucketBytes, 100 << 20});
     std::vector<int> workers{1};
     while (workers.back() < std::min(4 * cores_, 32)) workers.push_back(2 * workers.back());
     sweep("workers", workers);

@@ -10,18 +10,19 @@
 
 #include "platform/base/text.hpp"
 #include "platform/topology/fabric/hostlist.hpp"
+#include "platform/topology/indices.hpp"
 
 namespace ringside::topology {
 namespace {
 
-/// Every host on eight rails.
+/// Enough to list every host on each of eight rails.
 constexpr std::size_t kMaxNames = 8 * Fabric::kMaxHosts;
 constexpr int kUnknownLevel = -1;
 
 /// Returns a member that was there twice, or -1.
 int sort_without_repeats(std::vector<int>& members) {
-  std::sort(members.begin(), members.end());
-  const auto repeat = std::adjacent_find(members.begin(), members.end());
+  std::ranges::sort(members);
+  const auto repeat = std::ranges::adjacent_find(members);
   const int repeated = repeat == members.end() ? -1 : *repeat;
   members.erase(std::unique(repeat, members.end()), members.end());
   return repeated;
@@ -34,7 +35,7 @@ int FabricBuilder::Groups::mention(const std::string& name, int line, bool imply
   if (is_new) {
     builder_.check_name(name, line);
     if (entries_.size() == Fabric::kMaxHosts)
-      builder_.refuse(line, fmt::format("the fabric has more groups than the limit of {}", Fabric::kMaxHosts));
+      builder_.refuse(line, "the fabric has more groups than the limit of {}", Fabric::kMaxHosts);
     hierarchy_.groups.push_back({.name = name, .level = kUnknownLevel});
     entries_.push_back({.origin = {builder_.file_, line}});
   }
@@ -45,10 +46,11 @@ int FabricBuilder::Groups::mention(const std::string& name, int line, bool imply
 int FabricBuilder::Groups::define(const std::string& name, int line) {
   const int group = mention(name, line);
   Entry& entry = entries_[group];
-  if (std::exchange(entry.defined, true)) {
-    builder_.refuse(line, fmt::format("duplicate {} {}: it is already defined at {}", noun_, base::printable(name),
-                                      builder_.describe(entry.origin)));
+  if (entry.defined) {
+    builder_.refuse(line, "duplicate {} {}: it is already defined at {}", noun_, base::printable(name),
+                    builder_.describe(entry.origin));
   }
+  entry.defined = true;
   entry.origin = {builder_.file_, line};
   return group;
 }
@@ -59,32 +61,39 @@ void FabricBuilder::Groups::add_host(int group, int host, int line) {
   if (this == &builder_.domains_) {
     const int earlier = std::exchange(builder_.domain_of_[host], group);
     if (earlier >= 0 && earlier != group) {
-      builder_.refuse(line, fmt::format("duplicate host {}: it is already in block {}, at {}",
-                                        base::printable(builder_.fabric_.hosts[host]),
-                                        base::printable(hierarchy_.groups[earlier].name),
-                                        builder_.describe(entries_[earlier].origin)));
+      builder_.refuse(line, "duplicate host {}: it is already in block {}, at {}",
+                      base::printable(builder_.fabric_.hosts[host]), base::printable(hierarchy_.groups[earlier].name),
+                      builder_.describe(entries_[earlier].origin));
     }
   }
   hierarchy_.groups[group].hosts.push_back(host);
 }
 
+/// Where the name is taken by a group elsewhere in the hierarchy, it gets its parent's name before it, or else a
+/// number.
+int FabricBuilder::Groups::group_in_path(const std::string& name, std::size_t tier, int parent, int line) {
+  std::string candidate = name;
+  for (int attempt = 2;; ++attempt) {
+    const auto known = std::ssize(entries_);
+    const int group = mention(candidate, line, true);
+    Entry& entry = entries_[group];
+    if (group == known) entry.tier = tier;
+    if (entry.tier == tier && (parent < 0 || entry.parent < 0 || entry.parent == parent)) return group;
+    candidate =
+        attempt == 2 && parent >= 0 ? hierarchy_.groups[parent].name + '-' + name : fmt::format("{}-{}", name, attempt);
+  }
+}
+
 void FabricBuilder::Groups::add_path(int host, const std::vector<std::string>& path, int line) {
   int parent = -1;
-  for (std::size_t tier = path.size(); const std::string& given : path) {
+  for (std::size_t tier = path.size(); const std::string& name : path) {
     --tier;
-    if (given.empty()) continue;
-    int group = -1;
-    for (int attempt = 0; group < 0; ++attempt) {
-      const std::string name = attempt == 0                  ? given
-                               : attempt == 1 && parent >= 0 ? hierarchy_.groups[parent].name + '-' + given
-                                                             : fmt::format("{}-{}", given, attempt + 1);
-      const auto known = static_cast<int>(entries_.size());
-      const int candidate = mention(name, line, true);
-      Entry& entry = entries_[candidate];
-      if (candidate == known) entry.tier = tier;
-      if (entry.tier == tier && (parent < 0 || entry.parent < 0 || entry.parent == parent)) group = candidate;
+    if (name.empty()) continue;
+    const int group = group_in_path(name, tier, parent, line);
+    if (parent >= 0 && entries_[group].parent < 0) {
+      entries_[group].parent = parent;
+      add_child(parent, group);
     }
-    if (parent >= 0 && std::exchange(entries_[group].parent, parent) < 0) add_child(parent, group);
     parent = group;
   }
   if (parent >= 0) add_host(parent, host, line);
@@ -93,25 +102,26 @@ void FabricBuilder::Groups::add_path(int host, const std::vector<std::string>& p
 void FabricBuilder::Groups::set_level(int group, std::vector<int>& trail) {
   Hierarchy::Group& own = hierarchy_.groups[group];
   if (own.level != kUnknownLevel) return;
-  const auto again = std::find(trail.begin(), trail.end(), group);
+  const auto again = std::ranges::find(trail, group);
   if (again != trail.end()) {
     std::string cycle;
     for (auto step = again; step != trail.end(); ++step) cycle += hierarchy_.groups[*step].name + " > ";
-    builder_.refuse(entries_[trail.back()].origin, fmt::format("there is a cycle, in which a {} lies below itself: {}",
-                                                               noun_, base::printable(cycle + own.name)));
+    builder_.refuse_at(
+        entries_[trail.back()].origin,
+        fmt::format("there is a cycle, in which a {} lies below itself: {}", noun_, base::printable(cycle + own.name)));
   }
   int level = 0;
   trail.push_back(group);
+  const bool too_deep = trail.size() > Hierarchy::kMaxLevels;
   for (const int child : own.children) {
-    if (trail.size() <= Hierarchy::kMaxLevels) set_level(child, trail);
-    level = std::max(
-        level, trail.size() <= Hierarchy::kMaxLevels ? hierarchy_.groups[child].level + 1 : Hierarchy::kMaxLevels);
+    if (!too_deep) set_level(child, trail);
+    level = std::max(level, too_deep ? Hierarchy::kMaxLevels : hierarchy_.groups[child].level + 1);
   }
   trail.pop_back();
   if (level >= Hierarchy::kMaxLevels) {
-    builder_.refuse(entries_[group].origin,
-                    fmt::format("{} {} is in a cycle, or in a chain longer than the limit of {} levels", noun_,
-                                base::printable(own.name), Hierarchy::kMaxLevels));
+    builder_.refuse_at(entries_[group].origin,
+                       fmt::format("{} {} is in a cycle, or in a chain longer than the limit of {} levels", noun_,
+                                   base::printable(own.name), Hierarchy::kMaxLevels));
   }
   own.level = level;
 }
@@ -120,8 +130,8 @@ Hierarchy FabricBuilder::Groups::finish() {
   for (std::size_t index = 0; Hierarchy::Group & group : hierarchy_.groups) {
     const Entry& entry = entries_[index++];
     if (!entry.defined && !entry.implied)
-      builder_.refuse(entry.origin, fmt::format("{} {} is undefined: it is named here, but nothing defines it", noun_,
-                                                base::printable(group.name)));
+      builder_.refuse_at(entry.origin, fmt::format("{} {} is undefined: it is named here, but nothing defines it",
+                                                   noun_, base::printable(group.name)));
     const int child = sort_without_repeats(group.children);
     const int host = sort_without_repeats(group.hosts);
     if (host < 0 && child < 0) continue;
@@ -146,7 +156,7 @@ std::string FabricBuilder::describe(Origin origin) const {
   return fmt::format("{}:{}", files_[origin.file], origin.line);
 }
 
-void FabricBuilder::refuse(Origin origin, const std::string& cause) const {
+void FabricBuilder::refuse_at(Origin origin, const std::string& cause) const {
   throw InputError(fmt::format("{}: {}", describe(origin), cause));
 }
 
@@ -157,7 +167,7 @@ void FabricBuilder::warn(int line, const std::string& warning) {
 void FabricBuilder::check_name(const std::string& name, int line) const {
   if (name.empty()) refuse(line, "a name is missing or empty");
   if (name.size() > kLongestName)
-    refuse(line, fmt::format("the name '{}' is over {} bytes long", base::excerpt(name), kLongestName));
+    refuse(line, "the name '{}' is over {} bytes long", base::excerpt(name), kLongestName);
 }
 
 int FabricBuilder::host(const std::string& name, int line) {
@@ -165,7 +175,7 @@ int FabricBuilder::host(const std::string& name, int line) {
   if (is_new) {
     check_name(name, line);
     if (hosts_.size() > Fabric::kMaxHosts)
-      refuse(line, fmt::format("the fabric has more hosts than the limit of {}", Fabric::kMaxHosts));
+      refuse(line, "the fabric has more hosts than the limit of {}", Fabric::kMaxHosts);
     fabric_.hosts.push_back(name);
     host_origins_.push_back({file_, line});
     domain_of_.push_back(-1);
@@ -177,8 +187,8 @@ int FabricBuilder::new_host(const std::string& name, int line) {
   const std::size_t known = hosts_.size();
   const int index = host(name, line);
   if (hosts_.size() == known)
-    refuse(line, fmt::format("duplicate host {}: it is already listed at {}", base::printable(name),
-                             describe(host_origins_[index])));
+    refuse(line, "duplicate host {}: it is already listed at {}", base::printable(name),
+           describe(host_origins_[index]));
   return index;
 }
 
@@ -187,17 +197,17 @@ std::vector<std::string> FabricBuilder::expand(std::string_view list, int line) 
   try {
     names = expand_hostlist(list);
   } catch (const InputError& error) {
-    refuse(line, error.what());
+    refuse(line, "{}", error.what());
   }
   if ((expanded_ += names.size()) > kMaxNames)
-    refuse(line, fmt::format("the host lists add up to more names than the limit of {}", kMaxNames));
+    refuse(line, "the host lists add up to more names than the limit of {}", kMaxNames);
   return names;
 }
 
 std::vector<int> FabricBuilder::hosts(std::string_view list, int line) {
   if (const auto mark = base::unicode_mark_in(list)) {
-    refuse(line, fmt::format("the host list '{}' has the character U+{:04X}, which no host's name has",
-                             base::excerpt(list), static_cast<unsigned>(*mark)));
+    refuse(line, "the host list '{}' has the character U+{:04X}, which no host's name has", base::excerpt(list),
+           static_cast<unsigned>(*mark));
   }
   std::vector<int> all;
   for (const std::string& name : expand(list, line)) all.push_back(host(name, line));
@@ -215,8 +225,8 @@ void FabricBuilder::set_block_sizes(const std::vector<std::string>& sizes, int l
     const int size = base::parse_integer(base::trim(text)).value_or(0);
     const int last = fabric_.block_sizes.empty() ? 0 : fabric_.block_sizes.back();
     if (size <= last || (last > 0 && (size % last != 0 || !std::has_single_bit(static_cast<unsigned>(size / last))))) {
-      refuse(line, fmt::format("'{}' is no block size: each must be positive, and the one before times a power of two",
-                               base::excerpt(text)));
+      refuse(line, "'{}' is no block size: each must be positive, and the one before times a power of two",
+             base::excerpt(text));
     }
     fabric_.block_sizes.push_back(size);
   }
@@ -226,15 +236,14 @@ Fabric FabricBuilder::finish() {
   fabric_.switches = switches_.finish();
   fabric_.domains = domains_.finish();
   if (fabric_.hosts.empty()) {
-    refuse({0, 1}, fabric_.block_sizes.empty() ? "it describes no hosts"
-                                               : "it has BlockSizes but no blocks, so it describes no hosts");
+    refuse_at({0, 1}, fabric_.block_sizes.empty() ? "it describes no hosts"
+                                                  : "it has BlockSizes but no blocks, so it describes no hosts");
   }
   std::vector<bool> placed(fabric_.hosts.size());
   for (const Hierarchy::Group& group : fabric_.switches.groups) {
     for (const int host : group.hosts) placed[host] = true;
   }
-  std::vector<int> astray = fabric_.all_hosts();
-  std::erase_if(astray, [&](int host) { return placed[host] || domain_of_[host] >= 0; });
+  const auto astray = indices_where(placed.size(), [&](int host) { return !placed[host] && domain_of_[host] < 0; });
   if (!astray.empty())
     fabric_.warnings.push_back(
         fmt::format("{} gives no position for {}", files_.front(), brief_hostlist(fabric_.names_of(astray))));

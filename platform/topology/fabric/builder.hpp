@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/core.h>
+
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -17,12 +19,12 @@ class FabricBuilder {
   };
 
  public:
-  /// Switches, or domains.
+  /// Collects one hierarchy: the switches, or the domains. Groups go by their indices.
   class Groups {
    public:
     Groups(FabricBuilder& builder, const char* noun) : builder_(builder), noun_(noun) {}
 
-    /// Once for each name.
+    /// Refuses a name that has been defined before.
     int define(const std::string& name, int line);
     /// Refers to one that must be defined somewhere, unless the format lets a reference `imply` it.
     int mention(const std::string& name, int line, bool imply = false);
@@ -45,6 +47,7 @@ class FabricBuilder {
       int parent = -1;
     };
 
+    int group_in_path(const std::string& name, std::size_t tier, int parent, int line);
     void set_level(int group, std::vector<int>& trail);
     Hierarchy finish();
 
@@ -62,13 +65,17 @@ class FabricBuilder {
 
   /// Later lines are in this file. Returns the one that they were in.
   std::string enter(const std::string& file);
-  [[noreturn]] void refuse(int line, const std::string& cause) const { refuse({file_, line}, cause); }
+  /// Throws an `InputError` that names the current file and this line.
+  template <class... Values>
+  [[noreturn]] void refuse(int line, fmt::format_string<Values...> cause, Values&&... values) const {
+    refuse_at({file_, line}, fmt::format(cause, std::forward<Values>(values)...));
+  }
   void warn(int line, const std::string& warning);
 
   /// `new_host` refuses a name that has come before.
   int host(const std::string& name, int line);
   int new_host(const std::string& name, int line);
-  /// A host list's hosts, and just the names in any such list.
+  /// `hosts` adds the hosts of a host list. `expand` only spells out the names in such a list.
   std::vector<int> hosts(std::string_view list, int line);
   std::vector<std::string> expand(std::string_view list, int line);
   [[nodiscard]] bool has_host(const std::string& name) const { return hosts_.contains(name); }
@@ -82,7 +89,7 @@ class FabricBuilder {
 
  private:
   [[nodiscard]] std::string describe(Origin origin) const;
-  [[noreturn]] void refuse(Origin origin, const std::string& cause) const;
+  [[noreturn]] void refuse_at(Origin origin, const std::string& cause) const;
   void check_name(const std::string& name, int line) const;
 
   std::vector<std::string> files_;

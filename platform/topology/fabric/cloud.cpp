@@ -32,7 +32,7 @@ Path from_the_top(Path path) {
 /// A state in lower case, unless it is absent or one of the good ones.
 std::string bad_state(const base::Node& state, std::initializer_list<std::string_view> good) {
   const std::string name = base::lower_case(state.text);
-  return std::find(good.begin(), good.end(), name) == good.end() ? name : "";
+  return std::ranges::find(good, name) == good.end() ? name : "";
 }
 
 std::string bad_oci_state(const base::Node& host) {

@@ -1,17 +1,20 @@
 #include "platform/topology/fabric/fabric.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
-#include <map>
-#include <numeric>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "platform/base/text.hpp"
+#include "platform/topology/indices.hpp"
 
 namespace ringside::topology {
 namespace {
 
-/// An address has no short form.
+using base::lower_case;
+
+/// A host's name without its domain. An IP address stays whole.
 std::string short_name(const std::string& name) {
   const bool is_address = name.find_first_not_of("0123456789.") == std::string::npos;
   return is_address ? name : name.substr(0, name.find('.'));
@@ -40,11 +43,7 @@ std::vector<int> Hierarchy::roots() const {
   for (const Group& group : groups) {
     for (const int child : group.children) is_child[child] = true;
   }
-  std::vector<int> found;
-  for (int group = 0; group < std::ssize(groups); ++group) {
-    if (!is_child[group]) found.push_back(group);
-  }
-  return found;
+  return indices_where(groups.size(), [&](int group) { return !is_child[group]; });
 }
 
 std::vector<std::vector<int>> Hierarchy::groups_by_host(std::size_t hosts) const {
@@ -66,8 +65,7 @@ std::vector<int> Hierarchy::hosts_below(int group) const {
       if (seen.insert(child).second) waiting.push_back(child);
     }
   }
-  std::sort(found.begin(), found.end());
-  found.erase(std::unique(found.begin(), found.end()), found.end());
+  sort_unique(found);
   return found;
 }
 
@@ -79,8 +77,7 @@ std::vector<int> Hierarchy::twins() const {
       if (groups[group].level != level) continue;
       std::vector<int> members = groups[group].hosts;
       for (const int child : groups[group].children) members.push_back(-1 - twin[child]);
-      std::sort(members.begin(), members.end());
-      members.erase(std::unique(members.begin(), members.end()), members.end());
+      sort_unique(members);
       twin[group] = firsts.emplace(std::move(members), group).first->second;
     }
   }
@@ -98,9 +95,7 @@ Hierarchy Fabric::network() const {
     for (std::size_t place = 0; place < row.size(); ++place) {
       if (place % width == 0) {
         above.push_back(static_cast<int>(implied.groups.size()));
-        implied.groups.push_back(
-            {.name = "blocks-of-" + std::to_string(block_sizes[size]) + "-" + std::to_string(above.size()),
-             .level = level});
+        implied.groups.push_back({fmt::format("blocks-of-{}-{}", block_sizes[size], above.size()), level});
       }
       implied.groups.back().children.push_back(row[place]);
     }
@@ -110,16 +105,10 @@ Hierarchy Fabric::network() const {
   return implied;
 }
 
-std::vector<int> Fabric::all_hosts() const {
-  std::vector<int> all(hosts.size());
-  std::iota(all.begin(), all.end(), 0);
-  return all;
-}
+std::vector<int> Fabric::all_hosts() const { return indices_below(hosts.size()); }
 
 std::vector<int> Fabric::available_hosts() const {
-  std::vector<int> available = all_hosts();
-  std::erase_if(available, [&](int host) { return unavailable.contains(host); });
-  return available;
+  return indices_where(hosts.size(), [&](int host) { return !unavailable.contains(host); });
 }
 
 std::map<std::string, std::vector<std::string>> Fabric::unavailable_by_reason() const {
@@ -138,28 +127,25 @@ std::vector<std::string> Fabric::names_of(const std::vector<int>& some_hosts) co
 std::vector<int> Fabric::find(const std::vector<std::string>& names) const {
   if (names.empty()) return {};
   std::unordered_multimap<std::string, int> by_short_name(hosts.size());
-  for (int host = 0; host < std::ssize(hosts); ++host)
-    by_short_name.emplace(short_name(base::lower_case(hosts[host])), host);
+  for (int host = 0; host < std::ssize(hosts); ++host) by_short_name.emplace(short_name(lower_case(hosts[host])), host);
   const auto index_of = [&](const std::string& name) {
-    const std::string wanted = base::lower_case(name) + '.';
+    const std::string wanted = lower_case(name) + '.';
     std::vector<int> matches;
-    for (auto [at, end] = by_short_name.equal_range(short_name(base::lower_case(name))); at != end; ++at) {
+    for (auto [at, end] = by_short_name.equal_range(short_name(lower_case(name))); at != end; ++at) {
       if (hosts[at->second] == name) return at->second;
-      const std::string known = base::lower_case(hosts[at->second]) + '.';
+      const std::string known = lower_case(hosts[at->second]) + '.';
       if (known.starts_with(wanted) || wanted.starts_with(known)) matches.push_back(at->second);
     }
     return matches.size() == 1 ? matches.front() : -1;
   };
   std::vector<int> found(names.size());
-  std::transform(names.begin(), names.end(), found.begin(), index_of);
+  std::ranges::transform(names, found.begin(), index_of);
   return found;
 }
 
 std::vector<int> Fabric::find_similar(const std::vector<std::string>& names) const {
   if (names.empty()) return {};
-  const auto stem_of = [](const std::string& name) {
-    return without_leading_zeros(short_name(base::lower_case(name)));
-  };
+  const auto stem_of = [](const std::string& name) { return without_leading_zeros(short_name(lower_case(name))); };
   std::unordered_map<std::string, int> by_stem(hosts.size());
   for (int host = 0; host < std::ssize(hosts); ++host) by_stem.emplace(stem_of(hosts[host]), host);
   std::vector<int> found;

@@ -23,7 +23,7 @@ Syntax syntax_of(std::string_view text) {
         base::lower_case(base::trim(base::with_plain_spaces(text.substr(at, std::min<std::size_t>(end - at, 200)))));
     const std::string word = line.substr(0, line.find_first_of(" \t="));
     const auto is_one_of = [&](std::initializer_list<std::string_view> words) {
-      return std::find(words.begin(), words.end(), word) != words.end();
+      return std::ranges::find(words, word) != words.end();
     };
     if (line.starts_with('#')) continue;
     if (is_one_of({"switchname", "blockname", "blocksizes", "ringname", "include"})) return Syntax::kSlurm;
@@ -38,7 +38,7 @@ Syntax syntax_of(std::string_view text) {
 
 /// Nodes' images and hundreds of other labels would take most of the memory.
 bool is_wanted(std::string_view key, const std::vector<std::string>& tier_labels) {
-  if (std::find(tier_labels.begin(), tier_labels.end(), key) != tier_labels.end()) return true;
+  if (std::ranges::find(tier_labels, key) != tier_labels.end()) return true;
   if (key == "nvidia.com/gpu") return true;
   for (const std::string_view bulky : {"managedFields", "images", "nodeInfo", "runtimeHandlers", "message",
                                        "lastHeartbeatTime", "lastTransitionTime"}) {
@@ -104,8 +104,7 @@ void read_into(const base::Source& source, const std::vector<std::string>& tier_
          document.has("items") ? std::span(document["items"].items) : std::span(&document, 1)) {
       const std::string kind = base::lower_case(item["kind"].text);
       if (kind.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789") != std::string::npos)
-        builder.refuse(item["kind"].line,
-                       fmt::format("'{}' is not a kind of Kubernetes object", base::excerpt(item["kind"].text)));
+        builder.refuse(item["kind"].line, "'{}' is not a kind of Kubernetes object", base::excerpt(item["kind"].text));
       if (kind == "configmap" && !embedded && !has_config_map) has_config_map = read_config_map(source, item, builder);
       if (kind == "node" || (kind.empty() && item.has("metadata"))) nodes.push_back(&item);
     }

@@ -1,4 +1,3 @@
-#include <fmt/format.h>
 
 #include "platform/base/json.hpp"
 #include "platform/base/text.hpp"
@@ -58,8 +57,8 @@ std::string fabric_json(const Fabric& fabric) {
 void read_fabric_json(const base::Node& document, FabricBuilder& builder) {
   const base::Node& version = document["fabric_version"];
   if (base::parse_integer(version.text) != kFabricVersion) {
-    builder.refuse(version.line, fmt::format("it has fabric_version {}, and this Ringside reads version {}",
-                                             base::excerpt(version.text), kFabricVersion));
+    builder.refuse(version.line, "it has fabric_version {}, and this Ringside reads version {}",
+                   base::excerpt(version.text), kFabricVersion);
   }
   read_groups(document["switches"], builder.switches());
   read_groups(document["domains"], builder.domains());

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <numeric>
 #include <span>
 
 #include <ringside/error.hpp>
@@ -13,6 +12,7 @@
 #include "platform/base/text.hpp"
 #include "platform/topology/fabric/hostlist.hpp"
 #include "platform/topology/fabric/tiers.hpp"
+#include "platform/topology/indices.hpp"
 
 namespace ringside::topology {
 namespace {
@@ -22,11 +22,9 @@ constexpr std::array<std::string_view, 3> kLevelNames{"leaf", "spine", "core"};
 /// Picks some of the hosts that the tiers describe, by a knapsack over the tree that the tiers form.
 class Packer {
  public:
-  Packer(const std::vector<Tier>& tiers, int hosts) : tiers_(tiers), places_(hosts) {
-    std::iota(places_.begin(), places_.end(), 0);
-    std::stable_sort(places_.begin(), places_.end(), [&](int a, int b) {
-      const auto split =
-          std::find_if(tiers.begin(), tiers.end(), [&](const Tier& t) { return t.first[a] != t.first[b]; });
+  Packer(const std::vector<Tier>& tiers, int hosts) : tiers_(tiers), places_(indices_below(hosts)) {
+    std::ranges::stable_sort(places_, [&](int a, int b) {
+      const auto split = std::ranges::find_if(tiers, [&](const Tier& t) { return t.first[a] != t.first[b]; });
       return split != tiers.end() && split->first[a] < split->first[b];
     });
   }
@@ -34,8 +32,7 @@ class Packer {
   std::vector<int> pick(int count) {
     std::vector<Node> nodes = children_of(places_, 0);
     while (count > HostRequest::kExactCount && !nodes.empty()) {
-      std::stable_sort(nodes.begin(), nodes.end(),
-                       [](const Node& a, const Node& b) { return a.places.size() > b.places.size(); });
+      std::ranges::stable_sort(nodes, std::greater(), [](const Node& node) { return node.places.size(); });
       auto node = nodes.begin();
       for (; count > HostRequest::kExactCount && std::ssize(node->places) < count; ++node) {
         picked_.insert(picked_.end(), node->places.begin(), node->places.end());
@@ -84,22 +81,22 @@ class Packer {
     return children;
   }
 
-  /// The least cost of taking each number of hosts, up to `most`.
-  std::vector<Cost> solve(Node& node, int most) const {
+  /// The least cost of taking each number of hosts, up to `limit`.
+  std::vector<Cost> solve(Node& node, int limit) const {
     node.children = children_of(node.places, node.depth + 1);
     std::vector<Cost> costs = node.children.empty()
-                                  ? std::vector<Cost>(std::min<std::size_t>(most, node.places.size()) + 1)
-                                  : combine(node, most);
+                                  ? std::vector<Cost>(std::min<std::size_t>(limit, node.places.size()) + 1)
+                                  : combine(node, limit);
     const std::uint64_t weight = std::uint64_t{1} << 9 * std::min<std::size_t>(tiers_.size() - 1 - node.depth, 5);
     for (Cost& cost : std::span(costs).subspan(1)) cost = {cost.first + weight, cost.second + node.places.size()};
     return costs;
   }
 
-  std::vector<Cost> combine(Node& node, int most) const {
+  std::vector<Cost> combine(Node& node, int limit) const {
     std::vector<Cost> costs(1);
     for (Node& child : node.children) {
-      const std::vector<Cost> own = solve(child, most);
-      std::vector<Cost> both(std::min<std::size_t>(most + 1, costs.size() + own.size() - 1), kImpossible);
+      const std::vector<Cost> own = solve(child, limit);
+      std::vector<Cost> both(std::min<std::size_t>(limit + 1, costs.size() + own.size() - 1), kImpossible);
       child.share.resize(both.size());
       for (std::size_t mine = 0; mine < own.size(); ++mine) {
         for (std::size_t rest = 0; rest < costs.size() && mine + rest < both.size(); ++rest) {
@@ -128,7 +125,7 @@ class Packer {
   std::vector<int> picked_;
 };
 
-/// A domain or a switch, with its free hosts.
+/// A domain or a switch that could hold the job, with its free hosts.
 struct Room {
   FabricLevel kind;
   const Hierarchy::Group* group;
@@ -139,7 +136,7 @@ struct Room {
   }
 };
 
-/// Tightest first.
+/// Every domain and switch but for twins, with the tightest fit first.
 std::vector<Room> rooms_of(const Fabric& fabric, const Hierarchy& network, const std::vector<bool>& busy) {
   std::vector<Room> rooms;
   for (const Hierarchy* hierarchy : {&fabric.domains, &network}) {
@@ -151,10 +148,8 @@ std::vector<Room> rooms_of(const Fabric& fabric, const Hierarchy& network, const
       std::erase_if(room.free, [&](int host) { return busy[host]; });
     }
   }
-  const auto rank = [](const Room& room) {
-    return std::tuple(!room.kind.is_domain, room.kind.level, room.free.size());
-  };
-  std::stable_sort(rooms.begin(), rooms.end(), [&](const Room& a, const Room& b) { return rank(a) < rank(b); });
+  std::ranges::stable_sort(
+      rooms, {}, [](const Room& room) { return std::tuple(!room.kind.is_domain, room.kind.level, room.free.size()); });
   return rooms;
 }
 
@@ -171,11 +166,10 @@ std::string shortfall(const std::vector<Room>& rooms, const FabricLevel& level, 
 std::string spread_of(const Fabric& fabric, const Hierarchy& network, const std::vector<int>& hosts) {
   std::vector<std::string> counts;
   for (const Tier& tier : nested_tiers(fabric, network, hosts)) {
-    if (tier.is_domain || !fabric.switches.groups.empty())
-      counts.push_back(fmt::format("{} {}{}", tier.sets, FabricLevel{tier.is_domain, tier.level}.noun(),
-                                   tier.sets == 1   ? ""
-                                   : tier.is_domain ? "s"
-                                                    : "es"));
+    if (!tier.is_domain && fabric.switches.groups.empty()) continue;
+    const char* plural = tier.is_domain ? "s" : "es";
+    counts.push_back(fmt::format("{} {}{}", tier.sets, FabricLevel{tier.is_domain, tier.level}.noun(),
+                                 tier.sets == 1 ? "" : plural));
   }
   return fmt::format("the hosts span {}", fmt::join(counts, ", "));
 }
@@ -184,7 +178,7 @@ std::string spread_of(const Fabric& fabric, const Hierarchy& network, const std:
 
 std::optional<FabricLevel> FabricLevel::parse(std::string_view name) {
   if (name == "nvlink" || name == "domain" || name == "block") return FabricLevel{.is_domain = true};
-  const auto* const named = std::find(kLevelNames.begin(), kLevelNames.end(), name);
+  const auto* const named = std::ranges::find(kLevelNames, name);
   if (named != kLevelNames.end()) return FabricLevel{.level = static_cast<int>(named - kLevelNames.begin())};
   const int tier = name.starts_with("tier-") ? base::parse_integer(name.substr(5)).value_or(-1) : -1;
   return tier < 0 ? std::nullopt : std::optional(FabricLevel{.level = tier});
@@ -207,8 +201,7 @@ HostChoice choose_hosts(const Fabric& fabric, const HostRequest& request) {
   std::vector<bool> busy(fabric.hosts.size());
   for (const int host : request.busy) busy[host] = true;
   for (const auto& [host, reason] : fabric.unavailable) busy[host] = true;
-  std::vector<int> free = fabric.all_hosts();
-  std::erase_if(free, [&](int host) { return busy[host]; });
+  std::vector<int> free = indices_where(busy.size(), [&](int host) { return !busy[host]; });
   const int count = request.count;
   HostChoice choice{.reasons = describe_unavailable(fabric)};
   const auto failure = [&](const std::string& cause) {
@@ -220,8 +213,8 @@ HostChoice choose_hosts(const Fabric& fabric, const HostRequest& request) {
   const Hierarchy network = fabric.network();
   const std::vector<Room> rooms = rooms_of(fabric, network, busy);
   const auto tightest = [&](const std::optional<FabricLevel>& level) {
-    return std::find_if(rooms.begin(), rooms.end(),
-                        [&](const Room& room) { return std::ssize(room.free) >= count && room.is_within(level); });
+    return std::ranges::find_if(
+        rooms, [&](const Room& room) { return std::ssize(room.free) >= count && room.is_within(level); });
   };
   auto room = tightest(request.required);
   if (request.required && room == rooms.end()) throw failure(shortfall(rooms, *request.required, count));
@@ -250,7 +243,7 @@ HostChoice choose_hosts(const Fabric& fabric, const HostRequest& request) {
   }
   const std::vector<Tier> tiers = nested_tiers(fabric, network, free);
   for (const int place : Packer(tiers, static_cast<int>(free.size())).pick(count)) choice.hosts.push_back(free[place]);
-  std::sort(choice.hosts.begin(), choice.hosts.end());
+  std::ranges::sort(choice.hosts);
   choice.hosts = order_hosts(fabric, choice.hosts);
   if (!tiers.empty()) choice.reasons.push_back(spread_of(fabric, network, choice.hosts));
   return choice;

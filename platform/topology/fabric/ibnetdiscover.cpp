@@ -2,14 +2,12 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <set>
 #include <unordered_map>
-#include <utility>
 
 #include "platform/base/text.hpp"
-#include "platform/topology/fabric/disjoint_sets.hpp"
 #include "platform/topology/fabric/formats.hpp"
+#include "platform/topology/indices.hpp"
 
 namespace ringside::topology {
 namespace {
@@ -52,9 +50,9 @@ std::string name_in(std::string_view description) {
          (model.size() > 2 ? '-' + std::string(model[1]) : "");
 }
 
-class Reader {
+class IbnetdiscoverReader {
  public:
-  explicit Reader(FabricBuilder& builder) : builder_(builder) {}
+  explicit IbnetdiscoverReader(FabricBuilder& builder) : builder_(builder) {}
 
   void take(std::string_view line, int number) {
     const std::string_view record = base::trim(line.substr(0, line.find('#')));
@@ -69,9 +67,9 @@ class Reader {
     if (kind == "switch") {
       current_ = switch_of(id, number);
       Switch& own = switches_[current_];
-      if (std::exchange(own.defined, true))
-        builder_.refuse(
-            number, fmt::format("duplicate switch {}: it is already defined at line {}", base::excerpt(id), own.line));
+      if (own.defined)
+        builder_.refuse(number, "duplicate switch {}: it is already defined at line {}", base::excerpt(id), own.line);
+      own.defined = true;
       own.description = description;
       own.line = number;
     } else if (current_ >= 0 && id.starts_with("S-")) {
@@ -90,16 +88,14 @@ class Reader {
     for (const Switch& own : switches_) {
       if (!own.defined)
         builder_.refuse(
-            own.line,
-            fmt::format(
-                "switch {} is undefined: a cable leads to it, but it has no record, so the file may be cut short",
-                base::excerpt(own.id)));
+            own.line, "switch {} is undefined: a cable leads to it, but it has no record, so the file may be cut short",
+            base::excerpt(own.id));
     }
     if (unnamed_ > 0) {
       const std::string note =
           fmt::format("left out {} whose description has no host name", base::counted(unnamed_, "adapter"));
-      if (std::all_of(switches_.begin(), switches_.end(), [](const Switch& own) { return own.hosts.empty(); }))
-        builder_.refuse(first_unnamed_, note);
+      if (std::ranges::all_of(switches_, [](const Switch& own) { return own.hosts.empty(); }))
+        builder_.refuse(first_unnamed_, "{}", note);
       builder_.warn(first_unnamed_, note);
     }
     set_heights();
@@ -115,15 +111,13 @@ class Reader {
 
   /// Cables have no direction, so up is away from the leaves.
   void set_heights() {
-    std::vector<int> order(switches_.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::stable_sort(order.begin(), order.end(),
-                     [&](int a, int b) { return switches_[a].hosts.size() > switches_[b].hosts.size(); });
+    std::vector<int> order = indices_below(switches_.size());
+    std::ranges::stable_sort(order, std::greater(), [&](int index) { return switches_[index].hosts.size(); });
     std::vector<int> reached;
     for (const int index : order) {
       Switch& own = switches_[index];
       // A spine may have a management host or two.
-      const auto fuller_leaves = std::count_if(own.neighbours.begin(), own.neighbours.end(), [&](int other) {
+      const auto fuller_leaves = std::ranges::count_if(own.neighbours, [&](int other) {
         return switches_[other].height == 0 && switches_[other].hosts.size() > own.hosts.size();
       });
       if (own.hosts.empty() || fuller_leaves > 1) continue;
@@ -139,15 +133,14 @@ class Reader {
     }
   }
 
-  /// One that only leads back down to the switches below it is a leaf with no named host, and not a higher tier.
+  /// A switch that only leads back down to the switches below it is a leaf with no named host, not a higher tier.
   [[nodiscard]] bool joins_anything(const Switch& own, DisjointSets& joined) const {
     std::set<int> below;
     for (const int other : own.neighbours) {
       if (switches_[other].height < own.height) below.insert(joined.find(other));
     }
     return own.height < 2 || below.size() > 1 || !own.hosts.empty() ||
-           std::any_of(own.neighbours.begin(), own.neighbours.end(),
-                       [&](int other) { return switches_[other].height >= own.height; });
+           std::ranges::any_of(own.neighbours, [&](int other) { return switches_[other].height >= own.height; });
   }
 
   void emit() {
@@ -161,10 +154,9 @@ class Reader {
     std::vector<int> group_of(switches_.size(), -1);
     DisjointSets joined(switches_.size());
     for (int height = 0; height <= std::min(top, Hierarchy::kMaxLevels); ++height) {
-      std::vector<int> row;
-      for (int index = 0; index < std::ssize(switches_); ++index) {
-        if (switches_[index].height == height && joins_anything(switches_[index], joined)) row.push_back(index);
-      }
+      const std::vector<int> row = indices_where(switches_.size(), [&](int index) {
+        return switches_[index].height == height && joins_anything(switches_[index], joined);
+      });
       for (const int index : row) {
         const Switch& own = switches_[index];
         const std::string name = name_in(own.description);
@@ -210,7 +202,7 @@ class Reader {
 }  // namespace
 
 void read_ibnetdiscover(const base::Source& source, FabricBuilder& builder) {
-  Reader reader(builder);
+  IbnetdiscoverReader reader(builder);
   const std::vector<std::string> lines = source.lines();  // The reader keeps views of them.
   for (int number = 0; const std::string& line : lines) reader.take(line, ++number);
   reader.finish();

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <utility>
 
 #include "platform/topology/fabric/builder.hpp"
@@ -10,10 +9,10 @@
 namespace ringside::topology {
 namespace {
 
-constexpr double kStep = 4.0 / 3;
+constexpr double kFasterInside = 4.0 / 3;
 
 struct Cluster {
-  /// Its direct members: hosts, and switches that are already settled.
+  /// Its direct members: hosts, and the switches that have been made so far.
   std::vector<int> hosts{};
   std::vector<int> switches{};
   double size = 1;
@@ -26,8 +25,10 @@ struct Cluster {
 
 int partner_in_round(int host, int round, int hosts) {
   const int circle = rounds_for(hosts);
+  // The circle method: all but one stand in a circle, and whoever is opposite itself meets the one in the middle.
+  if (host == circle) return round;
   const int opposite = (2 * round + circle - host) % circle;
-  const int partner = host == circle ? round : opposite == host ? circle : opposite;
+  const int partner = opposite == host ? circle : opposite;
   return partner < hosts ? partner : -1;
 }
 
@@ -37,7 +38,7 @@ Fabric infer_fabric(const std::vector<std::string>& hosts, std::vector<std::vect
   clusters.reserve(hosts.size());
   for (const std::string& host : hosts) clusters.push_back({.hosts = {builder.new_host(host, 1)}});
   int named = 0;
-  const auto settle = [&](Cluster& cluster) {
+  const auto make_switch = [&](Cluster& cluster) {
     const int group = builder.switches().define(fmt::format("group{}", ++named), 1);
     for (const int host : cluster.hosts) builder.switches().add_host(group, host, 1);
     for (const int child : cluster.switches) builder.switches().add_child(group, child);
@@ -55,7 +56,7 @@ Fabric infer_fabric(const std::vector<std::string>& hosts, std::vector<std::vect
     Cluster& kept = clusters[a];
     Cluster& gone = clusters[b];
     for (Cluster* side : {&kept, &gone}) {
-      if (side->bandwidth > kStep * bandwidth[a][b]) settle(*side);
+      if (side->bandwidth > kFasterInside * bandwidth[a][b]) make_switch(*side);
     }
     const double pairs = kept.pairs + gone.pairs + kept.size * gone.size;
     kept.bandwidth =
@@ -69,7 +70,7 @@ Fabric infer_fabric(const std::vector<std::string>& hosts, std::vector<std::vect
     kept.switches.insert(kept.switches.end(), gone.switches.begin(), gone.switches.end());
     kept.size += std::exchange(gone.size, 0);
   }
-  settle(clusters.front());
+  make_switch(clusters.front());
   return builder.finish();
 }
 

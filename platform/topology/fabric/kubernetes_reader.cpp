@@ -1,4 +1,3 @@
-#include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
@@ -33,7 +32,7 @@ constexpr std::array kSchemes{
 
 using Path = std::vector<std::string>;
 
-std::ptrdiff_t known_tiers(const Path& path) { return std::ssize(path) - std::count(path.begin(), path.end(), ""); }
+std::ptrdiff_t known_tiers(const Path& path) { return std::ssize(path) - std::ranges::count(path, ""); }
 
 Path switches_in_labels(const base::Node& labels, const std::vector<std::string>& tier_labels) {
   Path path;
@@ -52,7 +51,7 @@ Path switches_in_labels(const base::Node& labels, const std::vector<std::string>
     Path own(tiers.size());
     for (const base::Node& label : labels.items) {
       if (!label.key.starts_with(prefix) || label.key.size() == prefix.size()) continue;
-      const auto* const tier = std::find(tiers.begin(), tiers.end(), std::string_view(label.key).substr(prefix.size()));
+      const auto* const tier = std::ranges::find(tiers, std::string_view(label.key).substr(prefix.size()));
       if (tier != tiers.end()) own[tier - tiers.begin()] = label.text;
     }
     // Two generations share a prefix, so the scheme with most labels present wins.
@@ -98,8 +97,8 @@ std::string why_unschedulable(const base::Node& node) {
   }
   for (const base::Node& taint : node["spec"]["taints"].items) {
     const std::string& key = taint["key"].text;
-    const bool is_state = std::any_of(kStateTaints.begin(), kStateTaints.end(),
-                                      [&](std::string_view start) { return key.starts_with(start); });
+    const bool is_state =
+        std::ranges::any_of(kStateTaints, [&](std::string_view start) { return key.starts_with(start); });
     if (is_state && taint["effect"].text != "PreferNoSchedule") return "tainted " + key;
   }
   const auto gpus = [&](const char* count) {
@@ -112,10 +111,8 @@ std::string why_unschedulable(const base::Node& node) {
 void read_kubernetes_nodes(const std::vector<const base::Node*>& nodes, const std::vector<std::string>& tier_labels,
                            FabricBuilder& builder) {
   for (const std::string& key : tier_labels) {
-    if (std::none_of(nodes.begin(), nodes.end(),
-                     [&](const base::Node* node) { return (*node)["metadata"]["labels"].has(key); }))
-      builder.refuse(nodes.front()->line,
-                     fmt::format("no node has the label {}, which --labels names", base::excerpt(key)));
+    if (std::ranges::none_of(nodes, [&](const base::Node* node) { return (*node)["metadata"]["labels"].has(key); }))
+      builder.refuse(nodes.front()->line, "no node has the label {}, which --labels names", base::excerpt(key));
   }
   for (const base::Node* node : nodes) {
     const base::Node& metadata = (*node)["metadata"];
@@ -128,9 +125,8 @@ void read_kubernetes_nodes(const std::vector<const base::Node*>& nodes, const st
     builder.domains().add_path(host, domains, line);
   }
   if (builder.switches().empty() && builder.domains().empty()) {
-    builder.refuse(
-        nodes.front()->line,
-        fmt::format("no node has a topology label such as {}0: name a site's own with --labels", kTierLabel));
+    builder.refuse(nodes.front()->line, "no node has a topology label such as {}0: name a site's own with --labels",
+                   kTierLabel);
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include <ringside/error.hpp>
 
+#include "platform/base/text.hpp"
 #include "platform/base/yaml_writer.hpp"
 #include "platform/topology/fabric/formats.hpp"
 #include "platform/topology/fabric/tiers.hpp"
@@ -17,8 +18,7 @@ namespace {
 std::string label_value(const std::string& name) {
   const auto alphanumeric = [](char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0; };
   const bool fits = name.size() <= 63 && alphanumeric(name.front()) && alphanumeric(name.back()) &&
-                    std::all_of(name.begin(), name.end(),
-                                [&](char c) { return alphanumeric(c) || c == '-' || c == '_' || c == '.'; });
+                    std::ranges::all_of(name, base::is_plain_in_name);
   if (fits) return name;
   std::uint64_t hash = 0xcbf29ce484222325;
   for (const char c : name) hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3;
@@ -41,21 +41,17 @@ std::vector<Label> labels_of(const Fabric& fabric) {
     if (tier.is_domain && tier.level != 0 && tier.level != top_domain) continue;
     const Hierarchy& hierarchy = tier.is_domain ? fabric.domains : switches;
     const bool is_domain = tier.is_domain && tier.level == top_domain;
-    Label& label = labels.emplace_back(Label{!tier.is_domain ? fmt::format("{}{}", kTierLabel, tier.level)
-                                             : is_domain     ? kDomainLabel
-                                                             : kSubDomainLabel,
-                                             {}});
+    const char* domain_key = is_domain ? kDomainLabel : kSubDomainLabel;
+    Label& label = labels.emplace_back();
+    label.key = tier.is_domain ? domain_key : fmt::format("{}{}", kTierLabel, tier.level);
     for (const int group : tier.group) {
       const bool applies = group >= 0 && (is_domain || hierarchy.groups[group].level == tier.level);
       label.values.push_back(applies ? label_value(hierarchy.groups[group].name) : "");
     }
   }
   // A domain with no parts is no sub-domain of itself.
-  const auto find = [&](const char* key) {
-    return std::find_if(labels.begin(), labels.end(), [&](const Label& label) { return label.key == key; });
-  };
-  if (const auto parts = find(kSubDomainLabel); parts != labels.end()) {
-    const auto wholes = find(kDomainLabel);
+  if (const auto parts = std::ranges::find(labels, kSubDomainLabel, &Label::key); parts != labels.end()) {
+    const auto wholes = std::ranges::find(labels, kDomainLabel, &Label::key);
     for (std::size_t host = 0; host < fabric.hosts.size(); ++host) {
       if (parts->values[host] == wholes->values[host]) parts->values[host].clear();
     }

@@ -1,5 +1,3 @@
-#include "platform/topology/fabric/slurm_blocks.hpp"
-
 #include <algorithm>
 #include <bit>
 #include <climits>
@@ -8,8 +6,9 @@
 
 #include <ringside/error.hpp>
 
-#include "platform/topology/fabric/disjoint_sets.hpp"
+#include "platform/topology/fabric/formats.hpp"
 #include "platform/topology/fabric/tiers.hpp"
+#include "platform/topology/indices.hpp"
 
 namespace ringside::topology {
 namespace {
@@ -46,14 +45,14 @@ std::vector<Block> blocks_in_ring_order(const Fabric& fabric) {
     if (is_new) blocks.push_back({.name = hierarchy.groups[group].name});
     blocks[found->second].hosts.push_back(hosts[place]);
   }
-  for (Block& block : blocks) std::sort(block.hosts.begin(), block.hosts.end());
+  for (Block& block : blocks) std::ranges::sort(block.hosts);
   return blocks;
 }
 
 /// Each run starts at a multiple of its length, rounded up to a power of two. The longest go first, to leave no gaps.
 Run join_runs(std::vector<Run> runs) {
   const auto width = [](const Run& run) { return std::bit_ceil(run.size()); };
-  std::stable_sort(runs.begin(), runs.end(), [&](const Run& a, const Run& b) { return width(a) > width(b); });
+  std::ranges::stable_sort(runs, std::greater(), width);
   Run joined;
   std::size_t start = 0;
   for (const Run& run : runs) {
@@ -65,7 +64,7 @@ Run join_runs(std::vector<Run> runs) {
   return joined;
 }
 
-/// So that no larger block has part of one switch's blocks and part of another's.
+/// Orders and pads the blocks so that no larger block has part of one switch's blocks and part of another's.
 std::vector<Block> aligned_to_switches(const Fabric& fabric, const std::vector<Block>& blocks) {
   std::vector<int> hosts;
   std::vector<int> block_of_place;

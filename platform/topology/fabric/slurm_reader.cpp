@@ -5,8 +5,6 @@
 #include <set>
 #include <utility>
 
-#include <ringside/error.hpp>
-
 #include "platform/base/text.hpp"
 #include "platform/topology/fabric/formats.hpp"
 
@@ -19,8 +17,7 @@ using Fields = std::map<std::string, std::string>;
 void add_switch(FabricBuilder& builder, const std::string& name, const std::string& nodes, const std::string& children,
                 int line) {
   if (!nodes.empty() && !children.empty())
-    builder.refuse(line,
-                   fmt::format("switch {} has both nodes and switches, which Slurm forbids", base::excerpt(name)));
+    builder.refuse(line, "switch {} has both nodes and switches, which Slurm forbids", base::excerpt(name));
   FabricBuilder::Groups& switches = builder.switches();
   const int group = name == kNoTopology && children.empty() ? -1 : switches.define(name, line);
   for (const int host : builder.hosts(nodes, line)) {
@@ -42,7 +39,7 @@ Fields fields_of(std::string_view text, const FabricBuilder& builder, int line) 
     const std::string_view key = text.substr(0, text.find_first_of("= \t"));
     const std::string_view rest = base::trim(text.substr(key.size()));
     if (key.empty() || !rest.starts_with('='))
-      builder.refuse(line, fmt::format("expected Key=value, but found '{}'", base::excerpt(text)));
+      builder.refuse(line, "expected Key=value, but found '{}'", base::excerpt(text));
     text = base::trim(rest.substr(1));
     const bool quoted = text.starts_with('"');
     const std::size_t end = quoted ? text.find('"', 1) : std::min(text.find_first_of(" \t"), text.size());
@@ -55,7 +52,7 @@ Fields fields_of(std::string_view text, const FabricBuilder& builder, int line) 
       text.remove_prefix(end + (quoted ? 1 : 0));
     }
     if (!fields.emplace(base::lower_case(key), value == "(null)" ? "" : value).second)
-      builder.refuse(line, fmt::format("duplicate key {}", base::excerpt(key)));
+      builder.refuse(line, "duplicate key {}", base::excerpt(key));
   }
   return fields;
 }
@@ -70,8 +67,7 @@ void read_unavailable_comments(const base::Source& source, FabricBuilder& builde
         said.size() == 3 ? "unavailable" : fmt::format("{}", fmt::join(said.begin() + 3, said.end(), " "));
     for (const std::string& name : builder.expand(said[2], number)) {
       if (!builder.has_host(name))
-        builder.refuse(number,
-                       fmt::format("{} is marked as unavailable, but no host has that very name", base::excerpt(name)));
+        builder.refuse(number, "{} is marked as unavailable, but no host has that very name", base::excerpt(name));
       builder.mark_unavailable(name, reason);
     }
   }
@@ -129,9 +125,10 @@ class ConfReader {
     }
     if (fields.contains("blocksizes")) builder_.set_block_sizes(builder_.expand(field("blocksizes"), line), line);
     if (!fields.empty() && !from_scontrol) {
-      builder_.refuse(line, fmt::format("unknown or misplaced key '{}': expected SwitchName with Nodes or Switches, "
-                                        "BlockName with Nodes, or BlockSizes",
-                                        base::excerpt(fields.begin()->first)));
+      builder_.refuse(line,
+                      "unknown or misplaced key '{}': expected SwitchName with Nodes or Switches, "
+                      "BlockName with Nodes, or BlockSizes",
+                      base::excerpt(fields.begin()->first));
     }
   }
 
@@ -148,11 +145,11 @@ class ConfReader {
     const std::filesystem::path path = std::filesystem::path(source.name()).parent_path() / name;
     std::error_code error;
     if (!std::filesystem::is_regular_file(path, error))
-      builder_.refuse(line, fmt::format("cannot include {}: {}", base::printable(path.string()),
-                                        error ? error.message() : "it is not a file"));
+      builder_.refuse(line, "cannot include {}: {}", base::printable(path.string()),
+                      error ? error.message() : "it is not a file");
     if (!included_.insert(std::filesystem::canonical(path, error)).second || included_.size() > kMaxIncludes) {
-      builder_.refuse(line, fmt::format("{} is included twice, in a cycle, or after the limit of {} files",
-                                        base::printable(path.string()), kMaxIncludes));
+      builder_.refuse(line, "{} is included twice, in a cycle, or after the limit of {} files",
+                      base::printable(path.string()), kMaxIncludes);
     }
     const std::string outer = builder_.enter(path);
     read(base::Source::load(path));
@@ -175,8 +172,8 @@ void check_keys(const base::Node& entry, const char* kind, const FabricBuilder& 
   if (entry.has("nodes") || entry.has("children")) return;
   for (const base::Node& field : entry.items) {
     if (field.key != kind)
-      builder.refuse(field.line, fmt::format("unknown key '{}': expected {} with nodes or children",
-                                             base::excerpt(field.key), kind));
+      builder.refuse(field.line, "unknown key '{}': expected {} with nodes or children", base::excerpt(field.key),
+                     kind);
   }
 }
 

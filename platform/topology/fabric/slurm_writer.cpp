@@ -7,7 +7,7 @@
 #include "platform/base/yaml_writer.hpp"
 #include "platform/topology/fabric/formats.hpp"
 #include "platform/topology/fabric/hostlist.hpp"
-#include "platform/topology/fabric/slurm_blocks.hpp"
+#include "platform/topology/indices.hpp"
 
 namespace ringside::topology {
 namespace {
@@ -46,8 +46,8 @@ class Namer {
 
   static std::string mended(std::string name) {
     if (!base::is_plain_name(name) || name.size() > kLongest)
-      std::replace_if(
-          name.begin(), name.end(), [](char c) { return !base::is_plain_in_name(c); }, '_');
+      std::ranges::replace_if(
+          name, [](char c) { return !base::is_plain_in_name(c); }, '_');
     // Long cloud identifiers differ at their ends.
     if (name.size() > kLongest) name.erase(0, name.size() - kLongest);
     const std::size_t digits = name.size() - (name.find_last_not_of("0123456789") + 1);
@@ -79,19 +79,19 @@ std::vector<Unit> tree_units(const Fabric& fabric) {
       unit.list = compress_hostlist(fabric.names_of(group.hosts));
       if (!children.empty()) {
         // A Slurm switch has nodes or switches, never both.
-        if (!group.hosts.empty())
-          children.push_back(
-              units.emplace_back(Unit{.name = namer.fresh(unit.name + "-nodes"), .list = unit.list}).name);
+        if (!group.hosts.empty()) {
+          children.push_back(namer.fresh(unit.name + "-nodes"));
+          units.push_back({.name = children.back(), .list = unit.list});
+        }
         unit.list = compress_hostlist(children);
         unit.lists_switches = true;
       }
       names[index] = units.emplace_back(std::move(unit)).name;
     }
   }
-  std::reverse(units.begin(), units.end());
+  std::ranges::reverse(units);
   const auto leaves = network.groups_by_host(fabric.hosts.size());
-  std::vector<int> astray = fabric.all_hosts();
-  std::erase_if(astray, [&](int host) { return !leaves[host].empty(); });
+  const auto astray = indices_where(leaves.size(), [&](int host) { return leaves[host].empty(); });
   if (!astray.empty()) units.push_back({.name = kNoTopology, .list = compress_hostlist(fabric.names_of(astray))});
   return units;
 }
@@ -111,8 +111,8 @@ std::vector<Unit> block_units(const Fabric& fabric, const BlockRow& row) {
 std::string comment_text(const std::string& text) {
   std::string shown = base::printable(text);
   // A backslash would join the next line to the comment, and YAML ends lines at some other characters too.
-  std::replace_if(
-      shown.begin(), shown.end(), [](char c) { return c == '\\' || static_cast<unsigned char>(c) > 0x7f; }, '?');
+  std::ranges::replace_if(
+      shown, [](char c) { return c == '\\' || static_cast<unsigned char>(c) > 0x7f; }, '?');
   return shown;
 }
 

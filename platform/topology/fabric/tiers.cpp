@@ -3,12 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <numeric>
 #include <span>
 #include <unordered_set>
 
-#include "platform/topology/fabric/disjoint_sets.hpp"
 #include "platform/topology/fabric/hostlist.hpp"
+#include "platform/topology/indices.hpp"
 
 namespace ringside::topology {
 namespace {
@@ -20,12 +19,14 @@ std::vector<std::vector<int>> leaves_by_place(const Hierarchy& network, std::siz
   std::vector<std::vector<int>> leaves;
   leaves.reserve(hosts.size());
   for (const int host : hosts) leaves.push_back(std::move(by_host[host]));
-  std::vector<int> places(hosts.size());
-  std::iota(places.begin(), places.end(), 0);
-  std::stable_sort(places.begin(), places.end(), [&](int a, int b) { return leaves[a].size() > leaves[b].size(); });
+  std::vector<int> places = indices_below(hosts.size());
+  std::ranges::stable_sort(places, std::greater(), [&](int place) { return leaves[place].size(); });
   std::vector<int> numbers(network.groups.size(), -1);
   for (int next = 0; const int place : places) {
-    for (int& leaf : leaves[place]) leaf = numbers[leaf] < 0 ? numbers[leaf] = next++ : numbers[leaf];
+    for (int& leaf : leaves[place]) {
+      if (numbers[leaf] < 0) numbers[leaf] = next++;
+      leaf = numbers[leaf];
+    }
     std::sort(leaves[place].begin(), leaves[place].end());
   }
   return leaves;
@@ -37,7 +38,7 @@ void gather_domains(std::span<int> places, std::span<const Tier> domains, const 
   if (domains.empty() || places.size() < 2) return;
   const std::vector<int>& domain = domains.back().first;
   for (std::size_t at = places.size(); at-- > 0;) starts[domain[places[at]]] = static_cast<int>(at);
-  std::stable_sort(places.begin(), places.end(), [&](int a, int b) { return starts[domain[a]] < starts[domain[b]]; });
+  std::ranges::stable_sort(places, [&](int a, int b) { return starts[domain[a]] < starts[domain[b]]; });
   for (auto first = places.begin(); first != places.end();) {
     const auto end = std::find_if(first, places.end(), [&](int place) { return domain[place] != domain[*first]; });
     gather_domains({first, end}, domains.first(domains.size() - 1), leaf, starts);
@@ -89,7 +90,7 @@ std::vector<Tier> nested_tiers(const Fabric& fabric, const Hierarchy& network, c
     tier.is_domain = true;
     tiers.push_back(std::move(tier));
   }
-  std::sort(tiers.begin(), tiers.end(), [](const Tier& a, const Tier& b) {
+  std::ranges::sort(tiers, [](const Tier& a, const Tier& b) {
     return std::tie(a.sets, a.is_domain, b.level) < std::tie(b.sets, b.is_domain, a.level);
   });
   return tiers;
@@ -99,10 +100,9 @@ std::vector<int> order_hosts(const Fabric& fabric, const std::vector<int>& hosts
   const Hierarchy network = fabric.network();
   const std::vector<Tier> switches = tiers_of(network, fabric.hosts.size(), hosts);
   const auto leaves = leaves_by_place(network, fabric.hosts.size(), hosts);
-  std::vector<int> places(hosts.size());
-  std::iota(places.begin(), places.end(), 0);
+  std::vector<int> places = indices_below(hosts.size());
   const std::vector<int> leaf = switches.empty() ? places : switches.front().first;
-  std::stable_sort(places.begin(), places.end(), [&](int a, int b) {
+  std::ranges::stable_sort(places, [&](int a, int b) {
     for (auto tier = switches.rbegin(); tier != switches.rend(); ++tier) {
       if (tier->first[a] != tier->first[b]) return tier->first[a] < tier->first[b];
     }
@@ -144,7 +144,8 @@ HostOrder order_named_hosts(const Fabric& fabric, const std::vector<std::string>
     const std::string& name = names[index++];
     if (!seen.insert(name).second) continue;
     if (host >= 0 && spellings[host].empty()) known.push_back(host);
-    (host >= 0 ? spellings[host] : unknown).push_back(name);
+    std::vector<std::string>& list = host >= 0 ? spellings[host] : unknown;
+    list.push_back(name);
   }
   HostOrder order{.warnings = fabric.warnings};
   for (const int host : order_hosts(fabric, known))

@@ -5,7 +5,7 @@
 namespace ringside::topology {
 namespace {
 
-/// Its generations have lists of entries with a `name`, or maps by name.
+/// Some versions of the format list entries that have a `name`, and others map names to entries.
 const std::string& name_of(const base::Node& entry) { return entry.key.empty() ? entry["name"].text : entry.key; }
 
 std::vector<std::string> domain_of(const base::Node& entry) {
@@ -31,7 +31,7 @@ void read_topograph_model(const base::Node& document, FabricBuilder& builder) {
     std::vector<std::string> path = domain_of(entry);
     if (path.empty()) return;
     const auto [earlier, is_first] = domains.try_emplace(host, path, entry.line);
-    // The builder has the words for a host that is in two domains.
+    // A second, different domain is passed on too, so that the builder refuses it.
     if (is_first || earlier->second.first != path) builder.domains().add_path(host, path, entry.line);
   };
 
@@ -51,9 +51,8 @@ void read_topograph_model(const base::Node& document, FabricBuilder& builder) {
     for (const base::Node& block : document[section].items) {
       const auto holder = switch_of_block.extract(name_of(block));
       const std::string& named = block["switch"].text;
-      const int group = holder          ? holder.mapped().first
-                        : named.empty() ? -1
-                                        : switches.mention(named, block["switch"].line);
+      int group = holder ? holder.mapped().first : -1;
+      if (!holder && !named.empty()) group = switches.mention(named, block["switch"].line);
       for (const int host : hosts_of(block)) {
         if (group >= 0) switches.add_host(group, host, block.line);
         note_domain(host, block);
@@ -61,7 +60,7 @@ void read_topograph_model(const base::Node& document, FabricBuilder& builder) {
     }
   }
   for (const auto& [block, holder] : switch_of_block)
-    builder.refuse(holder.second, "capacity block " + block + " is undefined");
+    builder.refuse(holder.second, "capacity block {} is undefined", block);
   for (const base::Node& node : document["nodes"].items) note_domain(builder.host(name_of(node), node.line), node);
 }
 

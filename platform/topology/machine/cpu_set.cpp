@@ -23,7 +23,7 @@ std::optional<CpuSet> CpuSet::parse_list(std::string_view text) {
     if (ends.size() > 2 || !first || !last || *first > *last || *last >= kMaxCpus) return std::nullopt;
     ranges.emplace_back(*first, *last);
   }
-  std::sort(ranges.begin(), ranges.end());
+  std::ranges::sort(ranges);
   for (const auto& [first, last] : ranges) {
     for (int cpu = set.empty() ? first : std::max(first, set.cpus_.back() + 1); cpu <= last; ++cpu) set.insert(cpu);
   }
@@ -50,12 +50,21 @@ std::optional<CpuSet> CpuSet::parse_mask(std::string_view text) {
   return set;
 }
 
+CpuSet CpuSet::from_words(std::span<const unsigned long> words) {
+  constexpr int kWordBits = 8 * sizeof(unsigned long);
+  CpuSet set;
+  for (int bit = 0; bit < kWordBits * std::ssize(words); ++bit) {
+    if ((words[bit / kWordBits] >> (bit % kWordBits) & 1U) != 0) set.insert(bit);
+  }
+  return set;
+}
+
 void CpuSet::insert(int cpu) {
-  const auto at = std::lower_bound(cpus_.begin(), cpus_.end(), cpu);
+  const auto at = std::ranges::lower_bound(cpus_, cpu);
   if (at == cpus_.end() || *at != cpu) cpus_.insert(at, cpu);
 }
 
-bool CpuSet::contains(int cpu) const { return std::binary_search(cpus_.begin(), cpus_.end(), cpu); }
+bool CpuSet::contains(int cpu) const { return std::ranges::binary_search(cpus_, cpu); }
 
 bool CpuSet::includes(const CpuSet& other) const { return std::includes(begin(), end(), other.begin(), other.end()); }
 

@@ -11,6 +11,7 @@
 
 #include <ringside/error.hpp>
 
+#include "platform/base/environment.hpp"
 #include "platform/base/text.hpp"
 #include "platform/base/xml.hpp"
 #include "platform/topology/machine/formats/machine_file.hpp"
@@ -26,13 +27,11 @@ void check(int result, const char* call) {
 /// hwloc's plug-ins take most of its start-up time, and find GPUs by starting CUDA and OpenCL, which must wait until
 /// the rank is bound. Its own Linux code finds all that is needed.
 hwloc_topology_t start_without_plugins() {
-  const bool unset = std::getenv("HWLOC_PLUGINS_PATH") == nullptr;
-  if (unset) setenv("HWLOC_PLUGINS_PATH", "", 0);
+  constexpr const char* kPluginPath = "HWLOC_PLUGINS_PATH";
+  const base::ScopedVariable no_plugins(kPluginPath, base::get_variable(kPluginPath).value_or(""));
   hwloc_topology_t topology = nullptr;
-  const int result = hwloc_topology_init(&topology);
-  if (unset) unsetenv("HWLOC_PLUGINS_PATH");
-  check(result, "hwloc_topology_init");
-  // In case they are built in. The x86 one would visit every CPU in turn. Those that are absent give an error.
+  check(hwloc_topology_init(&topology), "hwloc_topology_init");
+  // These may be built in, and the x86 one would visit every CPU in turn. An absent one gives a harmless error.
   for (const char* component : {"cuda", "nvml", "opencl", "gl", "rsmi", "levelzero", "x86"}) {
     hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, component);
   }
@@ -62,13 +61,13 @@ void read_link(Attachment& at, const std::filesystem::path& sysfs) {
     return std::strtod(base::first_line(file).c_str(), nullptr);
   };
   // A link can do what the weaker of the device and its port can.
-  const auto most = [&](const char* name) {
+  const auto capacity = [&](const char* name) {
     const double port = number(device / ".." / name);
     return port > 0 ? std::min(port, number(device / name)) : number(device / name);
   };
   const double lanes = number(device / "current_link_width");
-  const double max_lanes = most("max_link_width");
-  at.link_capacity = pcie_bandwidth(most("max_link_speed"), static_cast<int>(max_lanes));
+  const double max_lanes = capacity("max_link_width");
+  at.link_capacity = pcie_bandwidth(capacity("max_link_speed"), static_cast<int>(max_lanes));
   at.link_bandwidth = pcie_bandwidth(number(device / "current_link_speed"), static_cast<int>(lanes));
   at.lane_share = at.link_bandwidth && at.link_capacity ? std::min(1.0, lanes / max_lanes) : 1;
 }

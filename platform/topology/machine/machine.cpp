@@ -1,8 +1,8 @@
 #include "platform/topology/machine/machine.hpp"
 
 #include <algorithm>
-#include <numeric>
-#include <tuple>
+
+#include "platform/topology/indices.hpp"
 
 namespace ringside::topology {
 namespace {
@@ -28,9 +28,14 @@ CpuSet Machine::all_cpus() const {
   return all;
 }
 
-const NumaNode* Machine::node(int id) const {
-  const auto found = std::find_if(nodes.begin(), nodes.end(), [&](const NumaNode& node) { return node.id == id; });
+const NumaNode* Machine::node(std::optional<int> id) const {
+  const auto found = std::ranges::find_if(nodes, [&](const NumaNode& node) { return node.id == id; });
   return found == nodes.end() ? nullptr : &*found;
+}
+
+CpuSet Machine::cpus_beside(const Attachment& at) const {
+  const NumaNode* own = node(at.numa_node);
+  return own != nullptr ? own->cpus | at.cpus : at.cpus;
 }
 
 std::vector<int> Machine::nodes_of(const CpuSet& cpus) const {
@@ -47,19 +52,18 @@ int Machine::distance(int from, int to) const {
   if (origin != nullptr && origin->distances.contains(to)) return origin->distances.at(to);
   const NumaNode* target = node(to);
   const bool same_socket =
-      origin != nullptr && target != nullptr && std::any_of(sockets.begin(), sockets.end(), [&](const CpuSet& socket) {
+      origin != nullptr && target != nullptr && std::ranges::any_of(sockets, [&](const CpuSet& socket) {
         return socket.intersects(origin->cpus) && socket.intersects(target->cpus);
       });
   return same_socket ? 12 : 20;
 }
 
 int Machine::count_cores(const CpuSet& cpus) const {
-  return static_cast<int>(
-      std::count_if(cores.begin(), cores.end(), [&](const CpuSet& core) { return core.intersects(cpus); }));
+  return static_cast<int>(std::ranges::count_if(cores, [&](const CpuSet& core) { return core.intersects(cpus); }));
 }
 
 std::optional<int> Machine::find_gpu(const PciAddress& address) const {
-  const auto found = std::find_if(gpus.begin(), gpus.end(), [&](const Gpu& gpu) { return gpu.at.pci == address; });
+  const auto found = std::ranges::find_if(gpus, [&](const Gpu& gpu) { return gpu.at.pci == address; });
   return found == gpus.end() ? std::nullopt : std::optional(static_cast<int>(found - gpus.begin()));
 }
 
@@ -70,8 +74,7 @@ std::string Machine::gpu_label(int index) const {
 
 void Machine::locate(Attachment& at, const CpuSet& near) const {
   const std::vector<int> touched = nodes_of(near);
-  const auto with_cpus =
-      std::count_if(nodes.begin(), nodes.end(), [](const NumaNode& node) { return !node.cpus.empty(); });
+  const auto with_cpus = std::ranges::count_if(nodes, [](const NumaNode& node) { return !node.cpus.empty(); });
   at.numa_node = touched.size() == 1 ? std::optional(touched.front()) : std::nullopt;
   at.cpus = with_cpus > 1 && std::ssize(touched) == with_cpus ? CpuSet() : near;
 }
@@ -79,8 +82,8 @@ void Machine::locate(Attachment& at, const CpuSet& near) const {
 void Machine::link_gpus(int from, std::optional<int> to, int count) {
   if (to == from || count <= 0) return;
   if (to && *to < from) std::swap(from, *to);
-  const auto known = std::find_if(gpu_links.begin(), gpu_links.end(),
-                                  [&](const GpuLink& link) { return link.from == from && link.to == to; });
+  const auto known =
+      std::ranges::find_if(gpu_links, [&](const GpuLink& link) { return link.from == from && link.to == to; });
   if (known == gpu_links.end()) {
     gpu_links.push_back({from, to, count});
   } else {
@@ -89,10 +92,9 @@ void Machine::link_gpus(int from, std::optional<int> to, int count) {
 }
 
 void Machine::sort_devices() {
-  std::stable_sort(nics.begin(), nics.end(), [](const Nic& a, const Nic& b) { return a.at.pci < b.at.pci; });
-  std::vector<int> order(gpus.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return gpus[a].at.pci < gpus[b].at.pci; });
+  std::ranges::stable_sort(nics, {}, [](const Nic& nic) { return nic.at.pci; });
+  std::vector<int> order = indices_below(gpus.size());
+  std::ranges::stable_sort(order, {}, [&](int gpu) { return gpus[gpu].at.pci; });
   std::vector<int> new_index(gpus.size());
   std::vector<Gpu> sorted;
   for (const int old : order) {
@@ -105,8 +107,7 @@ void Machine::sort_devices() {
     if (link.to) link.to = new_index[*link.to];
     if (link.to && *link.to < link.from) std::swap(link.from, *link.to);
   }
-  std::sort(gpu_links.begin(), gpu_links.end(),
-            [](const GpuLink& a, const GpuLink& b) { return std::tie(a.from, a.to) < std::tie(b.from, b.to); });
+  std::ranges::sort(gpu_links, {}, [](const GpuLink& link) { return std::pair(link.from, link.to); });
 }
 
 void Machine::infer_cores(const std::vector<CpuSet>& groups) {
@@ -121,7 +122,7 @@ void Machine::infer_cores(const std::vector<CpuSet>& groups) {
       taken.insert(cpu + offset);
     }
   }
-  std::sort(cores.begin(), cores.end(), [](const CpuSet& a, const CpuSet& b) { return a.first() < b.first(); });
+  std::ranges::sort(cores, {}, &CpuSet::first);
 }
 
 std::optional<Vendor> gpu_vendor(unsigned pci_vendor, unsigned pci_class) {

@@ -110,9 +110,9 @@ PciAddress address_of(const PciInfo& pci) {
 
 std::vector<std::string> instances_of(const Nvml& nvml, Handle gpu) {
   std::vector<std::string> uuids;
-  unsigned most = 0;
-  if (!nvml.offers("nvmlDeviceGetMaxMigDeviceCount", gpu, &most)) return uuids;
-  for (unsigned index = 0; index < most; ++index) {
+  unsigned capacity = 0;
+  if (!nvml.offers("nvmlDeviceGetMaxMigDeviceCount", gpu, &capacity)) return uuids;
+  for (unsigned index = 0; index < capacity; ++index) {
     Handle instance = nullptr;
     if (nvml.offers("nvmlDeviceGetMigDeviceHandleByIndex", gpu, index, &instance))
       uuids.push_back(nvml.text("nvmlDeviceGetUUID", instance));
@@ -123,14 +123,9 @@ std::vector<std::string> instances_of(const Nvml& nvml, Handle gpu) {
 CpuSet nodes_near(const Nvml& nvml, Handle gpu) {
   constexpr unsigned kNodeScope = 0;
   std::array<unsigned long, 16> words{};
-  CpuSet nodes;
-  if (!nvml.offers("nvmlDeviceGetMemoryAffinity", gpu, static_cast<unsigned>(words.size()), words.data(), kNodeScope))
-    return nodes;
-  constexpr int kWordBits = 8 * sizeof(unsigned long);
-  for (int node = 0; node < kWordBits * std::ssize(words); ++node) {
-    if ((words[node / kWordBits] >> (node % kWordBits) & 1U) != 0) nodes.insert(node);
-  }
-  return nodes;
+  const auto count = static_cast<unsigned>(words.size());
+  if (!nvml.offers("nvmlDeviceGetMemoryAffinity", gpu, count, words.data(), kNodeScope)) return {};
+  return CpuSet::from_words(words);
 }
 
 bool link_is_active(const Nvml& nvml, Handle gpu, unsigned link) {
@@ -154,7 +149,7 @@ bool is_switch(const Nvml& nvml, const PciAddress& address) {
   return pci_class.empty() || pci_class == "0x068000";
 }
 
-/// Empty for an NVSwitch.
+/// The address at the other end of a link; empty for an NVSwitch.
 std::optional<PciAddress> far_end(const Nvml& nvml, Handle gpu, unsigned link) {
   constexpr unsigned kToSwitch = 2;
   constexpr unsigned kToUnknown = 0xff;
@@ -178,8 +173,8 @@ std::vector<std::optional<PciAddress>> links_of(const Nvml& nvml, Handle gpu) {
   return links;
 }
 
-/// Where the firmware has not said. A node without CPUs is the GPU's own memory, and stands for the nearest that has
-/// some.
+/// Locates a GPU of which the firmware says nothing. A node without CPUs is the GPU's own memory, and stands for the
+/// nearest nodes that have some.
 void locate_by_driver(const Machine& machine, Attachment& at, const CpuSet& nodes) {
   CpuSet near;
   for (const NumaNode& node : machine.nodes) {
@@ -279,7 +274,7 @@ void merge_nvml(Machine& machine, const NvmlAnswer& answer) {
   for (const NvmlGpu& known : answer.gpus) {
     for (const auto& end : known.links) {
       const auto peer = end ? machine.find_gpu(*end) : std::nullopt;
-      const auto count = static_cast<int>(std::count(known.links.begin(), known.links.end(), end));
+      const auto count = static_cast<int>(std::ranges::count(known.links, end));
       // Other ends are CPUs, or GPUs that this host does not have.
       if (peer || !end) machine.link_gpus(machine.find_gpu(known.pci).value_or(0), peer, count);
     }

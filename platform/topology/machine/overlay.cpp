@@ -6,7 +6,7 @@
 
 namespace ringside::topology {
 
-std::string mismatch(const Machine& live, const Machine& described) {
+std::optional<std::string> mismatch(const Machine& live, const Machine& described) {
   for (int index = 0; index < std::ssize(live.gpus); ++index) {
     const Gpu& gpu = live.gpus[index];
     const bool has_addresses = !described.gpus.empty() && described.gpus.front().at.pci;
@@ -26,7 +26,7 @@ std::string mismatch(const Machine& live, const Machine& described) {
       return fmt::format("CPUs {} are not all on NUMA node {} here", node.cpus.to_string(), node.id);
     }
   }
-  return {};
+  return std::nullopt;
 }
 
 Machine with_devices_of(const Machine& live, const Machine& described) {
@@ -35,13 +35,13 @@ Machine with_devices_of(const Machine& live, const Machine& described) {
   machine.gpu_links = described.gpu_links;
   for (std::size_t index = 0; index < machine.gpus.size(); ++index) {
     Gpu& gpu = machine.gpus[index];
-    const auto same = gpu.at.pci                                ? live.find_gpu(*gpu.at.pci)
-                      : live.gpus.size() == machine.gpus.size() ? std::optional<int>(index)
-                                                                : std::nullopt;
+    // A description without addresses is matched by position.
+    if (!gpu.at.pci && live.gpus.size() != machine.gpus.size()) continue;
+    const auto same = gpu.at.pci ? live.find_gpu(*gpu.at.pci) : std::optional<int>(index);
     if (!same) continue;
     Gpu real = live.gpus[*same];
     if (gpu.at.located()) {
-      const NumaNode* node = live.node(gpu.at.numa_node.value_or(-1));
+      const NumaNode* node = live.node(gpu.at.numa_node);
       real.at.numa_node = gpu.at.numa_node;
       real.at.cpus = gpu.at.cpus.empty() && node != nullptr ? node->cpus : gpu.at.cpus;
     }
@@ -51,7 +51,7 @@ Machine with_devices_of(const Machine& live, const Machine& described) {
   }
   // Which cards work is known only now, so a description just says where they are.
   for (Nic& nic : machine.nics) {
-    const auto same = std::find_if(described.nics.begin(), described.nics.end(), [&](const Nic& other) {
+    const auto same = std::ranges::find_if(described.nics, [&](const Nic& other) {
       return other.at.pci ? other.at.pci == nic.at.pci : !other.name.empty() && other.name == nic.name;
     });
     if (same == described.nics.end() || !same->at.located()) continue;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <climits>
 #include <cstring>
@@ -19,31 +20,21 @@
 namespace ringside::topology {
 namespace {
 
-/// A bit mask in the kernel's layout.
-class Mask {
- public:
-  using Word = unsigned long;
+/// A set of CPUs or of nodes, as a bit mask in the kernel's layout.
+struct Mask {
+  static constexpr int kWordBits = sizeof(unsigned long) * CHAR_BIT;
 
-  explicit Mask(int bits) : words_(bits / kWordBits + 1) {}
+  explicit Mask(const CpuSet& members) : words(members.last() / kWordBits + 1) {
+    for (const int bit : members) words[bit / kWordBits] |= 1UL << (bit % kWordBits);
+  }
 
-  void set(int bit) { words_[bit / kWordBits] |= Word{1} << (bit % kWordBits); }
-  [[nodiscard]] bool has(int bit) const { return (words_[bit / kWordBits] >> (bit % kWordBits) & 1U) != 0; }
-  [[nodiscard]] Word* words() { return words_.data(); }
-  [[nodiscard]] cpu_set_t* as_cpus() { return reinterpret_cast<cpu_set_t*>(words_.data()); }
-  [[nodiscard]] std::size_t bytes() const { return words_.size() * sizeof(Word); }
+  [[nodiscard]] cpu_set_t* as_cpus() { return reinterpret_cast<cpu_set_t*>(words.data()); }
+  [[nodiscard]] std::size_t bytes() const { return words.size() * sizeof(unsigned long); }
   /// The memory-policy calls drop the last bit that they are told of.
-  [[nodiscard]] Word max_node() const { return bytes() * CHAR_BIT + 1; }
+  [[nodiscard]] unsigned long max_node() const { return bytes() * CHAR_BIT + 1; }
 
- private:
-  static constexpr int kWordBits = sizeof(Word) * CHAR_BIT;
-  std::vector<Word> words_;
+  std::vector<unsigned long> words;
 };
-
-Mask node_mask(int node) {
-  Mask mask(node);
-  mask.set(node);
-  return mask;
-}
 
 std::string policy_refusal(long result) {
   if (result == 0) return {};
@@ -54,22 +45,16 @@ std::string policy_refusal(long result) {
 }  // namespace
 
 CpuSet current_cpus() {
-  constexpr int kKernelLimit = 8192;
-  Mask mask(kKernelLimit);
-  if (sched_getaffinity(0, mask.bytes(), mask.as_cpus()) != 0) {
+  std::array<unsigned long, 8192 / Mask::kWordBits> words{};  // Linux has no more CPUs.
+  if (sched_getaffinity(0, sizeof(words), reinterpret_cast<cpu_set_t*>(words.data())) != 0) {
     throw Error(fmt::format("cannot read the CPU affinity: {}", std::strerror(errno)));
   }
-  CpuSet cpus;
-  for (int cpu = 0; cpu < kKernelLimit; ++cpu) {
-    if (mask.has(cpu)) cpus.insert(cpu);
-  }
-  return cpus;
+  return CpuSet::from_words(words);
 }
 
 std::string bind_cpus(const CpuSet& cpus) {
   if (cpus.empty()) return "the set of CPUs is empty";
-  Mask mask(*std::prev(cpus.end()));
-  for (const int cpu : cpus) mask.set(cpu);
+  Mask mask(cpus);
   if (sched_setaffinity(0, mask.bytes(), mask.as_cpus()) != 0) return std::strerror(errno);
   // Libraries can start threads before main does anything.
   std::error_code no_proc;
@@ -83,20 +68,20 @@ std::string bind_cpus(const CpuSet& cpus) {
 }
 
 std::string prefer_node(int node) {
-  Mask mask = node_mask(node);
-  return policy_refusal(set_mempolicy(MPOL_PREFERRED, mask.words(), mask.max_node()));
+  const Mask mask(CpuSet{node});
+  return policy_refusal(set_mempolicy(MPOL_PREFERRED, mask.words.data(), mask.max_node()));
 }
 
 std::string bind_to_node(int node) {
-  Mask mask = node_mask(node);
-  return policy_refusal(set_mempolicy(MPOL_BIND, mask.words(), mask.max_node()));
+  const Mask mask(CpuSet{node});
+  return policy_refusal(set_mempolicy(MPOL_BIND, mask.words.data(), mask.max_node()));
 }
 
 std::string try_memory_policy() { return policy_refusal(mbind(nullptr, 0, MPOL_DEFAULT, nullptr, 0, 0)); }
 
 std::string prefer_node(std::span<std::byte> memory, int node) {
-  Mask mask = node_mask(node);
-  return policy_refusal(mbind(memory.data(), memory.size(), MPOL_PREFERRED, mask.words(), mask.max_node(), 0));
+  const Mask mask(CpuSet{node});
+  return policy_refusal(mbind(memory.data(), memory.size(), MPOL_PREFERRED, mask.words.data(), mask.max_node(), 0));
 }
 
 std::optional<double> fraction_on_node(std::span<std::byte> memory, int node) {
@@ -105,7 +90,7 @@ std::optional<double> fraction_on_node(std::span<std::byte> memory, int node) {
   for (std::size_t at = 0; at < memory.size(); at += page_bytes) pages.push_back(&memory[at]);
   std::vector<int> nodes(pages.size());
   if (pages.empty() || move_pages(0, pages.size(), pages.data(), nullptr, nodes.data(), 0) != 0) return std::nullopt;
-  return static_cast<double>(std::count(nodes.begin(), nodes.end(), node)) / static_cast<double>(pages.size());
+  return static_cast<double>(std::ranges::count(nodes, node)) / static_cast<double>(pages.size());
 }
 
 int current_node() {

@@ -4,11 +4,12 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 #include <span>
 
 #include <ringside/error.hpp>
 
+#include "platform/base/text.hpp"
+#include "platform/topology/indices.hpp"
 #include "platform/topology/machine/relation.hpp"
 
 namespace ringside::topology {
@@ -29,9 +30,9 @@ std::vector<Domain> make_domains(const Machine& machine) {
   const auto add = [&](std::optional<int> node, const CpuSet& cpus) {
     if (cpus.empty()) return;
     Domain domain{.node = node, .cpus = cpus};
-    domain.socket = std::find_if(machine.sockets.begin(), machine.sockets.end(),
-                                 [&](const CpuSet& socket) { return socket.intersects(cpus); }) -
-                    machine.sockets.begin();
+    domain.socket =
+        std::ranges::find_if(machine.sockets, [&](const CpuSet& socket) { return socket.intersects(cpus); }) -
+        machine.sockets.begin();
     CpuSet loose = cpus;
     for (const CpuSet& core : machine.cores) {
       if (!core.intersects(loose)) continue;
@@ -49,6 +50,11 @@ std::vector<Domain> make_domains(const Machine& machine) {
   add(std::nullopt, CpuSet(rest));
   if (domains.empty()) throw InputError("the machine's description has no CPU that a rank may use");
   return domains;
+}
+
+/// A rank without a GPU is like one whose GPU's locality is unknown.
+Attachment gpu_attachment(const Machine& machine, const Placement& placement) {
+  return placement.gpu ? machine.gpus[*placement.gpu].at : Attachment{};
 }
 
 bool is_beside(const Domain& domain, const Attachment& gpu) {
@@ -82,20 +88,18 @@ Domain& roomiest(const std::vector<Domain*>& candidates) {
                       static_cast<double>(domain->cores.size()) / static_cast<double>(ranks),
                       -on_socket[domain->socket]);
   };
-  return **std::max_element(candidates.begin(), candidates.end(),
-                            [&](const Domain* a, const Domain* b) { return room(a) < room(b); });
+  return *std::ranges::max(candidates, {}, room);
 }
 
 void assign_domains(const Machine& machine, const std::vector<Placement>& placements, std::vector<Domain>& domains) {
   std::vector<std::vector<Domain*>> choices;
   choices.reserve(placements.size());
   for (const Placement& placement : placements) {
-    choices.push_back(domains_near(machine, placement.gpu ? machine.gpus[*placement.gpu].at : Attachment{}, domains));
+    choices.push_back(domains_near(machine, gpu_attachment(machine, placement), domains));
   }
   // Ranks with the fewest choices go first. Among ranks with the same choices, neighbours stay together.
-  std::vector<int> order(placements.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](int a, int b) {
+  std::vector<int> order = indices_below(placements.size());
+  std::ranges::stable_sort(order, [&](int a, int b) {
     return choices[a].size() != choices[b].size() ? choices[a].size() < choices[b].size() : choices[a] < choices[b];
   });
   for (std::size_t first = 0, last = 0; first < order.size(); first = last) {
@@ -105,12 +109,13 @@ void assign_domains(const Machine& machine, const std::vector<Placement>& placem
       taken.back()->ranks.push_back(-1);
     }
     for (Domain* domain : taken) domain->ranks.pop_back();
-    std::sort(taken.begin(), taken.end());
+    std::ranges::sort(taken);
     for (std::size_t i = 0; i < taken.size(); ++i) taken[i]->ranks.push_back(order[first + i]);
   }
 }
 
-/// Whole cores if there are enough, then single hardware threads, then turns on them.
+/// The CPUs of a domain's `index`-th rank: whole cores if there are enough, or else hardware threads, shared if need
+/// be.
 CpuSet share_of(const Domain& domain, std::size_t index, const CpuSet& near, int cores_per_rank) {
   const std::size_t ranks = domain.ranks.size();
   std::vector<CpuSet> units;
@@ -126,8 +131,7 @@ CpuSet share_of(const Domain& domain, std::size_t index, const CpuSet& near, int
   const std::size_t spare = units.size() % ranks;
   const std::size_t first = index * each + std::min(index, spare);
   const std::span share(&units[first], each + (index < spare ? 1 : 0));
-  const bool partly_near =
-      std::any_of(share.begin(), share.end(), [&](const CpuSet& unit) { return unit.intersects(near); });
+  const bool partly_near = std::ranges::any_of(share, [&](const CpuSet& unit) { return unit.intersects(near); });
   CpuSet cpus;
   for (int taken = 0; const CpuSet& unit : share) {
     if ((!partly_near || unit.intersects(near)) && (cores_per_rank == 0 || taken++ < cores_per_rank)) cpus |= unit;
@@ -138,9 +142,7 @@ CpuSet share_of(const Domain& domain, std::size_t index, const CpuSet& near, int
 CpuSet widen(const Machine& machine, const Domain& domain, const CpuSet& share, Scope scope) {
   if (scope == Scope::kExclusive) return share;
   const std::vector<CpuSet>& groups = scope == Scope::kSocket ? machine.sockets : machine.caches;
-  const auto best = std::max_element(groups.begin(), groups.end(), [&](const CpuSet& a, const CpuSet& b) {
-    return (a & share).size() < (b & share).size();
-  });
+  const auto best = std::ranges::max_element(groups, {}, [&](const CpuSet& group) { return (group & share).size(); });
   if (scope == Scope::kNode || best == groups.end() || !best->intersects(share)) return domain.cpus;
   // One cache can span several nodes, and one node several sockets.
   return scope == Scope::kSocket ? (*best & machine.allowed_cpus) | domain.cpus : *best & domain.cpus;
@@ -156,10 +158,10 @@ std::optional<int> memory_node(const Machine& machine, std::optional<int> cpu_no
   return best;
 }
 
-void add_reasons(const Machine& machine, const Domain& domain, const Attachment& seat, Scope scope,
+void add_reasons(const Machine& machine, const Domain& domain, const Attachment& location, Scope scope,
                  Placement& placement) {
   const std::string place = domain.node ? fmt::format("NUMA node {}", *domain.node) : "CPUs " + domain.cpus.to_string();
-  const Attachment gpu = placement.gpu ? machine.gpus[*placement.gpu].at : Attachment{};
+  const Attachment gpu = gpu_attachment(machine, placement);
   if (!gpu.located()) {
     placement.reasons.push_back(fmt::format("{}, so ranks are spread evenly, and this one goes to {}",
                                             placement.gpu ? "its GPU's locality is unknown" : "it has no GPU", place));
@@ -170,8 +172,8 @@ void add_reasons(const Machine& machine, const Domain& domain, const Attachment&
   }
   constexpr std::array kScopes{"its own share", "the cache group around its share", "all of them",
                                "their whole socket"};
-  placement.reasons.push_back(fmt::format("the {} allowed cores there serve {} rank{}, and it takes {}",
-                                          domain.cores.size(), domain.ranks.size(), domain.ranks.size() == 1 ? "" : "s",
+  placement.reasons.push_back(fmt::format("the {} allowed cores there serve {}, and it takes {}", domain.cores.size(),
+                                          base::counted(domain.ranks.size(), "rank"),
                                           kScopes[static_cast<std::size_t>(scope)]));
   if (placement.numa_node != domain.node && placement.numa_node) {
     placement.reasons.push_back(fmt::format("{} has no memory that it may use, and node {} is the nearest that has",
@@ -179,7 +181,7 @@ void add_reasons(const Machine& machine, const Domain& domain, const Attachment&
   }
   if (placement.nic) {
     placement.reasons.push_back(fmt::format("NIC{} is the nearest working card ({})", *placement.nic,
-                                            name_of(relation(seat, machine.nics[*placement.nic].at))));
+                                            name_of(relation(location, machine.nics[*placement.nic].at))));
   }
 }
 
@@ -213,21 +215,20 @@ std::vector<Placement> place_ranks(const Machine& machine, int ranks, const std:
 
   // A GPU can be nearest to one part of its node, so shares go out in the order of those parts.
   const auto first_near_cpu = [&](int rank) {
-    const auto& gpu = placements[rank].gpu;
-    return std::pair(gpu && !machine.gpus[*gpu].at.cpus.empty() ? machine.gpus[*gpu].at.cpus.first() : 0, rank);
+    const CpuSet near = gpu_attachment(machine, placements[rank]).cpus;
+    return std::pair(near.empty() ? 0 : near.first(), rank);
   };
   for (Domain& domain : domains) {
-    std::sort(domain.ranks.begin(), domain.ranks.end(),
-              [&](int a, int b) { return first_near_cpu(a) < first_near_cpu(b); });
+    std::ranges::sort(domain.ranks, {}, first_near_cpu);
     const std::optional<int> node = memory_node(machine, domain.node);
     for (std::size_t index = 0; index < domain.ranks.size(); ++index) {
       Placement& placement = placements[domain.ranks[index]];
-      const Attachment gpu = placement.gpu ? machine.gpus[*placement.gpu].at : Attachment{};
+      const Attachment gpu = gpu_attachment(machine, placement);
       placement.cpus = widen(machine, domain, share_of(domain, index, gpu.cpus, options.cores_per_rank), options.scope);
       placement.numa_node = node;
-      const Attachment seat = gpu.located() ? gpu : Attachment{.numa_node = domain.node, .cpus = placement.cpus};
-      placement.nic = nearest_nic(machine, seat, placement.gpu.value_or(domain.ranks[index]));
-      add_reasons(machine, domain, seat, options.scope, placement);
+      const Attachment location = gpu.located() ? gpu : Attachment{.numa_node = domain.node, .cpus = placement.cpus};
+      placement.nic = nearest_nic(machine, location, placement.gpu.value_or(domain.ranks[index]));
+      add_reasons(machine, domain, location, options.scope, placement);
       add_warnings(machine, domain, placement);
     }
   }
@@ -238,12 +239,10 @@ Placement place_rank(const Machine& machine, int local_rank, int local_ranks, co
                      const PlacementOptions& options) {
   // A rank that sees one GPU of many cannot know which the others have. Each GPU then gets a fixed share of cores.
   if (visible.size() == 1 && local_ranks > 1) {
-    std::vector<int> all;
-    for (std::size_t index = 0; index < machine.gpus.size(); ++index) {
-      if (machine.gpus[index].vendor == machine.gpus[visible.front()].vendor) all.push_back(static_cast<int>(index));
-    }
-    if (static_cast<int>(all.size()) >= local_ranks) {
-      const auto position = std::find(all.begin(), all.end(), visible.front()) - all.begin();
+    const Vendor vendor = machine.gpus[visible.front()].vendor;
+    const auto all = indices_where(machine.gpus.size(), [&](int gpu) { return machine.gpus[gpu].vendor == vendor; });
+    if (std::ssize(all) >= local_ranks) {
+      const auto position = std::ranges::find(all, visible.front()) - all.begin();
       return place_ranks(machine, static_cast<int>(all.size()), all, options)[position];
     }
   }

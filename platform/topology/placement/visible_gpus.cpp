@@ -6,6 +6,7 @@
 #include <charconv>
 
 #include "platform/base/text.hpp"
+#include "platform/topology/indices.hpp"
 
 namespace ringside::topology {
 namespace {
@@ -14,11 +15,9 @@ constexpr int kLostGpu = -1;
 
 std::vector<int> accessible_gpus(const Machine& machine) {
   for (const Vendor vendor : {Vendor::kNvidia, Vendor::kAmd, Vendor::kIntel, Vendor::kUnknown}) {
-    std::vector<int> found;
-    for (std::size_t index = 0; index < machine.gpus.size(); ++index) {
-      const Gpu& gpu = machine.gpus[index];
-      if (gpu.accessible && gpu.vendor == vendor) found.push_back(static_cast<int>(index));
-    }
+    std::vector<int> found = indices_where(machine.gpus.size(), [&](int gpu) {
+      return machine.gpus[gpu].accessible && machine.gpus[gpu].vendor == vendor;
+    });
     if (!found.empty()) return found;
   }
   return {};
@@ -31,8 +30,7 @@ std::optional<int> find_by_uuid(const Machine& machine, const std::vector<int>& 
   for (const int index : candidates) {
     const Gpu& gpu = machine.gpus[index];
     const auto named = [&](const std::string& uuid) { return uuid.starts_with(entry); };
-    if (named(gpu.uuid) || std::any_of(gpu.instance_uuids.begin(), gpu.instance_uuids.end(), named))
-      matches.push_back(index);
+    if (named(gpu.uuid) || std::ranges::any_of(gpu.instance_uuids, named)) matches.push_back(index);
   }
   return matches.size() == 1 ? std::optional(matches.front()) : std::nullopt;
 }
@@ -45,8 +43,8 @@ std::optional<int> find_by_ordinal(const std::vector<int>& candidates, std::stri
 }
 
 bool mixed_models(const Machine& machine, const std::vector<int>& gpus) {
-  return std::any_of(gpus.begin(), gpus.end(),
-                     [&](int index) { return machine.gpus[index].name != machine.gpus[gpus.front()].name; });
+  return std::ranges::any_of(gpus,
+                             [&](int index) { return machine.gpus[index].name != machine.gpus[gpus.front()].name; });
 }
 
 }  // namespace
@@ -81,7 +79,7 @@ VisibleGpus visible_gpus(const Machine& machine, const std::optional<std::string
       }
       break;
     }
-    if (!entry.starts_with("MIG-") && std::count(visible.gpus.begin(), visible.gpus.end(), *gpu) != 0) {
+    if (!entry.starts_with("MIG-") && std::ranges::count(visible.gpus, *gpu) != 0) {
       return {.warnings = {fmt::format("CUDA_VISIBLE_DEVICES={} repeats a GPU, so CUDA sees none", *list)}};
     }
     if (!is_uuid && entry.find_first_not_of("+0123456789") != std::string_view::npos) {

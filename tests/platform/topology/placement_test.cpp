@@ -8,7 +8,7 @@
 namespace ringside::test {
 namespace {
 
-std::vector<std::string> seats(const std::vector<topology::Placement>& placements) {
+std::vector<std::string> cpus_and_nodes(const std::vector<topology::Placement>& placements) {
   std::vector<std::string> all;
   all.reserve(placements.size());
   for (const topology::Placement& rank : placements) {
@@ -18,21 +18,22 @@ std::vector<std::string> seats(const std::vector<topology::Placement>& placement
 }
 
 TEST(Placement, FollowsTheGpusRealNodesAndKeepsThreadsOfACoreTogether) {
-  EXPECT_THAT(seats(topology::place_ranks(make_machine(2, 4, 2, {1, 1, 0, 0}), 4, {0, 1, 2, 3})),
+  EXPECT_THAT(cpus_and_nodes(topology::place_ranks(make_machine(2, 4, 2, {1, 1, 0, 0}), 4, {0, 1, 2, 3})),
               ElementsAre("4-5,12-13@1", "6-7,14-15@1", "0-1,8-9@0", "2-3,10-11@0"));
 }
 
 TEST(Placement, SpreadsRanksOverNodesWithoutGpus) {
-  EXPECT_THAT(seats(topology::place_ranks(make_machine(2, 4, 1), 2, {})), ElementsAre("0-3@0", "4-7@1"));
-  EXPECT_THAT(seats(topology::place_ranks(make_machine(2, 4, 1), 3, {})), ElementsAre("0-1@0", "2-3@0", "4-7@1"));
+  EXPECT_THAT(cpus_and_nodes(topology::place_ranks(make_machine(2, 4, 1), 2, {})), ElementsAre("0-3@0", "4-7@1"));
+  EXPECT_THAT(cpus_and_nodes(topology::place_ranks(make_machine(2, 4, 1), 3, {})),
+              ElementsAre("0-1@0", "2-3@0", "4-7@1"));
   topology::Machine machine = make_machine(4, 1, 1);
   machine.sockets = {cpus("0-1"), cpus("2-3")};
-  EXPECT_THAT(seats(topology::place_ranks(machine, 2, {})), ElementsAre("0@0", "2@2"));
+  EXPECT_THAT(cpus_and_nodes(topology::place_ranks(machine, 2, {})), ElementsAre("0@0", "2@2"));
 }
 
 TEST(Placement, SpreadsGpusOfUnknownLocalityAndSaysSo) {
   const auto ranks = topology::place_ranks(make_machine(2, 2, 1, {-1, -1}), 2, {0, 1});
-  EXPECT_THAT(seats(ranks), ElementsAre("0-1@0", "2-3@1"));
+  EXPECT_THAT(cpus_and_nodes(ranks), ElementsAre("0-1@0", "2-3@1"));
   EXPECT_THAT(ranks[0].warnings, ElementsAre(HasSubstr("unknown")));
 }
 
@@ -40,7 +41,7 @@ TEST(Placement, RunsOnTheAllowedCpusWhenNoneIsBesideTheGpu) {
   topology::Machine machine = make_machine(2, 4, 1, {0, 1});
   machine.allowed_cpus = cpus("2-3");
   const auto ranks = topology::place_ranks(machine, 2, {0, 1});
-  EXPECT_THAT(seats(ranks), ElementsAre("2@0", "3@0"));
+  EXPECT_THAT(cpus_and_nodes(ranks), ElementsAre("2@0", "3@0"));
   EXPECT_THAT(ranks[0].warnings, IsEmpty());
   EXPECT_THAT(ranks[1].warnings, ElementsAre(HasSubstr("(4-7) is allowed")));
 }
@@ -49,11 +50,11 @@ TEST(Placement, TakesMemoryFromTheNearestNodeThatHasAny) {
   topology::Machine machine = make_machine(3, 1, 1, {0});
   machine.nodes[0].usable_memory = false;
   machine.nodes[0].distances = {{1, 32}, {2, 12}};
-  EXPECT_THAT(seats(topology::place_ranks(machine, 1, {0})), ElementsAre("0@2"));
+  EXPECT_THAT(cpus_and_nodes(topology::place_ranks(machine, 1, {0})), ElementsAre("0@2"));
 }
 
 TEST(Placement, LimitsTheCoresOfARank) {
-  EXPECT_THAT(seats(topology::place_ranks(make_machine(1, 8, 2), 2, {}, {.cores_per_rank = 1})),
+  EXPECT_THAT(cpus_and_nodes(topology::place_ranks(make_machine(1, 8, 2), 2, {}, {.cores_per_rank = 1})),
               ElementsAre("0,8@0", "4,12@0"));
 }
 
@@ -63,7 +64,7 @@ TEST(Placement, WidensToEachScope) {
   for (int first = 0; first < 16; first += 2) machine.caches.push_back({first, first + 1});
   machine.allowed_cpus = cpus("1-15");
   const auto with = [&](topology::Scope scope) {
-    return seats(topology::place_ranks(machine, 4, {0, 1, 2, 3}, {.scope = scope}));
+    return cpus_and_nodes(topology::place_ranks(machine, 4, {0, 1, 2, 3}, {.scope = scope}));
   };
   EXPECT_THAT(with(topology::Scope::kExclusive), ElementsAre("4@1", "5@1", "6@1", "7@1"));
   EXPECT_THAT(with(topology::Scope::kCache), ElementsAre("4-5@1", "4-5@1", "6-7@1", "6-7@1"));
@@ -75,26 +76,26 @@ TEST(Placement, StaysInThePartOfANodeThatIsNearestItsGpu) {
   topology::Machine machine = make_machine(1, 4, 1, {0, 0});
   machine.gpus[0].at.cpus = cpus("2-3");
   machine.gpus[1].at.cpus = cpus("0-1");
-  EXPECT_THAT(seats(topology::place_ranks(machine, 2, {0, 1})), ElementsAre("2-3@0", "0-1@0"));
-  EXPECT_THAT(seats(topology::place_ranks(machine, 1, {0})), ElementsAre("2-3@0"));
+  EXPECT_THAT(cpus_and_nodes(topology::place_ranks(machine, 2, {0, 1})), ElementsAre("2-3@0", "0-1@0"));
+  EXPECT_THAT(cpus_and_nodes(topology::place_ranks(machine, 1, {0})), ElementsAre("2-3@0"));
 }
 
 TEST(Placement, TakesTheNearestCpusToAGpuOnANodeWithoutAny) {
   topology::Machine machine = make_machine(2, 2, 1, {-1});
   machine.nodes.push_back({.id = 9, .usable_memory = false, .distances = {{0, 120}, {1, 80}}});
   machine.gpus[0].at.numa_node = 9;
-  EXPECT_THAT(seats(topology::place_ranks(machine, 1, {0})), ElementsAre("2-3@1"));
+  EXPECT_THAT(cpus_and_nodes(topology::place_ranks(machine, 1, {0})), ElementsAre("2-3@1"));
 }
 
 TEST(Placement, UsesSingleThreadsBeforeSharingACpu) {
-  EXPECT_THAT(seats(topology::place_ranks(make_machine(1, 1, 2), 2, {})), ElementsAre("0@0", "1@0"));
+  EXPECT_THAT(cpus_and_nodes(topology::place_ranks(make_machine(1, 1, 2), 2, {})), ElementsAre("0@0", "1@0"));
   EXPECT_THAT(topology::place_ranks(make_machine(1, 1, 2), 3, {})[0].warnings,
               ElementsAre(HasSubstr("3 ranks share CPUs 0-1")));
 }
 
 TEST(Placement, GivesTheOnlyVisibleGpuToTheRankWhateverItsNumber) {
   const topology::Machine machine = make_machine(2, 4, 1, {0, 0, 1, 1});
-  EXPECT_THAT(seats({topology::place_rank(machine, 0, 2, {3}), topology::place_rank(machine, 1, 2, {2})}),
+  EXPECT_THAT(cpus_and_nodes({topology::place_rank(machine, 0, 2, {3}), topology::place_rank(machine, 1, 2, {2})}),
               ElementsAre("6-7@1", "4-5@1"));
 }
 

@@ -84,55 +84,57 @@ TEST(Environment, NamesAMalformedVariable) {
   EXPECT_THAT(error_of<InputError>([] { place({{"LOCAL_RANK", "2147483647"}}); }), HasSubstr("LOCAL_RANK"));
 }
 
-std::string grant(const launcher::Variables& variables, const char* own, const char* launcher = nullptr) {
+std::string cpus_given(const launcher::Variables& variables, const char* own, const char* launcher = nullptr) {
   launcher::Masks masks{.cpuset = cpus("0-15"), .own = cpus(own)};
   if (launcher != nullptr) masks.daemon = launcher::Daemon{.cpus = cpus(launcher)};
-  const launcher::AllowedCpus granted = launcher::allowed_cpus(launcher::read_environment(variables), masks);
-  return granted.cpus.to_string() + (granted.shared ? " shared" : " own") + (granted.widened ? " widened" : "");
+  const launcher::AllowedCpus allowed = launcher::allowed_cpus(launcher::read_environment(variables), masks);
+  return allowed.cpus.to_string() + (allowed.shared ? " shared" : " own") + (allowed.widened ? " widened" : "");
 }
 
 TEST(AllowedCpus, UndoesMpirunsDefaultBinding) {
   const launcher::Variables bound = with(open_mpi(), {{"OMPI_MCA_orte_bound_at_launch", "1"}});
-  EXPECT_EQ(grant(bound, "1", "0-15"), "0-15 shared widened");
-  EXPECT_EQ(grant(open_mpi(), "0-15", "0-15"), "0-15 shared");
-  EXPECT_EQ(grant(bound, "1", "8-15"), "8-15 shared widened");
-  EXPECT_EQ(grant(bound, "1", "0"), "0-15 shared widened");
+  EXPECT_EQ(cpus_given(bound, "1", "0-15"), "0-15 shared widened");
+  EXPECT_EQ(cpus_given(open_mpi(), "0-15", "0-15"), "0-15 shared");
+  EXPECT_EQ(cpus_given(bound, "1", "8-15"), "8-15 shared widened");
+  EXPECT_EQ(cpus_given(bound, "1", "0"), "0-15 shared widened");
 }
 
 TEST(AllowedCpus, KeepsADeliberateBinding) {
-  EXPECT_EQ(grant({}, "2-3"), "2-3 shared");
-  EXPECT_EQ(grant(open_mpi(), "2-3", "0-15"), "2-3 own");
-  EXPECT_EQ(grant(with(open_mpi(), {{"OMPI_MCA_orte_bound_at_launch", "1"}, {"OMPI_MCA_orte_rankfile", "f"}}), "6"),
-            "6 own");
+  EXPECT_EQ(cpus_given({}, "2-3"), "2-3 shared");
+  EXPECT_EQ(cpus_given(open_mpi(), "2-3", "0-15"), "2-3 own");
+  EXPECT_EQ(
+      cpus_given(with(open_mpi(), {{"OMPI_MCA_orte_bound_at_launch", "1"}, {"OMPI_MCA_orte_rankfile", "f"}}), "6"),
+      "6 own");
 }
 
 /// For local rank 1, bound to the second of four cores by an Open MPI 5 that had these options.
-std::string grant_under_prrte(const char* options, const char* program, bool is_prterun = true) {
+std::string cpus_under_prrte(const char* options, const char* program, bool is_prterun = true) {
   launcher::Daemon daemon{.cpus = cpus("0-7"), .is_prterun = is_prterun};
   daemon.settings.add(options);
   const launcher::Variables variables = with(open_mpi(), {{"PRTE_LAUNCHED", "1"}, {"OMPI_COMMAND", program}});
-  const launcher::AllowedCpus granted =
+  const launcher::AllowedCpus allowed =
       launcher::allowed_cpus(launcher::read_environment(variables), {cpus("0-7"), cpus("1,5"), daemon},
                              {cpus("0,4"), cpus("1,5"), cpus("2,6"), cpus("3,7")});
-  return granted.cpus.to_string() + (granted.in_doubt ? " in doubt" : "");
+  return allowed.cpus.to_string() + (allowed.in_doubt ? " in doubt" : "");
 }
 
 TEST(AllowedCpus, WidensUnderOpenMpi5OnlyWhatIsKnownToBeItsRule) {
-  EXPECT_EQ(grant_under_prrte("--map-by socket -H cpu-server1 --rank-by slot", "ringside"), "0-7");
-  EXPECT_EQ(grant_under_prrte("", "job.sh"), "0-7");
+  EXPECT_EQ(cpus_under_prrte("--map-by socket -H cpu-server1 --rank-by slot", "ringside"), "0-7");
+  EXPECT_EQ(cpus_under_prrte("", "job.sh"), "0-7");
   for (const char* options : {"-rf x", "--cpu-s 1", "--map-by :pe-l=1", "PRTE_MCA_hwloc_default_cpu_list 1"})
-    EXPECT_EQ(grant_under_prrte(options, "ringside"), "1,5") << options;
-  EXPECT_EQ(grant_under_prrte("--bind-to=none", "job.sh"), "1,5");
+    EXPECT_EQ(cpus_under_prrte(options, "ringside"), "1,5") << options;
+  EXPECT_EQ(cpus_under_prrte("--bind-to=none", "job.sh"), "1,5");
   for (const char* options : {"--app x", "--tune x", "--map-by seq"})
-    EXPECT_EQ(grant_under_prrte(options, "ringside"), "1,5 in doubt") << options;
-  EXPECT_EQ(grant_under_prrte("--map-by :OVERSUBSCRIBE", "job.sh"), "1,5 in doubt");
-  EXPECT_EQ(grant_under_prrte("", "ringside", false), "1,5 in doubt");
-  EXPECT_EQ(grant(with(open_mpi(), {{"PRTE_LAUNCHED", "1"}}), "1"), "1 own") << "a container hides the daemon";
+    EXPECT_EQ(cpus_under_prrte(options, "ringside"), "1,5 in doubt") << options;
+  EXPECT_EQ(cpus_under_prrte("--map-by :OVERSUBSCRIBE", "job.sh"), "1,5 in doubt");
+  EXPECT_EQ(cpus_under_prrte("", "ringside", false), "1,5 in doubt");
+  EXPECT_EQ(cpus_given(with(open_mpi(), {{"PRTE_LAUNCHED", "1"}}), "1"), "1 own") << "a container hides the daemon";
 }
 
 TEST(AllowedCpus, StaysInsideSlurmsAllocation) {
   EXPECT_EQ(
-      grant(with(srun(), {{"SLURM_CPU_BIND_TYPE", "mask_cpu:"}, {"SLURM_CPU_BIND_LIST", "0x0010,0x0020,0x0100"}}), "5"),
+      cpus_given(with(srun(), {{"SLURM_CPU_BIND_TYPE", "mask_cpu:"}, {"SLURM_CPU_BIND_LIST", "0x0010,0x0020,0x0100"}}),
+                 "5"),
       "4-5,8 shared widened");
 }
 

@@ -16,9 +16,9 @@ struct Process {
     launcher::Host host{.machine = machine_from(kHwloc)};
     host.masks = {host.machine.allowed_cpus, mask};
     const launcher::Environment environment = launcher::read_environment(variables);
-    const launcher::RankPlacement seat = launcher::choose_placement(host, environment, {});
-    return Process{environment.variables, seat.placement.cpus}.with(
-        launcher::exports_for(host, environment, seat, own_gpu_only));
+    const launcher::RankPlacement placed = launcher::choose_placement(host, environment, {});
+    return Process{environment.variables, placed.placement.cpus}.with(
+        launcher::exports_for(host, environment, placed, own_gpu_only));
   }
 
   [[nodiscard]] std::vector<std::string> warnings() const {

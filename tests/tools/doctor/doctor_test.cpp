@@ -145,12 +145,15 @@ TEST(Locality, ComesFromADescriptionThatFitsTheHost) {
   topology::Machine live = make_machine(2, 2, 1, {-1, -1});
   live.gpus[1].uuid = "GPU-1";
   const topology::Machine described = make_machine(2, 2, 1, {1, 0});
-  EXPECT_EQ(topology::mismatch(live, described), "");
+  EXPECT_EQ(topology::mismatch(live, described), std::nullopt);
   const topology::Gpu gpu = topology::with_devices_of(live, described).gpus[1];
   EXPECT_TRUE(gpu.uuid == "GPU-1" && gpu.at.numa_node == 0 && gpu.at.cpus == cpus("0-1"));
-  EXPECT_THAT(topology::mismatch(live, make_machine(2, 2, 1, {1})), HasSubstr("does not describe GPU 0000:02:00.0"));
-  EXPECT_THAT(topology::mismatch(live, make_machine(2, 2, 1, {1, 0, 0})), HasSubstr("has no GPU 0000:03:00.0"));
-  EXPECT_THAT(topology::mismatch(live, make_machine(2, 4, 1, {1, 0})), HasSubstr("not all on NUMA node 0"));
+  EXPECT_THAT(topology::mismatch(live, make_machine(2, 2, 1, {1})).value_or(""),
+              HasSubstr("does not describe GPU 0000:02:00.0"));
+  EXPECT_THAT(topology::mismatch(live, make_machine(2, 2, 1, {1, 0, 0})).value_or(""),
+              HasSubstr("has no GPU 0000:03:00.0"));
+  EXPECT_THAT(topology::mismatch(live, make_machine(2, 4, 1, {1, 0})).value_or(""),
+              HasSubstr("not all on NUMA node 0"));
 }
 
 }  // namespace

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
-#include <sstream>
 #include <tuple>
 
 #include "platform/base/text.hpp"
@@ -16,15 +15,15 @@
 namespace ringside::topology {
 namespace {
 
-std::string_view type_of(base::XmlNode object) { return object.attribute("type").value(); }
+using base::XmlNode;
 
-std::string info(base::XmlNode object, const char* name) {
+std::string_view type_of(XmlNode object) { return object.attribute("type").value(); }
+
+std::string info(XmlNode object, const char* name) {
   return object.find_child_by_attribute("info", "name", name).attribute("value").value();
 }
 
-std::string subtype_of(base::XmlNode object) {
-  return object.attribute("subtype").as_string(info(object, "Type").c_str());
-}
+std::string subtype_of(XmlNode object) { return object.attribute("subtype").as_string(info(object, "Type").c_str()); }
 
 class HwlocReader {
  public:
@@ -43,9 +42,9 @@ class HwlocReader {
         all & mask(root_, "allowed_cpuset").value_or(all) & mask(root_, "online_cpuset").value_or(all);
     read_nodes(all);
     read_processors(all);
-    for (const base::XmlNode device : objects_["PCIDev"]) read_device(device);
+    for (const XmlNode device : objects_["PCIDev"]) read_device(device);
     read_old_distances();
-    for (const base::XmlNode matrix : xml_.root().children()) {
+    for (const XmlNode matrix : xml_.root().children()) {
       if (std::string_view(matrix.name()).starts_with("distances2")) read_matrix(matrix);
     }
     machine_.sort_devices();
@@ -53,43 +52,41 @@ class HwlocReader {
   }
 
  private:
-  void collect(base::XmlNode object) {
+  void collect(XmlNode object) {
     objects_[std::string(type_of(object))].push_back(object);
-    for (const base::XmlNode child : object.children("object")) collect(child);
+    for (const XmlNode child : object.children("object")) collect(child);
   }
 
-  [[nodiscard]] std::optional<CpuSet> mask(base::XmlNode object, const char* name) const {
+  [[nodiscard]] std::optional<CpuSet> mask(XmlNode object, const char* name) const {
     if (std::string_view(object.attribute(name).value()).starts_with("0xf...f")) return std::nullopt;  // Everything.
     return xml_.attribute(object, name, "a mask", CpuSet::parse_mask);
   }
 
-  [[nodiscard]] CpuSet cpus_of(base::XmlNode object) const { return mask(object, "cpuset").value_or(CpuSet()); }
+  [[nodiscard]] CpuSet cpus_of(XmlNode object) const { return mask(object, "cpuset").value_or(CpuSet()); }
 
-  std::vector<CpuSet> groups(const std::vector<base::XmlNode>& objects) const {
+  std::vector<CpuSet> groups(const std::vector<XmlNode>& objects) const {
     std::vector<CpuSet> all;
-    for (const base::XmlNode object : objects) {
+    for (const XmlNode object : objects) {
       if (CpuSet cpus = cpus_of(object); !cpus.empty()) all.push_back(std::move(cpus));
     }
     return all;
   }
 
   void read_nodes(const CpuSet& all) {
-    std::vector<base::XmlNode> found = objects_["NUMANode"];
+    std::vector<XmlNode> found = objects_["NUMANode"];
     if (found.empty()) machine_.nodes.push_back({.cpus = all});  // Version 1 leaves a lone node out.
-    const auto has_memory = [](base::XmlNode node) { return node.attribute("local_memory").as_ullong() > 0; };
-    const bool sizes_known = std::any_of(found.begin(), found.end(), has_memory);
-    const auto id_of = [&](base::XmlNode node) {
-      return xml_.required(node, "os_index", xml_.integer(node, "os_index"));
-    };
+    const auto has_memory = [](XmlNode node) { return node.attribute("local_memory").as_ullong() > 0; };
+    const bool sizes_known = std::ranges::any_of(found, has_memory);
+    const auto id_of = [&](XmlNode node) { return xml_.required(node, "os_index", xml_.integer(node, "os_index")); };
     // hwloc gives a node without CPUs those of the socket that it hangs from. A CPU's own node is the narrowest
     // ordinary one that covers it.
-    const auto claim = [&](base::XmlNode node) {
+    const auto claim = [&](XmlNode node) {
       return std::tuple(!subtype_of(node).empty() && subtype_of(node) != "DRAM", cpus_of(node).size(), id_of(node));
     };
-    std::sort(found.begin(), found.end(), [&](base::XmlNode a, base::XmlNode b) { return claim(a) < claim(b); });
+    std::ranges::sort(found, {}, claim);
     const auto allowed = mask(root_, "allowed_nodeset");
     CpuSet unclaimed = all;
-    for (const base::XmlNode node : found) {
+    for (const XmlNode node : found) {
       const int id = id_of(node);
       if (id < 0 || id >= CpuSet::kMaxCpus || machine_.node(id) != nullptr)
         xml_.refuse(node, fmt::format("NUMA node {} is repeated, or not from 0 to {}", id, CpuSet::kMaxCpus - 1));
@@ -101,17 +98,16 @@ class HwlocReader {
            .memory_bytes = node.attribute("local_memory").as_ullong()});
       unclaimed = unclaimed - machine_.nodes.back().cpus;
     }
-    std::sort(machine_.nodes.begin(), machine_.nodes.end(),
-              [](const NumaNode& a, const NumaNode& b) { return a.id < b.id; });
+    std::ranges::sort(machine_.nodes, {}, &NumaNode::id);
   }
 
   void read_processors(const CpuSet& all) {
-    const std::vector<base::XmlNode>& sockets = objects_[objects_["Package"].empty() ? "Socket" : "Package"];
+    const std::vector<XmlNode>& sockets = objects_[objects_["Package"].empty() ? "Socket" : "Package"];
     machine_.sockets = groups(sockets);
-    const base::XmlNode socket = sockets.empty() ? root_ : sockets.front();
+    const XmlNode socket = sockets.empty() ? root_ : sockets.front();
     machine_.cpu_vendor = info(socket, "CPUModel").starts_with("POWER") ? "POWER" : info(socket, "CPUVendor");
     machine_.cpu_model = base::parse_integer(info(socket, "CPUModelNumber")).value_or(0);
-    for (const base::XmlNode cache : objects_["Cache"]) {  // Version 1 has one type for every level.
+    for (const XmlNode cache : objects_["Cache"]) {  // Version 1 has one type for every level.
       if (cache.attribute("cache_type").as_int() != 2)
         objects_[fmt::format("L{}Cache", cache.attribute("depth").value())].push_back(cache);
     }
@@ -127,13 +123,13 @@ class HwlocReader {
     for (const int cpu : all - machine_.all_cpus()) machine_.cores.push_back({cpu});
   }
 
-  [[nodiscard]] Attachment attachment(base::XmlNode device) const {
-    Attachment at{.pci = xml_.required(device, "pci_busid",
-                                       xml_.attribute(device, "pci_busid", "a PCI address", PciAddress::parse))};
+  [[nodiscard]] Attachment attachment(XmlNode device) const {
+    const auto address = xml_.attribute(device, "pci_busid", "a PCI address", PciAddress::parse);
+    Attachment at{.pci = xml_.required(device, "pci_busid", address)};
     if (const double speed = device.attribute("pci_link_speed").as_double(); speed > 0 && speed < 1e6)
       at.link_bandwidth = speed;
     // Going up from a device, bridges alternate: a port, then the switch that it belongs to.
-    base::XmlNode above = device.parent();
+    XmlNode above = device.parent();
     for (bool port = true; type_of(above) == "Bridge" || type_of(above) == "PCIDev";
          above = above.parent(), port = !port) {
       if (std::string_view(above.attribute("bridge_type").value()).starts_with('0')) {
@@ -144,13 +140,13 @@ class HwlocReader {
         at.path.emplace_back(above.attribute("pci_busid").value());
       }
     }
-    std::reverse(at.path.begin(), at.path.end());
+    std::ranges::reverse(at.path);
     while (cpus_of(above).empty() && above != root_) above = above.parent();
     machine_.locate(at, cpus_of(above));
     return at;
   }
 
-  void read_device(base::XmlNode device) {
+  void read_device(XmlNode device) {
     // "0302 [10de:20b0] [10de:134f] a1": the class, the vendor and the model.
     const std::string codes = device.attribute("pci_type").value();
     const auto code = [&](std::size_t at) {
@@ -170,11 +166,11 @@ class HwlocReader {
     }
   }
 
-  void add_gpu(base::XmlNode device, Gpu gpu, const std::string& codes) {
+  void add_gpu(XmlNode device, Gpu gpu, const std::string& codes) {
     if (machine_.find_gpu(gpu.at.pci.value_or(PciAddress{}))) xml_.refuse(device, "two GPUs have this PCI address");
     const int index = static_cast<int>(machine_.gpus.size());
     gpu_of_object_[device.attribute("gp_index").as_int(-1)] = index;
-    for (const base::XmlNode os_device : device.children("object")) {
+    for (const XmlNode os_device : device.children("object")) {
       gpu_of_object_[os_device.attribute("gp_index").as_int(-1)] = index;
       if (!info(os_device, "GPUModel").empty()) gpu.name = info(os_device, "GPUModel");
       if (!info(os_device, "NVIDIAUUID").empty()) gpu.uuid = info(os_device, "NVIDIAUUID");
@@ -183,8 +179,8 @@ class HwlocReader {
     machine_.gpus.push_back(std::move(gpu));
   }
 
-  void add_nic(base::XmlNode device, Nic nic) {
-    for (const base::XmlNode os_device : device.children("object")) {
+  void add_nic(XmlNode device, Nic nic) {
+    for (const XmlNode os_device : device.children("object")) {
       const bool rdma = !info(os_device, "NodeGUID").empty();
       if (rdma || nic.name.empty()) nic.name = os_device.attribute("name").value();
       if (!rdma) continue;
@@ -203,11 +199,10 @@ class HwlocReader {
   }
 
   void read_old_distances() {
-    const std::vector<base::XmlNode>& nodes = objects_["NUMANode"];
-    const base::XmlNode matrix =
-        root_.find_child_by_attribute("distances", "nbobjs", std::to_string(nodes.size()).c_str());
+    const std::vector<XmlNode>& nodes = objects_["NUMANode"];
+    const XmlNode matrix = root_.find_child_by_attribute("distances", "nbobjs", std::to_string(nodes.size()).c_str());
     std::size_t cell = 0;
-    for (const base::XmlNode latency : matrix.children("latency")) {
+    for (const XmlNode latency : matrix.children("latency")) {
       if (cell == nodes.size() * nodes.size()) xml_.refuse(latency, "the matrix has too many values");
       set_distance(nodes[cell / nodes.size()].attribute("os_index").as_int(),
                    nodes[cell % nodes.size()].attribute("os_index").as_int(),
@@ -217,19 +212,18 @@ class HwlocReader {
   }
 
   /// The numbers in all of a matrix's children of one name. "OSDev:802" counts as 802.
-  [[nodiscard]] std::vector<std::int64_t> numbers(base::XmlNode matrix, const char* name) const {
+  [[nodiscard]] std::vector<std::int64_t> numbers(XmlNode matrix, const char* name) const {
     std::vector<std::int64_t> all;
-    for (const base::XmlNode part : matrix.children(name)) {
-      std::istringstream words(part.text().get());
-      for (std::string word; words >> word;) {
-        all.push_back(xml_.required(part, "number where one belongs",
-                                    base::parse_integer<std::int64_t>(base::split(word, ':').back())));
+    for (const XmlNode part : matrix.children(name)) {
+      for (const std::string_view word : base::words(part.text().get())) {
+        const auto number = base::parse_integer<std::int64_t>(base::split(word, ':').back());
+        all.push_back(xml_.required(part, "number where one belongs", number));
       }
     }
     return all;
   }
 
-  void read_matrix(base::XmlNode matrix) {
+  void read_matrix(XmlNode matrix) {
     const std::string_view name = matrix.attribute("name").as_string("NUMALatency");
     const bool latencies = name == "NUMALatency" && type_of(matrix) == "NUMANode";
     if (!latencies && name != "NVLinkBandwidth" && name != "XGMIBandwidth") return;
@@ -257,8 +251,8 @@ class HwlocReader {
   }
 
   const base::Xml& xml_;
-  base::XmlNode root_;
-  std::map<std::string, std::vector<base::XmlNode>> objects_;
+  XmlNode root_;
+  std::map<std::string, std::vector<XmlNode>> objects_;
   /// By hwloc's gp_index.
   std::map<int, int> gpu_of_object_;
   std::set<int> switches_;

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "platform/base/text.hpp"
-#include "platform/base/xml.hpp"
 #include "platform/topology/machine/formats/nccl_xml.hpp"
 
 namespace ringside::topology {

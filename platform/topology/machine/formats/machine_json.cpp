@@ -112,12 +112,12 @@ class Document {
       root_ = json::parse(stream, note);
     } catch (const json::exception& error) {
       const auto* syntax = dynamic_cast<const json::parse_error*>(&error);
-      const std::string_view message = error.what();
       const int line = source.line_at(syntax != nullptr ? static_cast<std::ptrdiff_t>(syntax->byte) - 1
                                                         : std::ptrdiff_t{stream.tellg()});
+      std::string_view cause = error.what();
+      cause.remove_prefix(cause.find(syntax != nullptr ? ": " : "] ") + 2);
       source.refuse(line,
-                    fmt::format("malformed JSON in '{}': {}", source.excerpt_of_line(line),
-                                base::excerpt(message.substr(message.find(syntax != nullptr ? ": " : "] ") + 2), 200)));
+                    fmt::format("malformed JSON in '{}': {}", source.excerpt_of_line(line), base::excerpt(cause, 200)));
     }
   }
 
@@ -162,7 +162,7 @@ NumaNode node_in(const json& node, const Machine& machine) {
 Gpu gpu_in(const json& gpu, const Machine& machine) {
   const Attachment at = attachment_in(gpu, machine);
   if (at.pci && machine.find_gpu(*at.pci)) throw InputError("two GPUs have this PCI address");
-  const auto* vendor = std::find(kVendors.begin(), kVendors.end(), field<std::string>(gpu, "vendor", "nvidia"));
+  const auto* vendor = std::ranges::find(kVendors, field<std::string>(gpu, "vendor", "nvidia"));
   if (vendor == kVendors.end()) throw InputError(R"("vendor" must be "nvidia", "amd", "intel" or "unknown")");
   return {.at = at,
           .vendor = static_cast<Vendor>(vendor - kVendors.begin()),
@@ -243,8 +243,7 @@ Machine read_machine_json(const base::Source& source) {
   document.within("allowed_cpus", 0,
                   [&] { machine.allowed_cpus = cpus_in(field(root, "allowed_cpus", machine.all_cpus().to_string())); });
   document.each("nodes", [&](const json& node) { machine.nodes.push_back(node_in(node, machine)); });
-  std::sort(machine.nodes.begin(), machine.nodes.end(),
-            [](const NumaNode& a, const NumaNode& b) { return a.id < b.id; });
+  std::ranges::sort(machine.nodes, {}, &NumaNode::id);
   document.each("gpus", [&](const json& gpu) { machine.gpus.push_back(gpu_in(gpu, machine)); });
   document.each("nics", [&](const json& nic) {
     machine.nics.push_back({attachment_in(nic, machine), field<std::string>(nic, "name"), field<bool>(nic, "rdma"),

@@ -17,6 +17,12 @@ void draw(const MachineTree& tree, const std::string& indent, std::string& text)
   }
 }
 
+std::string link_name(const Machine& machine, int a, int b) {
+  if (a == b) return "X";
+  if (const int links = links_between(machine, a, b); links > 0) return fmt::format("NV{}", links);
+  return std::string(name_of(relation(machine.gpus[a].at, machine.gpus[b].at)));
+}
+
 std::string matrix(const Machine& machine) {
   const int gpus = static_cast<int>(machine.gpus.size());
   std::vector<std::string> headings{""};
@@ -26,17 +32,11 @@ std::string matrix(const Machine& machine) {
   for (int gpu = 0; gpu < gpus; ++gpu) {
     const Attachment& at = machine.gpus[gpu].at;
     std::vector<std::string> row{headings[gpu + 1]};
-    for (int other = 0; other < gpus; ++other) {
-      const int links = links_between(machine, gpu, other);
-      row.emplace_back(other == gpu ? "X"
-                       : links > 0  ? fmt::format("NV{}", links)
-                                    : name_of(relation(at, machine.gpus[other].at)));
-    }
+    for (int other = 0; other < gpus; ++other) row.push_back(link_name(machine, gpu, other));
     const auto nic = nearest_nic(machine, at, gpu);
-    row.insert(
-        row.end(),
-        {at.numa_node ? std::to_string(*at.numa_node) : "unknown", at.cpus.empty() ? "unknown" : at.cpus.to_string(),
-         nic ? fmt::format("NIC{} ({})", *nic, name_of(relation(at, machine.nics[*nic].at))) : "none"});
+    row.push_back(at.numa_node ? std::to_string(*at.numa_node) : "unknown");
+    row.push_back(at.cpus.empty() ? "unknown" : at.cpus.to_string());
+    row.push_back(nic ? fmt::format("NIC{} ({})", *nic, name_of(relation(at, machine.nics[*nic].at))) : "none");
     table.add(row);
   }
   return table.to_string() +

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "platform/base/text.hpp"
 
 namespace ringside::topology {
@@ -35,7 +33,7 @@ MachineTree& node_branch(MachineTree& root, const Machine& machine, const NumaNo
 
 void add_device(MachineTree& root, const Machine& machine, const Attachment& at, MachineTree leaf,
                 std::vector<std::string> facts) {
-  const NumaNode* node = machine.node(at.numa_node.value_or(-1));
+  const NumaNode* node = machine.node(at.numa_node);
   MachineTree* parent = node != nullptr ? &node_branch(root, machine, *node)
                                         : &child(socket_branch(root, machine, at.cpus), Kind::kNode, "Unknown node",
                                                  at.cpus.empty() ? "" : "CPUs " + at.cpus.to_string());

@@ -7,8 +7,6 @@
 
 #include <ringside/error.hpp>
 
-#include "platform/base/xml.hpp"
-
 namespace ringside::topology {
 namespace {
 
@@ -23,12 +21,11 @@ class NcclReader {
     if (xml_.root().name() != std::string_view("system"))
       xml_.refuse(xml_.root(), "this is not an NCCL topology file: expected <system>");
     if (!xml_.root().child("cpu")) xml_.refuse(xml_.root(), "it has no <cpu> element");
+    const std::string_view host_hash = xml_.root().child("cpu").attribute("host_hash").value();
     std::vector<CpuSet> groups;
     for (const base::XmlNode cpu : xml_.root().children("cpu")) {
-      if (cpu.attribute("host_hash").value() !=
-          std::string_view(xml_.root().child("cpu").attribute("host_hash").value())) {
+      if (cpu.attribute("host_hash").value() != host_hash)
         xml_.refuse(cpu, "the file describes several hosts: keep only the <cpu> elements that have one host_hash");
-      }
       Attachment at = read_cpu(cpu);
       if (!at.cpus.empty()) groups.push_back(at.cpus);
       at.path = {fmt::format("cpu{}", cpu.attribute("numaid").value())};
@@ -38,8 +35,7 @@ class NcclReader {
     Machine& machine = file_.machine;
     machine.infer_cores(groups);
     machine.allowed_cpus = machine.all_cpus();
-    std::sort(machine.nodes.begin(), machine.nodes.end(),
-              [](const NumaNode& a, const NumaNode& b) { return a.id < b.id; });
+    std::ranges::sort(machine.nodes, {}, &NumaNode::id);
     for (int gpu = 0; gpu < std::ssize(gpu_elements_); ++gpu) read_links(gpu);
     machine.sort_devices();
     return file_;
@@ -129,38 +125,35 @@ class NcclReader {
 
 /// As sysfs writes a `cpumap`.
 std::string mask_of(const CpuSet& cpus) {
-  std::vector<unsigned> words(*std::prev(cpus.end()) / 32 + 1);
+  std::vector<unsigned> words(cpus.last() / 32 + 1);
   for (const int cpu : cpus) words[words.size() - 1 - cpu / 32] |= 1U << (cpu % 32);
   return fmt::format("{:08x}", fmt::join(words, ","));
 }
 
-/// NCCL fills a link's missing speed from sysfs, which knows nothing of an invented switch.
-void set_link(base::XmlNode pci, double bandwidth) {
-  const char* rate = bandwidth > 70   ? "64.0 GT/s PCIe"
-                     : bandwidth > 35 ? "32.0 GT/s PCIe"
-                     : bandwidth > 17 ? "16 GT/s"
-                                      : "8 GT/s";
-  pci.append_attribute("link_speed") = rate;
-  pci.append_attribute("link_width") = 16;
+/// The speed of a link of 16 lanes that carries about this many GB/s, as sysfs spells it.
+const char* link_speed(double bandwidth) {
+  if (bandwidth > 70) return "64.0 GT/s PCIe";
+  if (bandwidth > 35) return "32.0 GT/s PCIe";
+  return bandwidth > 17 ? "16 GT/s" : "8 GT/s";
 }
 
 base::XmlNode find_or_add(base::XmlNode parent, const char* name, const char* key, const std::string& value) {
-  base::XmlNode child = parent.find_child_by_attribute(name, key, value.c_str());
-  if (child.empty()) (child = parent.append_child(name)).append_attribute(key) = value.c_str();
-  return child;
+  const base::XmlNode child = parent.find_child_by_attribute(name, key, value.c_str());
+  return child.empty() ? base::add_element(parent, name, {{key, value}}) : child;
 }
 
 void add_pci_path(base::XmlNode system, const Machine& machine, const Attachment& at, const char* pci_class) {
   base::XmlNode parent = find_or_add(system, "cpu", "numaid", std::to_string(at.numa_node.value_or(-1)));
-  const NumaNode* node = machine.node(at.numa_node.value_or(-1));
+  const NumaNode* node = machine.node(at.numa_node);
   if (node != nullptr && !node->cpus.empty() && parent.attribute("affinity").empty()) {
     parent.append_attribute("affinity") = mask_of(node->cpus).c_str();
   }
   for (std::size_t level = 1; level < at.path.size(); ++level) {
     parent = find_or_add(parent, "pci", "busid", at.path[level]);
     if (!parent.attribute("class").empty()) continue;
-    parent.append_attribute("class") = "0x060400";
-    set_link(parent, at.link_capacity.value_or(at.link_bandwidth.value_or(0)));
+    // NCCL would fill in a missing speed from sysfs, which knows nothing of an invented switch.
+    const char* speed = link_speed(at.link_capacity.value_or(at.link_bandwidth.value_or(0)));
+    base::set_attributes(parent, {{"class", "0x060400"}, {"link_speed", speed}, {"link_width", "16"}});
   }
   find_or_add(parent, "pci", "busid", at.pci.value_or(PciAddress{}).to_string()).append_attribute("class") = pci_class;
 }
@@ -182,8 +175,7 @@ Machine NcclTopology::whole_machine(const base::Source& source) const {
 std::string nccl_topology_xml(const Machine& machine) {
   if (machine.gpus.empty()) throw InputError("the machine has no GPU to describe to NCCL");
   pugi::xml_document document;
-  base::XmlNode system = document.append_child("system");
-  system.append_attribute("version") = 1;
+  const base::XmlNode system = base::add_element(document, "system", {{"version", "1"}});
   for (int index = 0; index < std::ssize(machine.gpus); ++index) {
     const Attachment& at = machine.gpus[index].at;
     if (!at.pci) throw InputError("NCCL matches GPUs by PCI address, and this description has none");

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 
+#include "platform/topology/indices.hpp"
 #include "platform/topology/machine/formats/machine_file.hpp"
 #include "platform/topology/machine/formats/smi_table.hpp"
 
@@ -68,7 +68,8 @@ class SmiReader {
   }
 
   [[nodiscard]] std::string cell(std::size_t a, std::size_t b) const {
-    return rows_[a].line != 0 ? rows_[a].cells[b] : rows_[b].line != 0 ? rows_[b].cells[a] : "SYS";
+    if (rows_[a].line != 0) return rows_[a].cells[b];
+    return rows_[b].line != 0 ? rows_[b].cells[a] : "SYS";
   }
 
   std::vector<Attachment> locate_gpus() {
@@ -88,8 +89,7 @@ class SmiReader {
         }
       }
       own = without_mig_nodes(own);
-      if (!row.cpus.empty() && std::find(groups.begin(), groups.end(), row.cpus) == groups.end())
-        groups.push_back(row.cpus);
+      if (!row.cpus.empty() && std::ranges::find(groups, row.cpus) == groups.end()) groups.push_back(row.cpus);
       attachments.push_back(
           {.numa_node = own.size() == 1 ? std::optional(own.first()) : std::nullopt, .cpus = row.cpus});
       if (own.size() == 1) nodes_[own.first()] |= row.cpus;
@@ -115,9 +115,8 @@ class SmiReader {
   /// A list of CPUs that reaches into another node's does not say which are this node's.
   void add_nodes() {
     for (const auto& node : nodes_) {
-      const bool overlaps = std::any_of(nodes_.begin(), nodes_.end(), [&](const auto& other) {
-        return other.first != node.first && other.second.intersects(node.second);
-      });
+      const bool overlaps = std::ranges::any_of(
+          nodes_, [&](const auto& other) { return other.first != node.first && other.second.intersects(node.second); });
       machine_.nodes.push_back({.id = node.first, .cpus = overlaps ? CpuSet() : node.second});
     }
   }
@@ -126,7 +125,7 @@ class SmiReader {
   void locate_nic(std::size_t nic, std::vector<Attachment>& attachments) const {
     const auto distance = [&](std::size_t gpu) { return relation_in(cell(gpu, nic)).value_or(Relation::kSystem); };
     std::size_t nearest = 0;
-    for (std::size_t gpu = 0; gpu < gpus_; ++gpu) nearest = distance(gpu) < distance(nearest) ? gpu : nearest;
+    for (std::size_t gpu = 0; gpu < gpus_; ++gpu) nearest = std::ranges::min(nearest, gpu, {}, distance);
     for (std::size_t gpu = 0; gpu < gpus_; ++gpu) {
       if (distance(gpu) == distance(nearest) && !(attachments[gpu] == attachments[nearest])) return;
     }
@@ -134,16 +133,15 @@ class SmiReader {
   }
 
   /// For each device, the first of those that it is joined to at `level` or nearer.
-  [[nodiscard]] std::vector<std::size_t> clusters(Relation level) const {
-    std::vector<std::size_t> first(rows_.size());
-    std::iota(first.begin(), first.end(), 0);
-    for (std::size_t a = 0; a < rows_.size(); ++a) {
-      for (std::size_t b = 0; b < a; ++b) {
-        if (first[a] == first[b] || relation_in(cell(a, b)).value_or(Relation::kSystem) > level) continue;
-        const auto [low, high] = std::minmax({first[a], first[b]});
-        std::replace(first.begin(), first.end(), high, low);
+  [[nodiscard]] std::vector<int> clusters(Relation level) const {
+    DisjointSets sets(rows_.size());
+    std::vector<int> first = indices_below(rows_.size());
+    for (const int a : first) {
+      for (int b = 0; b < a; ++b) {
+        if (relation_in(cell(a, b)).value_or(Relation::kSystem) <= level) sets.join(a, b);
       }
     }
+    for (int& device : first) device = sets.find(device);
     return first;
   }
 
@@ -152,9 +150,7 @@ class SmiReader {
     const auto trees = clusters(Relation::kSeveralSwitches);
     const auto leaves = clusters(Relation::kOneSwitch);
     for (std::size_t index = 0; index < rows_.size(); ++index) {
-      const auto members = [&](const auto& cluster) {
-        return std::count(cluster.begin(), cluster.end(), cluster[index]);
-      };
+      const auto members = [&](const auto& cluster) { return std::ranges::count(cluster, cluster[index]); };
       std::vector<std::string>& path = attachments[index].path;
       path = {fmt::format("of {}", rows_[bridges[index]].name)};
       if (members(trees) > members(leaves)) path.push_back(fmt::format("above {}", rows_[trees[index]].name));
@@ -165,13 +161,13 @@ class SmiReader {
   void add_links() {
     for (std::size_t a = 0; a < gpus_; ++a) {
       int total = 0;
-      int most = 0;
+      int widest = 0;
       for (std::size_t b = 0; b < gpus_; ++b) {
         total += nvlinks_in(cell(a, b));
-        most = std::max(most, nvlinks_in(cell(a, b)));
+        widest = std::max(widest, nvlinks_in(cell(a, b)));
       }
-      if (total > kMaxDirectLinks && total > most) {
-        machine_.link_gpus(static_cast<int>(a), std::nullopt, most);
+      if (total > kMaxDirectLinks && total > widest) {
+        machine_.link_gpus(static_cast<int>(a), std::nullopt, widest);
         continue;
       }
       for (std::size_t b = 0; b < gpus_; ++b)

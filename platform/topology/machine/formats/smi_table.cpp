@@ -17,7 +17,7 @@ using Words = std::vector<std::string>;
 constexpr std::size_t kMaxDevices = 512;
 
 std::string upper_case(std::string text) {
-  std::transform(text.begin(), text.end(), text.begin(), [](unsigned char c) { return std::toupper(c); });
+  std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::toupper(c); });
   return text;
 }
 
@@ -29,13 +29,12 @@ bool is_cell(const std::string& word) { return upper_case(word) == "X" || is_lin
 
 /// "CPU Affinity", then "NUMA Affinity", then "GPU NUMA ID".
 std::size_t affinity_columns_in(const Words& header) {
-  return std::count_if(header.begin(), header.end(), [](const std::string& word) {
-    return upper_case(word) == "AFFINITY" || upper_case(word) == "ID";
-  });
+  return std::ranges::count_if(
+      header, [](const std::string& word) { return upper_case(word) == "AFFINITY" || upper_case(word) == "ID"; });
 }
 
 struct Line {
-  [[nodiscard]] Words from_first_gpu() const { return {std::find_if(words.begin(), words.end(), is_gpu), words.end()}; }
+  [[nodiscard]] Words from_first_gpu() const { return {std::ranges::find_if(words, is_gpu), words.end()}; }
 
   int number = 0;
   std::string_view text{};
@@ -55,7 +54,7 @@ std::vector<Line> lines_in(const base::Source& source) {
         for (std::size_t at = 0; (at = text.find(mark, at)) != std::string::npos;)
           text.replace(at, mark.size(), mark.size(), ' ');
       }
-      if (std::none_of(text.begin(), text.end(), [](unsigned char c) { return std::isalnum(c) != 0; })) continue;
+      if (std::ranges::none_of(text, [](unsigned char c) { return std::isalnum(c) != 0; })) continue;
       const std::vector<std::string_view> found = base::words(text, " \t\f\v|`>*");
       lines.push_back({number, line, {found.begin(), found.end()}});
     }
@@ -90,8 +89,7 @@ class SmiTableReader {
     const Words header = lines_[index].from_first_gpu();
     const Words row = lines_[index + 1].from_first_gpu();
     return !header.empty() && row.size() > 1 && upper_case(header[0]) == upper_case(row[0]) &&
-           upper_case(row[1]) == "X" &&
-           (affinity_columns_in(header) > 0 || std::any_of(row.begin(), row.end(), is_link));
+           upper_case(row[1]) == "X" && (affinity_columns_in(header) > 0 || std::ranges::any_of(row, is_link));
   }
 
   [[nodiscard]] std::size_t find_header() const {
@@ -118,14 +116,13 @@ class SmiTableReader {
     affinity_columns_ = affinity_columns_in(names);
     for (auto name = names.begin(); name != names.end() && upper_case(*name) != "CPU"; ++name)
       rows_.push_back({.name = *name});
-    gpus_ = std::find_if(rows_.begin(), rows_.end(), [](const Row& row) { return !is_gpu(row.name); }) - rows_.begin();
+    gpus_ = std::ranges::find_if(rows_, [](const Row& row) { return !is_gpu(row.name); }) - rows_.begin();
     if (rows_.size() > kMaxDevices)
       source_.refuse(header_line_, fmt::format("it has more than {} devices", kMaxDevices));
   }
 
   Row* row_named(const std::string& name) {
-    const auto row =
-        std::find_if(rows_.begin(), rows_.end(), [&](const Row& r) { return upper_case(r.name) == upper_case(name); });
+    const auto row = std::ranges::find_if(rows_, [&](const Row& r) { return upper_case(r.name) == upper_case(name); });
     return row != rows_.end() ? &*row : nullptr;
   }
 
@@ -142,7 +139,7 @@ class SmiTableReader {
       return;
     }
     Row* row = row_named(words[0]);
-    std::transform(words.begin(), words.end(), words.begin(), upper_case);
+    std::ranges::transform(words, words.begin(), upper_case);
     const auto cells_end = words.begin() + static_cast<std::ptrdiff_t>(std::min(words.size(), 1 + rows_.size()));
     if (row == nullptr || row->line != 0) {
       const bool is_whole_row = words.size() > rows_.size() && std::all_of(words.begin() + 1, cells_end, is_cell) &&
@@ -169,7 +166,7 @@ class SmiTableReader {
     if (words.size() + 1 == affinity_columns_ && !words.empty() &&
         (base::parse_integer(words[0]) || text.find("\t\t" + words[0]) != std::string_view::npos))
       words.insert(words.begin(), "N/A");
-    const bool all_blank = std::count(words.begin(), words.end(), "N/A") == std::ssize(words);
+    const bool all_blank = std::ranges::count(words, "N/A") == std::ssize(words);
     if (words.size() > affinity_columns_ || (words.size() < affinity_columns_ && !all_blank)) {
       source_.refuse(row.line, fmt::format("{} has {} affinity cells, and the header has {}", row.name, words.size(),
                                            affinity_columns_));
