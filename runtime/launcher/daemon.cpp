@@ -130,9 +130,10 @@ bool MpiSettings::may_name_cpus() const {
 }
 
 bool MpiSettings::may_name_hosts() const {
-  return may_name_cpus() || std::ranges::any_of(words_, [](const std::string& word) {
-           return ends_in(word, {"-rf", "rankfile", "-rank-file-path", "hostfile", "-dash-host"});
-         });
+  if (may_name_cpus()) return true;
+  return std::ranges::any_of(words_, [](const std::string& word) {
+    return ends_in(word, {"-rf", "rankfile", "-rank-file-path", "hostfile", "-dash-host"});
+  });
 }
 
 bool MpiSettings::turn_binding_off() const {

@@ -39,31 +39,22 @@ std::optional<int> host_number(const Environment& environment, const std::option
   return std::min(*environment.daemon_number, last);
 }
 
-Variables rank_variables(int rank, int ranks, int local_rank, int local_ranks, std::optional<int> host,
-                         std::optional<int> hosts) {
-  Variables numbers{{"RANK", std::to_string(rank)},
-                    {"WORLD_SIZE", std::to_string(ranks)},
-                    {"LOCAL_RANK", std::to_string(local_rank)},
-                    {"LOCAL_WORLD_SIZE", std::to_string(local_ranks)},
-                    {"ROLE_NAME", "default"},
-                    {"ROLE_RANK", std::to_string(rank)},
-                    {"ROLE_WORLD_SIZE", std::to_string(ranks)}};
+/// A rank that has been given GPUs of its own has no device LOCAL_RANK, so it is numbered as if it had its own host.
+Variables rank_variables(const Host& host, const Environment& environment, bool on_its_own) {
+  Variables numbers{{"LOCAL_RANK", std::to_string(on_its_own ? 0 : environment.local_rank)},
+                    {"LOCAL_WORLD_SIZE", std::to_string(on_its_own ? 1 : environment.local_size)},
+                    {"ROLE_NAME", "default"}};
+  numbers["RANK"] = numbers["ROLE_RANK"] = std::to_string(environment.rank);
+  numbers["WORLD_SIZE"] = numbers["ROLE_WORLD_SIZE"] = std::to_string(environment.world_size);
+  const std::optional<int> group = on_its_own ? environment.rank : host_number(environment, host.masks.daemon);
+  const std::optional<int> groups = on_its_own ? environment.world_size : environment.host_count;
   // Lightning reads NODE_RANK first.
-  if (host) numbers["GROUP_RANK"] = numbers["NODE_RANK"] = std::to_string(*host);
-  if (hosts) numbers["GROUP_WORLD_SIZE"] = std::to_string(*hosts);
+  if (group) numbers["GROUP_RANK"] = numbers["NODE_RANK"] = std::to_string(*group);
+  if (groups) numbers["GROUP_WORLD_SIZE"] = std::to_string(*groups);
   return numbers;
 }
 
-/// A rank that has been given GPUs of its own has no device LOCAL_RANK, so it is numbered as if it had its own host.
-Variables rank_variables(const Host& host, const Environment& environment, bool on_its_own) {
-  const int rank = environment.rank;
-  const int ranks = environment.world_size;
-  if (on_its_own) return rank_variables(rank, ranks, 0, 1, rank, ranks);
-  return rank_variables(rank, ranks, environment.local_rank, environment.local_size,
-                        host_number(environment, host.masks.daemon), environment.host_count);
-}
-
-/// Ordinal LOCAL_RANK is then the rank's own GPU, as PyTorch scripts expect, and NCCL can still reach its peers.
+/// Lists GPUs so that device LOCAL_RANK is the rank's own, as PyTorch scripts expect, and NCCL still sees its peers.
 Variables list_of_gpus(const topology::Machine& machine, const std::vector<int>& shown) {
   const bool by_uuid = std::ranges::all_of(shown, [&](int gpu) { return !machine.gpus[gpu].uuid.empty(); });
   std::vector<std::string> names;

@@ -32,14 +32,13 @@ Findings check_this_host(const launcher::Host& host, const launcher::Environment
                         "reboot, and look for its Xid in dmesg; until then NCCL may not start on this host"});
   }
   for (const std::string& warning : host.warnings)
-    findings.push_back({Severity::kWarning, warning, "make the description again with 'ringside probe'"});
+    warn(findings, warning, "make the description again with 'ringside probe'");
   for (const std::string& warning : launcher::visible_gpus(host, environment).warnings) {
-    findings.push_back({Severity::kWarning, warning, "name GPUs by the UUIDs that 'ringside topo --json' shows"});
+    warn(findings, warning, "name GPUs by the UUIDs that 'ringside topo --json' shows");
   }
   if (!environment.rebinding_variable.empty()) {
-    findings.push_back({Severity::kWarning,
-                        environment.rebinding_variable + " is set, so OpenMP may confine a whole rank to one CPU",
-                        "unset " + environment.rebinding_variable});
+    warn(findings, environment.rebinding_variable + " is set, so OpenMP may confine a whole rank to one CPU",
+         "unset " + environment.rebinding_variable);
   }
   return findings;
 }

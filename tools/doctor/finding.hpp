@@ -17,6 +17,10 @@ struct Finding {
 
 using Findings = std::vector<Finding>;
 
+inline void warn(Findings& findings, const std::string& message, const std::string& fix) {
+  findings.push_back({Severity::kWarning, message, fix});
+}
+
 inline void append(Findings& findings, const Findings& more) {
   findings.insert(findings.end(), more.begin(), more.end());
 }

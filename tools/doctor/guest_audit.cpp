@@ -150,8 +150,8 @@ class GuestAudit {
   void check_device(const char* kind, const topology::Attachment& at, const Guest::Device& device) {
     const std::string name = fmt::format("{} {}", kind, device.on_host.to_string());
     if (!at.numa_node) {
-      findings_.push_back({Severity::kWarning, fmt::format("the host does not know the NUMA node of {}", name),
-                           "run 'ringside doctor' on the host"});
+      warn(findings_, fmt::format("the host does not know the NUMA node of {}", name),
+           "run 'ringside doctor' on the host");
       return;
     }
     if (!device.cell && guest_.cells.size() > 1) {

@@ -14,7 +14,10 @@
 namespace ringside::doctor {
 namespace {
 
-constexpr const char* kAlignGuest = "on the hypervisor, run 'ringside doctor --libvirt DOMAIN.xml --align'";
+constexpr const char* kAlignGuest =
+    "to show it to the guest with a pxb-pcie root for each node, on the hypervisor, run 'ringside doctor --libvirt "
+    "DOMAIN.xml --align'";
+constexpr const char* kShowLocality = "in a guest, give each node a pxb-pcie root; on bare metal, update the firmware";
 
 std::string gpus_named(const std::vector<std::string>& labels) {
   return fmt::format("GPU{} {}", labels.size() == 1 ? "" : "s", fmt::join(labels, ", "));
@@ -32,21 +35,18 @@ void check_localities(const topology::Machine& machine, bool virtual_machine, Fi
     if (!at.located()) {
       unknown.push_back(machine.gpu_label(index));
     } else if (!machine.allowed_cpus.empty() && !near.intersects(machine.allowed_cpus)) {
-      excluded[node != nullptr ? fmt::format("NUMA node {}", node->id) : "the CPUs " + near.to_string()].push_back(
-          machine.gpu_label(index));
+      const std::string place =
+          node != nullptr ? fmt::format("NUMA node {}", node->id) : "the CPUs " + near.to_string();
+      excluded[place].push_back(machine.gpu_label(index));
     } else if (node != nullptr && !node->usable_memory) {
       memoryless[node->id].push_back(machine.gpu_label(index));
     }
   }
   if (!unknown.empty()) {
-    findings.push_back(
-        {Severity::kWarning,
-         fmt::format("the locality of {} is unknown{}, so ranks may run on the far socket", gpus_named(unknown),
-                     virtual_machine ? ": this virtual machine hides it" : ""),
-         fmt::format("run 'ringside probe' to measure it; {}",
-                     virtual_machine
-                         ? fmt::format("to show it to the guest with a pxb-pcie root for each node, {}", kAlignGuest)
-                         : "in a guest, give each node a pxb-pcie root; on bare metal, update the firmware")});
+    const char* cause = virtual_machine ? ": this virtual machine hides it" : "";
+    warn(findings,
+         fmt::format("the locality of {} is unknown{}, so ranks may run on the far socket", gpus_named(unknown), cause),
+         fmt::format("run 'ringside probe' to measure it; {}", virtual_machine ? kAlignGuest : kShowLocality));
   } else if (virtual_machine && !machine.gpus.empty() && machine.nodes_of(machine.all_cpus()).size() == 1) {
     findings.push_back(
         {Severity::kInfo,
@@ -54,17 +54,15 @@ void check_localities(const topology::Machine& machine, bool virtual_machine, Fi
          "on the hypervisor, run 'ringside doctor --libvirt DOMAIN.xml'"});
   }
   for (const auto& [place, gpus] : excluded) {
-    findings.push_back({Severity::kWarning,
-                        fmt::format("the cpuset ({}) excludes {}, beside {}", machine.allowed_cpus.to_string(), place,
-                                    gpus_named(gpus)),
-                        "ask for CPUs there: --gres-flags=enforce-binding in Slurm, --cpuset-cpus in Docker, or the "
-                        "Topology Manager in Kubernetes"});
+    warn(findings,
+         fmt::format("the cpuset ({}) excludes {}, beside {}", machine.allowed_cpus.to_string(), place,
+                     gpus_named(gpus)),
+         "ask for CPUs there: --gres-flags=enforce-binding in Slurm, --cpuset-cpus in Docker, or the "
+         "Topology Manager in Kubernetes");
   }
   for (const auto& [node, gpus] : memoryless) {
-    findings.push_back(
-        {Severity::kWarning,
-         fmt::format("NUMA node {}, beside {}, has no memory that a job may use", node, gpus_named(gpus)),
-         "add the node to the cpuset's memory (--cpuset-mems in Docker), or fit memory to it"});
+    warn(findings, fmt::format("NUMA node {}, beside {}, has no memory that a job may use", node, gpus_named(gpus)),
+         "add the node to the cpuset's memory (--cpuset-mems in Docker), or fit memory to it");
   }
 }
 
@@ -73,13 +71,11 @@ void check_link(const std::string& device, const topology::Attachment& at, doubl
   if (!at.link_bandwidth || *at.link_bandwidth >= 0.9 * expected) return;
   const bool narrowed = at.lane_share < 1;
   const bool harmless = may_idle && at.link_capacity && !narrowed;
-  findings.push_back(
-      {harmless ? Severity::kInfo : Severity::kWarning,
-       fmt::format("the PCIe link of {} has trained below its speed{}: {:.1f} GB/s of {:.1f}", device,
-                   narrowed ? ", on too few lanes" : "", *at.link_bandwidth, expected),
-       fmt::format(
-           "{}reseat the card, and check its slot, riser and firmware settings",
-           may_idle && !narrowed ? "an idle GPU slows its link, so look again under load; if it stays slow, " : "")});
+  const std::string message = fmt::format("the PCIe link of {} has trained below its speed{}: {:.1f} GB/s of {:.1f}",
+                                          device, narrowed ? ", on too few lanes" : "", *at.link_bandwidth, expected);
+  std::string fix = "reseat the card, and check its slot, riser and firmware settings";
+  if (may_idle && !narrowed) fix.insert(0, "an idle GPU slows its link, so look again under load; if it stays slow, ");
+  findings.push_back({harmless ? Severity::kInfo : Severity::kWarning, message, fix});
 }
 
 void check_links(const topology::Machine& machine, Findings& findings) {
@@ -120,11 +116,10 @@ void check_shared_memory(const topology::Machine& machine, std::uint64_t free_by
   const std::uint64_t gpus = std::ranges::count_if(
       machine.gpus, [](const topology::Gpu& gpu) { return gpu.accessible && gpu.vendor == topology::Vendor::kNvidia; });
   if (free_bytes >= gpus * kBytesPerRank) return;
-  findings.push_back(
-      {Severity::kWarning,
+  warn(findings,
        fmt::format("/dev/shm has {} MB free, but NCCL needs at least {} MB there for {}", free_bytes / 1'000'000,
                    gpus * kBytesPerRank / 1'000'000, base::counted(gpus, "GPU")),
-       "enlarge it: --shm-size=1g in Docker, or an emptyDir with 'medium: Memory' at /dev/shm in Kubernetes"});
+       "enlarge it: --shm-size=1g in Docker, or an emptyDir with 'medium: Memory' at /dev/shm in Kubernetes");
 }
 
 }  // namespace
@@ -154,18 +149,16 @@ Findings check_settings(const topology::Machine& machine, const HostSettings& se
   const bool has_nodes = machine.nodes.size() > 1;
   Findings findings;
   if (settings.lock_limit_bytes && *settings.lock_limit_bytes < kAmpleLockBytes) {
-    findings.push_back(
-        {Severity::kWarning,
+    warn(findings,
          fmt::format("the limit on locked memory is only {} KiB, which restricts RDMA, and staging memory on the CPU",
                      *settings.lock_limit_bytes / 1024),
          "raise 'ulimit -l': memlock in /etc/security/limits.conf, LimitMEMLOCK in systemd, or --ulimit memlock=-1 in "
-         "Docker"});
+         "Docker");
   }
   if (settings.shared_memory_bytes) check_shared_memory(machine, *settings.shared_memory_bytes, findings);
   if (settings.numa_balancing && has_nodes) {
-    findings.push_back({Severity::kWarning,
-                        "automatic NUMA balancing is on, and interrupts processes to move their pages",
-                        "sysctl -w kernel.numa_balancing=0"});
+    warn(findings, "automatic NUMA balancing is on, and interrupts processes to move their pages",
+         "sysctl -w kernel.numa_balancing=0");
   }
   if (!settings.policy_refusal.empty()) {
     findings.push_back(

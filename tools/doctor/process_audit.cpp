@@ -68,18 +68,18 @@ Findings check_process(const topology::Machine& machine, const ProcessState& pro
   const std::vector<int> nodes = machine.nodes_of(process.cpus);
   Findings findings;
   if (nodes.size() > 1) {
-    findings.push_back({Severity::kWarning,
-                        fmt::format("{} may run on CPUs {}, which span NUMA nodes {}", name, process.cpus.to_string(),
-                                    fmt::join(nodes, ", ")),
-                        kUseExec});
+    warn(findings,
+         fmt::format("{} may run on CPUs {}, which span NUMA nodes {}", name, process.cpus.to_string(),
+                     fmt::join(nodes, ", ")),
+         kUseExec);
   }
   const auto gpu = process.gpu ? machine.find_gpu(*process.gpu) : std::nullopt;
   if (gpu && !machine.gpus[*gpu].at.cpus.empty() && !machine.gpus[*gpu].at.cpus.intersects(process.cpus)) {
-    findings.push_back({Severity::kWarning,
-                        fmt::format("{} runs on CPUs {}, away from its GPU {}", name, process.cpus.to_string(),
-                                    machine.gpu_label(*gpu)),
-                        fmt::format("allow it the CPUs {}, and check that nothing binds it again later",
-                                    machine.gpus[*gpu].at.cpus.to_string())});
+    warn(findings,
+         fmt::format("{} runs on CPUs {}, away from its GPU {}", name, process.cpus.to_string(),
+                     machine.gpu_label(*gpu)),
+         fmt::format("allow it the CPUs {}, and check that nothing binds it again later",
+                     machine.gpus[*gpu].at.cpus.to_string()));
   }
   double all = 0;
   double far = 0;
@@ -91,10 +91,8 @@ Findings check_process(const topology::Machine& machine, const ProcessState& pro
     findings.push_back(
         {Severity::kInfo, fmt::format("the pages of {} cannot be read", name), "run this as its owner, or as root"});
   } else if (far > 0.1 * all) {
-    findings.push_back(
-        {Severity::kWarning,
-         fmt::format("{:.0f}% of the memory of {} is on other nodes than its CPUs", 100 * far / all, name),
-         fmt::format("{}; and check that its own node is not full", kUseExec)});
+    warn(findings, fmt::format("{:.0f}% of the memory of {} is on other nodes than its CPUs", 100 * far / all, name),
+         fmt::format("{}; and check that its own node is not full", kUseExec));
   }
   return findings;
 }

@@ -149,6 +149,7 @@ class Runner {
     json rows = json::array();
     for (std::size_t index = 1; index < trials.size() && !trials[0].reports.empty(); ++index) {
       if (trials[index].reports.empty()) continue;
+      // Compression is the one feature that is off in the baseline.
       const bool adds = index + 1 == trials.size();
       const Speeds with = speeds_of(trials[adds ? index : 0].reports);
       const Speeds without = speeds_of(trials[adds ? 0 : index].reports);

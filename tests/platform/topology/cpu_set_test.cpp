@@ -1,10 +1,19 @@
 #include "platform/topology/machine/cpu_set.hpp"
 
+#include <array>
+
 #include "platform/topology/machine/pci_address.hpp"
 #include "tests/support/checks.hpp"
 
 namespace ringside::test {
 namespace {
+
+TEST(CpuSet, ReadsTheKernelsWordsLowestFirst) {
+  constexpr int kWordBits = 8 * sizeof(unsigned long);
+  const std::array<unsigned long, 3> words{0b101, 0, 1UL << (kWordBits - 1)};
+  EXPECT_EQ(topology::CpuSet::from_words(words), (topology::CpuSet{0, 2, 3 * kWordBits - 1}));
+  EXPECT_TRUE(topology::CpuSet::from_words({}).empty());
+}
 
 TEST(CpuSet, ReadsAndWritesLinuxLists) {
   EXPECT_EQ(topology::CpuSet::parse_list("8, 0-2,2-3\n"), (topology::CpuSet{0, 1, 2, 3, 8}));
