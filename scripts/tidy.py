@@ -24,7 +24,7 @@ Files = tuple[Path, ...]
 def flags_of(command: str) -> list[str]:
     """The options that decide how a file parses."""
     words = shlex.split(command)
-    flags = [word for word in words if word.startswith(("-D", "-I", "-std", "-W", "-fopenmp"))]
+    flags = [word for word in words if word.startswith(("-D", "-I", "-std", "-W"))]
     return flags + [f"-isystem{after}" for word, after in zip(words, words[1:], strict=False) if word == "-isystem"]
 
 

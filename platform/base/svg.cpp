@@ -9,7 +9,7 @@
 namespace ringside::base {
 namespace {
 
-std::string pixels(double value) { return fmt::format("{:.6g}", value); }
+std::string pixels(double value) { return fmt::format("{:.9g}", value); }
 
 XmlNode add_shape(XmlNode parent, const char* name, XmlAttributes defaults, XmlAttributes more) {
   XmlNode shape = add_element(parent, name, defaults);

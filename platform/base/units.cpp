@@ -13,6 +13,7 @@ namespace {
 /// Takes the number off the front of a text, and leaves its unit. NaN if there is none.
 double take_number(std::string_view& text) {
   double value = 0;
+  if (text.starts_with('+')) text.remove_prefix(1);
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error != std::errc()) return NAN;
   text = trim(text.substr(end - text.data()));

@@ -1,8 +1,9 @@
 ringside_library(device FOLDERS cpu USES topology LINKS PkgConfig::xxhash PkgConfig::highway)
 target_include_directories(ringside_device SYSTEM PRIVATE ${openblas_INCLUDE_DIRS})
-# Highway includes this file in itself. Without fused multiply-adds, every instruction set gives the same bits.
+# Highway includes this file in itself. Its loops are several times slower below -O3, whatever the build type.
+# Without fused multiply-adds, every instruction set gives the same bits.
 set_source_files_properties(cpu/cpu_kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
-  COMPILE_OPTIONS "-ftree-vectorize;-fno-math-errno;-fno-trapping-math;-ffp-contract=off")
+  COMPILE_OPTIONS "$<$<NOT:$<BOOL:${RINGSIDE_SANITIZE}>>:-O3>;-fno-math-errno;-fno-trapping-math;-ffp-contract=off")
 
 if(RINGSIDE_HAS_CUDA)
   ringside_plugin(cuda cuda USES device LINKS ringside_cudart ringside_cublas ${CMAKE_DL_LIBS})

@@ -204,20 +204,20 @@ std::vector<RankPlacement> plan_placements(const Host& host, Environment environ
 }
 
 Binding bind_rank(topology::Placement& placement, bool strict_memory) {
-  const std::string cpu_refusal = topology::bind_cpus(placement.cpus);
-  if (!cpu_refusal.empty())
-    placement.warnings.push_back(fmt::format("cannot bind to CPUs {}: {}", placement.cpus.to_string(), cpu_refusal));
+  const auto cpu_refusal = topology::bind_cpus(placement.cpus);
+  if (cpu_refusal)
+    placement.warnings.push_back(fmt::format("cannot bind to CPUs {}: {}", placement.cpus.to_string(), *cpu_refusal));
   placement.cpus = topology::current_cpus();
-  if (!placement.numa_node) return {cpu_refusal.empty(), false};
-  const std::string refusal =
+  if (!placement.numa_node) return {!cpu_refusal, false};
+  const auto refusal =
       strict_memory ? topology::bind_to_node(*placement.numa_node) : topology::prefer_node(*placement.numa_node);
-  if (!refusal.empty()) {
+  if (refusal) {
     placement.warnings.push_back(
         fmt::format("cannot set a memory policy for NUMA node {}: {}; pages will land beside the "
                     "CPU that first touches them",
-                    *placement.numa_node, refusal));
+                    *placement.numa_node, *refusal));
   }
-  return {cpu_refusal.empty(), refusal.empty()};
+  return {!cpu_refusal, !refusal};
 }
 
 }  // namespace ringside::launcher

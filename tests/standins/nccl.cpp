@@ -143,7 +143,9 @@ std::vector<std::uint8_t> reduce(Blocks& inputs, ncclDataType_t type, ncclRedOp_
                                              op == ncclSum ? kSum : op == ncclMin ? kMin : kMax,
                                              1,
                                              count};
-    for (std::size_t i = 0; i < count; ++i) combine(0, i);
+    combine.for_each([](std::size_t length, auto apply, auto*... arrays) {
+      for (std::size_t i = 0; i < length; ++i) apply(arrays[i]...);
+    });
   }
   return inputs[0];
 }

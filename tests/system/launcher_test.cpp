@@ -49,7 +49,7 @@ TEST(Exec, FollowsThePlanWhateverMpirunsOwnBinding) {
 }
 
 TEST(Exec, SetsTheMemoryPolicyAndExplainsItself) {
-  if (!topology::try_memory_policy().empty()) GTEST_SKIP() << "this container refuses memory policies";
+  if (topology::try_memory_policy()) GTEST_SKIP() << "this container refuses memory policies";
   const Words policy{"head", "-n", "1", "/proc/self/numa_maps"};
   const Result preferred = run_command(exec({"--explain"}) + policy);
   EXPECT_THAT(preferred.out, HasSubstr(" prefer:"));

@@ -160,10 +160,10 @@ Findings check_settings(const topology::Machine& machine, const HostSettings& se
     warn(findings, "automatic NUMA balancing is on, and interrupts processes to move their pages",
          "sysctl -w kernel.numa_balancing=0");
   }
-  if (!settings.policy_refusal.empty()) {
+  if (settings.policy_refusal) {
     findings.push_back(
         {has_nodes ? Severity::kWarning : Severity::kInfo,
-         "the kernel refuses memory policy: " + settings.policy_refusal,
+         "the kernel refuses memory policy: " + *settings.policy_refusal,
          "give the container --cap-add SYS_NICE, or allow mbind, set_mempolicy and move_pages in its seccomp profile"});
   }
   return findings;

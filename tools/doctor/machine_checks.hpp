@@ -17,7 +17,7 @@ struct HostSettings {
   std::optional<std::uint64_t> lock_limit_bytes{};
   bool numa_balancing = false;
   /// Why the kernel refuses memory policies, if it does.
-  std::string policy_refusal{};
+  std::optional<std::string> policy_refusal{};
   /// What is free in /dev/shm; empty if that has no limit.
   std::optional<std::uint64_t> shared_memory_bytes{};
 };

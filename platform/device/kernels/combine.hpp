@@ -63,11 +63,6 @@ struct Combine {
     });
   }
 
-  /// Does element `i` alone.
-  RINGSIDE_ELEMENT void operator()(std::size_t /*row*/, std::size_t i) const {
-    for_each([i](std::size_t /*count*/, auto apply, auto*... arrays) { apply(arrays[i]...); });
-  }
-
  private:
   template <class Format, Reduction kReduction, class Loop>
   RINGSIDE_ELEMENT void combine_all(Loop loop) const {

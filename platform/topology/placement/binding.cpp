@@ -36,8 +36,8 @@ struct Mask {
   std::vector<unsigned long> words;
 };
 
-std::string policy_refusal(long result) {
-  if (result == 0) return {};
+std::optional<std::string> policy_refusal(long result) {
+  if (result == 0) return std::nullopt;
   const int error = errno;
   return fmt::format("{}{}", std::strerror(error), error == EPERM ? " (in a container, add --cap-add SYS_NICE)" : "");
 }
@@ -52,7 +52,7 @@ CpuSet current_cpus() {
   return CpuSet::from_words(words);
 }
 
-std::string bind_cpus(const CpuSet& cpus) {
+std::optional<std::string> bind_cpus(const CpuSet& cpus) {
   if (cpus.empty()) return "the set of CPUs is empty";
   Mask mask(cpus);
   if (sched_setaffinity(0, mask.bytes(), mask.as_cpus()) != 0) return std::strerror(errno);
@@ -64,22 +64,24 @@ std::string bind_cpus(const CpuSet& cpus) {
       return std::strerror(errno);
     }
   }
-  return {};
+  return std::nullopt;
 }
 
-std::string prefer_node(int node) {
+std::optional<std::string> prefer_node(int node) {
   const Mask mask(CpuSet{node});
   return policy_refusal(set_mempolicy(MPOL_PREFERRED, mask.words.data(), mask.max_node()));
 }
 
-std::string bind_to_node(int node) {
+std::optional<std::string> bind_to_node(int node) {
   const Mask mask(CpuSet{node});
   return policy_refusal(set_mempolicy(MPOL_BIND, mask.words.data(), mask.max_node()));
 }
 
-std::string try_memory_policy() { return policy_refusal(mbind(nullptr, 0, MPOL_DEFAULT, nullptr, 0, 0)); }
+std::optional<std::string> try_memory_policy() {
+  return policy_refusal(mbind(nullptr, 0, MPOL_DEFAULT, nullptr, 0, 0));
+}
 
-std::string prefer_node(std::span<std::byte> memory, int node) {
+std::optional<std::string> prefer_node(std::span<std::byte> memory, int node) {
   const Mask mask(CpuSet{node});
   return policy_refusal(mbind(memory.data(), memory.size(), MPOL_PREFERRED, mask.words.data(), mask.max_node(), 0));
 }
