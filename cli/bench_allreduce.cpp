@@ -1,7 +1,5 @@
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include <ringside/context.hpp>
 
 #include "cli/commands.hpp"

@@ -11,7 +11,6 @@
 #include "pipeline/open.hpp"
 #include "platform/base/data_types.hpp"
 #include "platform/base/json.hpp"
-#include "platform/base/output_file.hpp"
 #include "tools/data/check.hpp"
 #include "tools/data/dump.hpp"
 

@@ -3,8 +3,6 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include <atomic>
-#include <exception>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <string>

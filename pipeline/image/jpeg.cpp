@@ -1,4 +1,3 @@
-#include <cstdio>
 // jpeglib.h needs FILE.
 #include <fmt/core.h>
 #include <jerror.h>

@@ -1,6 +1,5 @@
 #include "runtime/launcher/allowed_cpus.hpp"
 
-#include <cerrno>
 #include <cstdint>
 
 namespace ringside::launcher {

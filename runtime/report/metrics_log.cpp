@@ -8,8 +8,6 @@
 #include <cmath>
 #include <cstring>
 
-#include <ringside/error.hpp>
-
 #include "platform/base/processes.hpp"
 
 namespace ringside::report {

@@ -1,6 +1,5 @@
 #include "runtime/report/timeline.hpp"
 
-#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>

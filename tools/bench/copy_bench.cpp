@@ -9,7 +9,6 @@
 
 #include "pipeline/loader/batch_info.hpp"
 #include "platform/base/clock.hpp"
-#include "platform/base/host_memory.hpp"
 #include "platform/base/random.hpp"
 #include "platform/device/backend.hpp"
 #include "platform/device/local_memory.hpp"

@@ -2,7 +2,6 @@
 
 #include <csignal>
 #include <initializer_list>
-#include <utility>
 #include <vector>
 
 namespace ringside::session {

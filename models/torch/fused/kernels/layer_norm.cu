@@ -2,7 +2,6 @@
 // kernel is compiled for every number of packs that a thread may have to hold.
 
 #include <array>
-#include <utility>
 
 #include "models/torch/fused/kernels/columns.hpp"
 

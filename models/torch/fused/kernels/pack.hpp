@@ -5,7 +5,6 @@
 #include <cuda_bf16.h>
 #include <cuda_runtime.h>
 
-#include <cmath>
 #include <cstring>
 
 #include "models/torch/fused/kernels/kernels.hpp"
