@@ -10,5 +10,3 @@ target_link_libraries(decode_floor PRIVATE JPEG::JPEG)
 add_executable(allreduce_floor peers/allreduce_floor.cpp)
 target_link_libraries(allreduce_floor PRIVATE MPI::MPI_C)
 target_compile_definitions(allreduce_floor PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
-
-add_subdirectory(simgrid)

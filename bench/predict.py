@@ -1,13 +1,11 @@
-"""The errors of `ringside predict` against published figures, the two-rack rig and SimGrid, and how long it takes.
+"""The errors of `ringside predict` against published figures and the two-rack rig, and how long it takes.
 
 python3 bench/predict.py
-Run it after scripts/test, on an otherwise idle machine. The rig needs root, and SimGrid needs libsimgrid-dev.
+Run it after scripts/test, on an otherwise idle machine. The rig needs root.
 """
 
 import json
-import random
 import statistics
-import subprocess
 import tempfile
 import time
 from functools import partial
@@ -15,8 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from harness import RINGSIDE, ROOT, Word, arguments, documents, spread, table, take_turns, two_racks
-
-SIMRING = ROOT / "build/bench/simring"
 
 
 def predict(*options: Word) -> Any:
@@ -102,39 +98,6 @@ def rig(rounds: int, folder: Path) -> None:
     table(["Link / uplink, Mbit/s", "Ring", *columns], rows)
 
 
-def simgrid(_rounds: int, folder: Path) -> None:
-    ranks, per_leaf, size, link, latency, steps = 1024, 16, 1e9, 12.5e9, 1e-6, 16
-    fabric = folder / "leaves.conf"
-    leaves = range(ranks // per_leaf)
-    lines = [f"SwitchName=leaf{leaf} Nodes=n[{per_leaf * leaf}-{per_leaf * (leaf + 1) - 1}]" for leaf in leaves]
-    fabric.write_text("\n".join([*lines, f"SwitchName=spine Switches=leaf[0-{leaves[-1]}]"]))
-    swapped = list(range(ranks))
-    dice = random.Random(1)
-    for _ in range(64):
-        first, second = dice.sample(range(ranks), 2)
-        swapped[first], swapped[second] = swapped[second], swapped[first]
-    orders = {
-        "leaf by leaf": list(range(ranks)),
-        "two hosts at a time": sorted(range(ranks), key=lambda host: host % per_leaf // 2),
-        "one host at a time": sorted(range(ranks), key=lambda host: host % per_leaf),
-        "64 random swaps": swapped,
-        "shuffled": dice.sample(range(ranks), ranks),
-    }
-    rows = []
-    for name, order in orders.items():
-        rows.append([name])
-        for uplink in (50e9, 6.25e9):
-            command = [SIMRING, size, per_leaf, link, uplink, latency, steps, *order]
-            theirs = float(subprocess.run([str(word) for word in command], capture_output=True, check=True).stdout)
-            ours = predict(
-                *["--system=cpu", f"--gpus={ranks}", f"--gradient-bytes={size}", "--payload-share=1"],
-                *[f"--network={link * 8}", f"--uplink={uplink * 8}", f"--latency={4 * latency}", f"--fabric={fabric}"],
-                *["--rings=rank-order", "--hosts", ",".join(f"n{host}" for host in order)],
-            )["allreduce_seconds"]
-            rows[-1] += [f"{theirs * 1e3:.1f}", f"{ours * 1e3:.1f}", f"{ours / theirs - 1:+.2%}"]
-    table(["Ring", "SimGrid at 4:1, ms", "Modelled", "Error", "SimGrid at 32:1, ms", "Modelled", "Error"], rows)
-
-
 def speed(rounds: int, _folder: Path) -> None:
     def seconds(system: str, gpus: int) -> float:
         start = time.perf_counter()
@@ -150,7 +113,7 @@ def speed(rounds: int, _folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    PARTS = {"published": published, "rig": rig, "simgrid": simgrid, "speed": speed}
+    PARTS = {"published": published, "rig": rig, "speed": speed}
     options = arguments(__doc__, *PARTS)
     with tempfile.TemporaryDirectory() as scratch:
         for part in options.parts:

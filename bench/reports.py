@@ -1,6 +1,7 @@
 """What the watchdog, the accounting and a checkpoint cost, and how well the report's promised gains hold.
 
 python3 bench/reports.py
+It also makes the checks that need a real clock, and fails on a wrong verdict, on lost time or on a skewed trace.
 Run it as root after scripts/test, on an otherwise idle machine.
 """
 
@@ -94,20 +95,24 @@ def costs(rounds: int) -> None:
 def gains(_rounds: int) -> None:
     thin: list[Word] = [*two_racks(1, 400, 200), "mpirun"]
     wide: list[Word] = [*two_racks(1, 40_000, 40_000), "mpirun"]
+    # Each case has a name, how its verdict and advice start, a launcher, and the plan with and without the bottleneck.
     cases: list[tuple[str, str, list[Word], list[Word], list[Word]]] = [
-        ("Slow storage", "input", mpirun(2), ["read_ms=50"], []),
-        ("Slow decoding", "input", mpirun(2), ["decode_ms=50"], []),
-        ("Slow copy", "copy", mpirun(1, "none"), ["input_bytes=600e6"], []),
-        ("A thin link", "communication", thin, ["floats=250000"], ["floats=250000"]),
-        ("One slow rank", "straggler", mpirun(2), ["slow_ms=30"], []),
-        ("None", "compute", mpirun(2), [], []),
+        ("Slow storage", "input: reading", mpirun(2), ["read_ms=50"], []),
+        ("Slow decoding", "input: decoding", mpirun(2), ["decode_ms=50"], []),
+        ("Slow copy", "copy: ", mpirun(1, "none"), ["input_bytes=600e6"], []),
+        ("A thin link", "communication: ", thin, ["floats=250000"], ["floats=250000"]),
+        ("One slow rank", "straggler: rank 1 ", mpirun(2), ["slow_ms=30"], []),
+        ("None", "compute: ", mpirun(2), [], []),
     ]
     rows = []
-    for name, verdict, launcher, planted, mended in cases:
+    for name, expected, launcher, planted, mended in cases:
         before = documents(*launcher, PLANTED, "compute_ms=20", *planted)[0]
         after = documents(*(wide if launcher is thin else launcher), PLANTED, "compute_ms=20", *mended)[0]
-        if before["verdict"] != verdict:
-            sys.exit(f"{name} got the verdict {before['verdict']}")
+        verdict = before["verdict"]
+        if not f"{verdict}: {before['advice']}".startswith(expected):
+            sys.exit(f"{name} got the verdict {verdict}: {before['advice']}")
+        if abs(before["seconds"] / before["wall_seconds"] - 1) > 0.03:
+            sys.exit(f"{name} took {before['wall_seconds']} s, of which the report accounts for {before['seconds']}")
         gain = after["samples_per_second"] / before["samples_per_second"]
         rows.append(
             [
@@ -121,8 +126,22 @@ def gains(_rounds: int) -> None:
     table(["Planted", "Verdict", "Promised gain", "Gain without it", "Error"], rows)
 
 
+def clocks(_rounds: int) -> None:
+    """Checks that a trace shows no rank two steps ahead of another whose clock differs by an hour."""
+    with tempfile.TemporaryDirectory() as folder:
+        trace = Path(folder) / "trace.json"
+        train: list[Word] = [RINGSIDE, "train", "--json", "--device=cpu", "--steps=5", "--trace", trace]
+        documents(*mpirun(1), *train, ":", "-np", 1, "unshare", "--time", "--fork", "--monotonic", 3600, *train)
+        events = json.loads(trace.read_text())["traceEvents"]
+    spans = {(event["pid"], event["args"]["step"]): event for event in events if event["name"] == "compute"}
+    for first, then in [(1, 2), (2, 1)]:
+        microseconds = spans[first, 2]["ts"] + spans[first, 2]["dur"] - spans[then, 4]["ts"]
+        if microseconds > 20e3:
+            sys.exit(f"the trace has the ranks' clocks at least {microseconds / 1e3:.0f} ms apart")
+
+
 if __name__ == "__main__":
-    PARTS = {"costs": costs, "gains": gains}
+    PARTS = {"costs": costs, "gains": gains, "clocks": clocks}
     chosen = arguments(__doc__, *PARTS)
     for part in chosen.parts:
         PARTS[part](chosen.rounds)

@@ -1,12 +1,13 @@
 find_package(GTest REQUIRED CONFIG)
 include(GoogleTest)
+include(ProcessorCount)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 # Tests gain nothing from deep optimisation, and must round as the kernels do.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-O1;-ffp-contract=off>")
 
-add_library(test_support STATIC support/commands.cpp support/files.cpp support/probe_device.cpp
-  support/race_checker.cpp support/thread_ranks.cpp)
+add_library(test_support STATIC support/commands.cpp support/files.cpp support/made_up_time.cpp
+  support/probe_device.cpp support/race_checker.cpp support/thread_ranks.cpp)
 target_link_libraries(test_support PUBLIC ringside_models GTest::gmock PRIVATE ZLIB::ZLIB)
 target_include_directories(test_support SYSTEM PUBLIC ${openblas_INCLUDE_DIRS})
 set_source_files_properties(support/commands.cpp PROPERTIES
@@ -19,12 +20,23 @@ set(test_environment RINGSIDE_DEVICE=cpu XDG_CONFIG_HOME=/nonexistent
   OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
   OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_odls_base_sigkill_timeout=0)
 
+add_library(test_main OBJECT support/main.cpp)
+target_link_libraries(test_main PUBLIC GTest::gmock)
+
+# Gives a program of GoogleTest tests its `main`, and has ctest run each of them in a process of its own.
+function(ringside_discover_tests name label)
+  target_link_libraries(${name} PRIVATE test_main)
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/${name}.cmake)
+  file(GENERATE OUTPUT ${script} CONTENT "include([[${CMAKE_CURRENT_FUNCTION_LIST_DIR}/support/discover_tests.cmake]])
+add_tests_of([[$<TARGET_FILE:${name}>]] ${label} ${test_environment})\n")
+  set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script})
+endfunction()
+
 function(ringside_suite name label)
   add_executable(${name} ${ARGN})
   ringside_unity_build(${name})
-  target_link_libraries(${name} PRIVATE test_support GTest::gtest_main)
-  set_target_properties(${name} PROPERTIES CROSSCOMPILING_EMULATOR "env;${test_environment}")
-  gtest_discover_tests(${name} DISCOVERY_TIMEOUT 60 PROPERTIES LABELS ${label} TIMEOUT 400)
+  target_link_libraries(${name} PRIVATE test_support)
+  ringside_discover_tests(${name} ${label})
 endfunction()
 
 function(ringside_mpi_test name ranks)
@@ -63,10 +75,24 @@ add_library(hanging_reads MODULE system/hanging_reads.cpp)
 set_target_properties(hanging_reads PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_executable(planted system/planted.cpp)
 target_link_libraries(planted PRIVATE ringside_models)
-add_executable(own_main system/own_main.cpp)
-target_link_libraries(own_main PRIVATE ringside::ringside)
+foreach(program IN ITEMS own_main small_mlp)
+  add_executable(${program} system/${program}.cpp)
+  target_link_libraries(${program} PRIVATE ringside::ringside)
+endforeach()
+add_executable(test_endings system/test_endings.cpp)
+target_link_libraries(test_endings PRIVATE test_main)
 add_dependencies(system_tests own_main ringside_cli train_mlp own_data own_model contract_tests planted without_memory_policy
-  hanging_reads)
+  hanging_reads small_mlp test_endings ringside_man)
+
+ProcessorCount(cores)
+if(cores EQUAL 0)
+  set(cores 1)
+endif()
+add_test(NAME FetchContent.BuildsWithNoBuildTypeAndNoUnityAndTrains
+  COMMAND env ${test_environment} ${CMAKE_CURRENT_SOURCE_DIR}/system/fetch_content_job
+    ${CMAKE_CURRENT_BINARY_DIR}/fetch-content ${cores} -DCMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER})
+set_tests_properties(FetchContent.BuildsWithNoBuildTypeAndNoUnityAndTrains PROPERTIES
+  LABELS system TIMEOUT 1800 PROCESSORS ${cores} SKIP_RETURN_CODE 77)
 
 if(RINGSIDE_HAS_TORCH)
   add_executable(torch_tests models/torch/replay_contract.cpp models/torch/torch_contract.cpp contract/main.cpp)

@@ -30,5 +30,5 @@ target_link_libraries(standin_cublas PRIVATE PkgConfig::openblas)
 
 # Checks the stand-ins themselves, by breaking each rule.
 add_executable(standin_tests strictness_test.cpp)
-target_link_libraries(standin_tests PRIVATE standin_cudart standin_cublas standin_nccl GTest::gmock_main)
-gtest_discover_tests(standin_tests DISCOVERY_TIMEOUT 60 PROPERTIES LABELS system TIMEOUT 400)
+target_link_libraries(standin_tests PRIVATE standin_cudart standin_cublas standin_nccl)
+ringside_discover_tests(standin_tests system)

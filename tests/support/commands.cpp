@@ -35,10 +35,7 @@ Result run_command(const Words& command) {
   const std::string errors = folder.path() / "stderr";
   const launcher::Outcome outcome = launcher::capture(
       Words{"sh", "-c", R"(exec timeout --foreground -s KILL 300 "$@" 2>"$0" </dev/null)", errors} + command);
-  // ctest takes a test whose output has this mark for skipped, even one that failed and showed a command's output.
-  std::string out = outcome.output;
-  for (std::size_t at = 0; (at = out.find("[  SKIPPED ]", at)) != std::string::npos;) out.replace(at + 3, 7, "skipped");
-  return {outcome.status, out, read_file(errors)};
+  return {outcome.status, outcome.output, read_file(errors)};
 }
 
 std::string built(const std::string& name) { return base::installation() / name; }

@@ -116,6 +116,7 @@ class ProbeDevice final : public detail::DeviceBackend {
 
   [[nodiscard]] bool is_cuda() const override { return false; }
   [[nodiscard]] std::string name() const override { return "probe"; }
+  [[nodiscard]] int queue_depth() const override { return probe_.options.queue_depth; }
 
   Buffer allocate(std::size_t bytes) override {
     if (bytes > probe_.options.max_bytes) throw Error("the probe is out of memory");

@@ -19,6 +19,8 @@ struct ProbeOptions {
   /// The CPU stream of this name is delayed before each operation, with that operation's outputs full of NaN.
   /// New device memory is full of NaN too.
   std::string slow_stream{};
+  /// How many steps the host may have in flight: 1 as on the CPU, or 2 as on a GPU.
+  int queue_depth = 1;
   /// A larger allocation fails, as on a device that is nearly full.
   std::size_t max_bytes = SIZE_MAX;
 };

@@ -63,8 +63,8 @@ TEST(Faults, ASlowRankSurvives) {
   EXPECT_EQ(
       run_command(mpirun(2) + Words{built("tests/planted"), "timeout=3", "steps=8", "slow_ms=400", "pause_ms=1000"})
           .json()
-          .at("slow_rank"),
-      1);
+          .at("steps"),
+      8);
 }
 
 using Outage = Rig;

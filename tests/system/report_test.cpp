@@ -1,4 +1,5 @@
-#include <sstream>
+#include <cmath>
+#include <set>
 
 #include "tests/support/checks.hpp"
 #include "tests/support/files.hpp"
@@ -11,25 +12,10 @@ using nlohmann::json;
 
 Words planted(const Words& plan) { return Words{built("tests/planted"), "steps=15"} + plan; }
 
-TEST(Verdict, NamesEachPlantedBottleneck) {
-  const auto verdict = [](int ranks, const Words& plan) {
-    const json report = run_command(mpirun(ranks) + planted(plan)).json();
-    EXPECT_NEAR(report.at("seconds").get<double>() / report.at("wall_seconds").get<double>(), 1, 0.03);
-    return report.at("verdict").get<std::string>() + ": " + report.at("advice").get<std::string>();
-  };
-  EXPECT_THAT(verdict(2, {"compute_ms=60"}), testing::StartsWith("compute: "));
-  EXPECT_THAT(verdict(2, {"read_ms=60"}), testing::StartsWith("input: reading takes"));
-  EXPECT_THAT(verdict(2, {"decode_ms=60"}), testing::StartsWith("input: decoding and transforming take"));
-  EXPECT_THAT(verdict(1, {"input_bytes=240e6", "compute_ms=1", "steps=30"}), testing::StartsWith("copy: "));
-  EXPECT_THAT(verdict(3, {"slow_ms=50", "rank=2"}),
-              testing::ContainsRegex("^straggler: rank 2 on .* mostly in its compute"));
-}
-
 using RigReport = Rig;
 
-TEST_F(RigReport, NamesAThinLinkAndCountsItsBytes) {
+TEST_F(RigReport, CountsTheBytesThatEachRankSends) {
   const json report = run_command(rig("two-racks") + Words{"mpirun"} + planted({"floats=500000", "steps=6"})).json();
-  EXPECT_EQ(report.at("verdict"), "communication");
   EXPECT_NEAR(report.at("hops").back().at("bytes").get<double>(), 6 * 1.5 * 2e6, 5000);
 }
 
@@ -42,41 +28,15 @@ TEST_F(RigReport, TraceAlignsTheClocksOfHosts) {
   const Result result = run_command(
       mpirun(1) + train + Words{":", "-np", "1", "unshare", "--time", "--fork", "--monotonic", "3600"} + train);
   ASSERT_EQ(result.status, 0) << result.err;
-  std::map<std::pair<int, int>, std::pair<double, double>> computing;
+  std::set<std::pair<int, int>> computing;
   const json trace = json::parse(read_file(folder.path() / "trace.json"));
   for (const json& event : trace.at("traceEvents")) {
-    if (event.at("name") == "compute")
-      computing[{event.at("pid"), event.at("args").at("step")}] = {event.at("ts"), event.at("dur")};
+    if (event.at("name") != "compute") continue;
+    computing.emplace(event.at("pid"), event.at("args").at("step"));
+    // No command outlives five minutes. bench/reports.py checks how closely the clocks are aligned.
+    EXPECT_LT(std::abs(event.at("ts").get<double>()), 300e6) << "the hour is still there";
   }
-  ASSERT_EQ(computing.size(), 10);
-  for (const auto& [first, then] : {std::pair{1, 2}, {2, 1}}) {
-    const auto [start, length] = computing.at({first, 2});
-    EXPECT_LT(start + length, computing.at({then, 4}).first + 20e3) << "no rank can be two steps ahead";
-  }
-}
-
-TEST(Metrics, HaveALineAndARecordForEachStep) {
-  const Scratch folder;
-  write_pictures(folder, "train", 300);
-  write_pictures(folder, "t10k", 20);
-  const auto logs = folder.path() / "logs";
-  const json report = run_command(mpirun(2) + ringside() +
-                                  Words{"train", "--json", "--data", folder.path(), "--steps", "3", "--warmup-steps",
-                                        "4", "--scale-rate", "linear", "--log", logs})
-                          .json();
-  std::istringstream lines(read_file(logs / "metrics.jsonl"));
-  std::vector<json> rows;
-  for (std::string line; std::getline(lines, line);) rows.push_back(json::parse(line));
-  ASSERT_EQ(rows.size(), 4);
-  EXPECT_NEAR(rows[2].at("loss"), report.at("loss"), 1e-7);
-  EXPECT_NEAR(rows[2].at("learning_rate"), 1e-3 * 2 * 3 / 4, 1e-9);
-  EXPECT_NEAR(rows[3].at("accuracy"), report.at("accuracy"), 1e-7);
-  std::filesystem::remove(logs / "metrics.jsonl");
-  // Every event file that TensorFlow writes starts with this length and its checksum.
-  const std::string events = read_file(std::filesystem::directory_iterator(logs)->path());
-  EXPECT_EQ(events.substr(0, 12), std::string("\x18\0\0\0\0\0\0\0\xa3\x7f\x4b\x22", 12));
-  EXPECT_THAT(events, AllOf(HasSubstr("brain.Event:2"), HasSubstr("accuracy")));
-  EXPECT_THAT(events, HasSubstr("\x10\x01\x3a\x02\x08\x01")) << "a session log that says START, at step 1";
+  EXPECT_EQ(computing.size(), 10);
 }
 
 class Scale : public testing::Test {

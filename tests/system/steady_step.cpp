@@ -1,7 +1,8 @@
-// Counts every allocation, on any thread and in any library, during steady training steps, and fails unless there
-// is none.
+// Counts the calls of malloc and its relatives, on any thread and in any library, while the MLP takes steady training
+// steps on the CPU. It fails unless there is none.
 
 #include <atomic>
+#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 
@@ -13,6 +14,11 @@ namespace {
 
 std::atomic<long> allocations = 0;
 
+void* counted(void* memory) {
+  ++allocations;
+  return memory;
+}
+
 }  // namespace
 
 // NOLINTBEGIN(*-reserved-identifier, *-identifier-naming, *-inconsistent-declaration-parameter-name): glibc's names
@@ -22,10 +28,17 @@ void* __libc_calloc(std::size_t, std::size_t);
 void* __libc_realloc(void*, std::size_t);
 void* __libc_memalign(std::size_t, std::size_t);
 
-void* malloc(std::size_t bytes) noexcept { return ++allocations, __libc_malloc(bytes); }
-void* calloc(std::size_t count, std::size_t bytes) noexcept { return ++allocations, __libc_calloc(count, bytes); }
-void* realloc(void* old, std::size_t bytes) noexcept { return ++allocations, __libc_realloc(old, bytes); }
-void* aligned_alloc(std::size_t to, std::size_t bytes) noexcept { return ++allocations, __libc_memalign(to, bytes); }
+void* malloc(std::size_t bytes) noexcept { return counted(__libc_malloc(bytes)); }
+void* calloc(std::size_t count, std::size_t bytes) noexcept { return counted(__libc_calloc(count, bytes)); }
+void* realloc(void* old, std::size_t bytes) noexcept { return counted(__libc_realloc(old, bytes)); }
+void* memalign(std::size_t to, std::size_t bytes) noexcept { return counted(__libc_memalign(to, bytes)); }
+void* aligned_alloc(std::size_t to, std::size_t bytes) noexcept { return memalign(to, bytes); }
+int posix_memalign(void** result, std::size_t to, std::size_t bytes) noexcept {
+  void* memory = memalign(to, bytes);
+  if (memory == nullptr) return ENOMEM;
+  *result = memory;
+  return 0;
+}
 }
 // NOLINTEND(*-reserved-identifier, *-identifier-naming, *-inconsistent-declaration-parameter-name)
 

@@ -1,4 +1,5 @@
 // Files that earlier versions stored. Whole checkpoints are in fault_test.cpp, and scaling results in report_test.cpp.
+// release_test.cpp has the files of a release, with all that it said of them.
 
 #include "runtime/train/checkpoint/version1.hpp"
 #include "tests/support/checks.hpp"

@@ -1,53 +1,38 @@
 #include <ringside/report.hpp>
 
-#include "platform/device/backend.hpp"
 #include "runtime/report/step_recorder.hpp"
 #include "runtime/report/verdict.hpp"
 #include "runtime/session/watchdog/watchdog.hpp"
 #include "tests/support/checks.hpp"
+#include "tests/support/made_up_time.hpp"
 #include "tests/support/thread_ranks.hpp"
 
 namespace ringside::test {
 namespace {
 
-/// An event that completed at a chosen time.
-class Moment final : public detail::EventBackend {
- public:
-  explicit Moment(double seconds) : seconds_(seconds) {}
-
-  bool done() override { return true; }
-  void synchronize() override {}
-  double seconds_since(EventBackend& earlier) override { return seconds_ - dynamic_cast<Moment&>(earlier).seconds_; }
-
- private:
-  double seconds_;
-};
-
-Event at(double seconds) { return detail::Handles::event(std::make_shared<Moment>(seconds)); }
-
 TEST(Accounting, PutsEachPartOfAStepDownToItsCause) {
-  report::StepMarks marks{.asked = at(1),
-                          .delivered = at(8),
-                          .copy_started = at(6),
-                          .copied = at(8),
-                          .begun = at(9),
-                          .computed = at(23),
-                          .reduced = at(27),
-                          .ended = at(30)};
+  report::StepMarks marks{.asked = event_at(1),
+                          .delivered = event_at(8),
+                          .copy_started = event_at(6),
+                          .copied = event_at(8),
+                          .begun = event_at(9),
+                          .computed = event_at(23),
+                          .reduced = event_at(27),
+                          .ended = event_at(30)};
   const auto parts = [&](const Event& previous_end) {
     const TimeShares seconds = report::seconds_of(marks, previous_end);
     return std::vector{seconds.input,   seconds.copy,      seconds.all_reduce,
                        seconds.compute, seconds.optimizer, seconds.other};
   };
-  EXPECT_THAT(parts(at(0)), ElementsAre(5, 2, 4, 14, 3, 2));
+  EXPECT_THAT(parts(event_at(0)), ElementsAre(5, 2, 4, 14, 3, 2));
   EXPECT_THAT(parts({}), ElementsAre(0, 0, 4, 14, 3, 0)) << "nothing counts before a step that follows a pause";
-  EXPECT_THAT(parts(at(8.5)), ElementsAre(0, 0, 4, 14, 3, 0.5))
+  EXPECT_THAT(parts(event_at(8.5)), ElementsAre(0, 0, 4, 14, 3, 0.5))
       << "a batch that is used again was not waited for again";
-  marks.copy_started = at(-5);
-  EXPECT_THAT(parts(at(0)), ElementsAre(0, 7, 4, 14, 3, 2));
-  marks.copied = at(-4);
-  marks.delivered = at(1);
-  EXPECT_THAT(parts(at(0)), ElementsAre(0, 0, 4, 14, 3, 9)) << "a copy that finished in time costs nothing";
+  marks.copy_started = event_at(-5);
+  EXPECT_THAT(parts(event_at(0)), ElementsAre(0, 7, 4, 14, 3, 2));
+  marks.copied = event_at(-4);
+  marks.delivered = event_at(1);
+  EXPECT_THAT(parts(event_at(0)), ElementsAre(0, 0, 4, 14, 3, 9)) << "a copy that finished in time costs nothing";
 }
 
 report::Verdict verdict_of(const std::vector<TimeShares>& shares) {

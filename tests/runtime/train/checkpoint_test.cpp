@@ -216,7 +216,8 @@ TEST(CheckpointStore, LosesNothingInTwoHundredKills) {
   Dice dice(11);
   std::uint64_t newest = 0;
   int caught_writing = 0;
-  for (int kill_number = 0; kill_number < 200; ++kill_number) {
+  // It goes on until enough kills have come in the middle of a save, however the two processes are scheduled.
+  for (int kill_number = 0; kill_number < 200 || caught_writing <= 20; ++kill_number) {
     std::array<int, 2> pipe_ends{};
     ASSERT_EQ(pipe(pipe_ends.data()), 0);
     const base::Descriptor news(pipe_ends[0]);
@@ -247,7 +248,6 @@ TEST(CheckpointStore, LosesNothingInTwoHundredKills) {
     ASSERT_GE(newest, acknowledged);
     ASSERT_THAT(warnings, IsEmpty());
   }
-  EXPECT_GT(caught_writing, 20);
 }
 
 TEST(CheckpointStore, FallsBackFromAnyFlippedByteAndNeverStartsAfresh) {

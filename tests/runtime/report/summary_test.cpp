@@ -1,0 +1,154 @@
+// Whole reports, from steps whose times are made up. bench/reports.py plants the same bottlenecks under a real clock.
+
+#include "runtime/report/summary.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+#include "pipeline/loader/batch_info.hpp"
+#include "tests/support/checks.hpp"
+#include "tests/support/made_up_time.hpp"
+#include "tests/support/thread_ranks.hpp"
+
+namespace ringside::test {
+namespace {
+
+using testing::StartsWith;
+
+/// For how many seconds each part of a step holds a rank up.
+struct StepPlan {
+  double read = 0;
+  double decode = 0;
+  double copy = 0;
+  double compute = 1;
+  double all_reduce = 0;
+  double optimizer = 0;
+
+  [[nodiscard]] double until_gradients() const { return read + decode + copy + compute; }
+};
+
+constexpr int kPlannedSteps = 5;
+constexpr std::size_t kPlannedBatch = 8;
+/// What the first step takes longer.
+constexpr double kWarmUpSeconds = 10;
+
+/// Marks the steps as a trainer does. No all-reduce can start until `slowest` seconds into its step.
+void record_steps(report::StepRecorder& recorder, Stream& stream, MadeUpClock& clock, const StepPlan& plan,
+                  double slowest) {
+  const auto after = [&](double seconds) {
+    clock += seconds;
+    return stream.record();
+  };
+  detail::BatchInfo info{.identity = 1, .options = {.workers = 1}, .memory = {.pinned = true}};
+  const Batch batch{.global_size = kPlannedBatch, .info = &info};
+  for (int step = 1; step <= kPlannedSteps; ++step) {
+    info.asked = after(0);
+    info.copy_started = after(plan.read + plan.decode);
+    info.copied = info.delivered = after(plan.copy);
+    info.statistics.read += plan.read;
+    info.statistics.decode += plan.decode;
+    recorder.begin_step(step, &batch);
+    clock += plan.compute + (step == 1 ? kWarmUpSeconds : 0);
+    recorder.end_backward();
+    recorder.begin_bucket(stream);
+    clock += slowest - plan.until_gradients() + plan.all_reduce;
+    recorder.end_bucket(stream);
+    recorder.end_reduction();
+    recorder.end_step(after(plan.optimizer));
+    stream.synchronize();
+    recorder.collect(std::nullopt);
+  }
+  recorder.pause();
+}
+
+/// Of a job with a rank for each plan.
+Report report_of(const std::vector<StepPlan>& plans, const report::RunFacts& facts = {}) {
+  const double slowest = std::ranges::max(plans, {}, &StepPlan::until_gradients).until_gradients();
+  std::vector<MadeUpClock> clocks(plans.size());
+  Report result;
+  const auto body = [&](Context& context) {
+    Stream& compute = context.device().compute();
+    report::StepRecorder recorder(compute, context.world_size(), 1, false);
+    record_steps(recorder, compute, clocks[context.rank()], plans[context.rank()], slowest);
+    Report own = report::summarise(detail::Rank::of(context), recorder, facts);
+    if (context.rank() == 0) result = std::move(own);
+  };
+  run_ranks(
+      {.ranks = static_cast<int>(plans.size()), .device = [&](int rank) { return device_timed_by(clocks[rank]); }},
+      body);
+  return result;
+}
+
+TEST(Summary, NamesEachPlantedBottleneckAndWhatMendingItGains) {
+  for (const auto& [plan, verdict] : std::vector<std::pair<StepPlan, std::string>>{
+           {{.read = 3}, "input: reading takes 100%"},
+           {{.read = 0.75, .decode = 2.25}, "input: decoding and transforming take 75%"},
+           {{.copy = 3}, "copy: copy fewer bytes"},
+           {{.all_reduce = 3}, "communication: "}}) {
+    const Report report = report_of({plan, plan});
+    EXPECT_THAT(report.verdict + ": " + report.advice, StartsWith(verdict));
+    EXPECT_DOUBLE_EQ(report.expected_gain, 4) << verdict;
+  }
+  const Report healthy = report_of({{}, {}});
+  EXPECT_EQ(healthy.verdict, "compute");
+  EXPECT_EQ(healthy.expected_gain, 1);
+}
+
+TEST(Summary, TellsAStragglerFromTheAllReduce) {
+  const Report report = report_of({{.all_reduce = 1}, {.all_reduce = 1}, {.compute = 7, .all_reduce = 1}});
+  EXPECT_EQ(report.verdict, "straggler");
+  EXPECT_EQ(report.slow_rank, 2);
+  EXPECT_THAT(report.advice, testing::ContainsRegex("^rank 2 on .* mostly in its compute"));
+  EXPECT_DOUBLE_EQ(report.ranks[0].shares.straggler, 6.0 / 8);
+  EXPECT_EQ(report.ranks[2].shares.straggler, 0);
+  for (const RankReport& rank : report.ranks) EXPECT_DOUBLE_EQ(rank.shares.all_reduce, 1.0 / 8);
+}
+
+TEST(Summary, AccountsForEverySecondAndKeepsTheWarmUpApart) {
+  const StepPlan plan{.read = 1, .copy = 2, .compute = 8, .all_reduce = 4, .optimizer = 1};
+  const Report report = report_of({plan, plan}, {.bucket_bytes = {400}});
+  const double first_step = kWarmUpSeconds + 13;  // The wait for the first batch is set-up.
+  EXPECT_EQ(report.seconds, first_step + 16 * (kPlannedSteps - 1));
+  EXPECT_EQ(report.warm_up.steps, 1);
+  EXPECT_EQ(report.warm_up.seconds, first_step);
+  EXPECT_DOUBLE_EQ(report.samples_per_second, kPlannedSteps * kPlannedBatch / report.seconds);
+  EXPECT_EQ(report.steady_samples_per_second, kPlannedBatch / 16.0);
+  EXPECT_NEAR(report.step_seconds.median, 16, 0.1);
+  const TimeShares& shares = report.shares;
+  EXPECT_THAT(
+      (std::vector{shares.input, shares.copy, shares.compute, shares.all_reduce, shares.optimizer, shares.other}),
+      ElementsAre(1 / 16.0, 2 / 16.0, 8 / 16.0, 4 / 16.0, 1 / 16.0, 0));
+  EXPECT_EQ(report.hops.all_reduce.bytes_per_second, 100);
+  EXPECT_EQ(report.hops.all_reduce.hidden, 0);
+}
+
+TEST(Roofline, PutsTheModelsWorkOverItsComputeTimeBesideTheDevicesPeaks) {
+  const auto with_bytes = [](double bytes) {
+    const auto roof = [] { return report::Roof{.operations = 1000, .bytes = 100}; };
+    return report_of({{.compute = 4, .optimizer = 1}},
+                     {.work = Work{.operations = 2000, .bytes = bytes}, .roof = roof});
+  };
+  const Report light = with_bytes(125);
+  EXPECT_EQ(nlohmann::json::parse(to_json(light)).at("roofline"), nlohmann::json::parse(R"({
+    "operations": 2000, "bytes": 125, "intensity": 16, "operations_per_second": 500,
+    "peak_operations_per_second": 1000, "peak_bytes_per_second": 100, "bound": "compute"})"));
+  EXPECT_THAT(to_text(light), HasSubstr("Roofline   compute-bound at 16"));
+  EXPECT_THAT(light.advice, Not(HasSubstr("memory")));
+
+  const Report heavy = with_bytes(250);
+  EXPECT_THAT(to_text(heavy), HasSubstr("Roofline   memory-bound at 8"));
+  EXPECT_THAT(heavy.advice, HasSubstr("bound by memory"));
+  EXPECT_FALSE(report_of({{}}).roofline.has_value()) << "a model that does not count its work has none";
+}
+
+TEST(Roofline, TheCpuHasBothPeaks) {
+  Device device = Device::cpu();
+  const report::Roof roof = report::measure_roof(device);
+  EXPECT_TRUE(std::isnormal(roof.operations));
+  EXPECT_TRUE(std::isnormal(roof.bytes));
+}
+
+}  // namespace
+}  // namespace ringside::test
