@@ -26,7 +26,7 @@ class Torchrun : public Rig {
   static Words expected() { return lines_of(run(2) + show_rank()); }
 
   static Words show_rank() {
-    return shell(R"(echo $RANK/$WORLD_SIZE $LOCAL_RANK/$LOCAL_WORLD_SIZE $(grep Cpus_allowed_list /proc/$$/status))");
+    return shell(R"(echo $RANK/$WORLD_SIZE $LOCAL_RANK/$LOCAL_WORLD_SIZE $(grep Cpus_allowed_list /proc/self/status))");
   }
 
   std::string programs = source("build/wheels/bin");
