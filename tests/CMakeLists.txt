@@ -1,5 +1,4 @@
 find_package(GTest REQUIRED CONFIG)
-include(GoogleTest)
 include(ProcessorCount)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -13,7 +13,7 @@ void settle_all(collectives::Handshake& handshake) {
 }
 
 TEST(Handshake, ARankRunsAWindowAheadAndNoFurther) {
-  run_group({.ranks = 2}, [](collectives::ControlPlane& control) {
+  run_control_planes({.ranks = 2}, [](collectives::ControlPlane& control) {
     const int other = 1 - control.rank();
     collectives::Handshake handshake(control, other, other, control.connect(other, other));
     for (int round = 0; round < 2; ++round) {
@@ -33,7 +33,7 @@ TEST(Handshake, ARankRunsAWindowAheadAndNoFurther) {
 }
 
 TEST(Handshake, FindsADifferenceAmongCallsThatDidNotWait) {
-  run_group({.ranks = 2}, [](collectives::ControlPlane& control) {
+  run_control_planes({.ranks = 2}, [](collectives::ControlPlane& control) {
     const int other = 1 - control.rank();
     collectives::Handshake handshake(control, other, other, control.connect(other, other));
     // The same calls, in another order.

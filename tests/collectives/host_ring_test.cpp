@@ -60,7 +60,7 @@ TEST(HostRing, NamesRanksThatDisagree) {
 }
 
 TEST(ControlPlane, HandsOneRanksFailureToAll) {
-  run_group({.ranks = 3}, [](collectives::ControlPlane& control) {
+  run_control_planes({.ranks = 3}, [](collectives::ControlPlane& control) {
     EXPECT_EQ(error_of<collectives::SharedFailure>([&] {
                 if (control.rank() == 2) control.share_failure("no \xff file", 2, base::Seconds(60));
                 control.exchange("anything", 0);
@@ -70,7 +70,7 @@ TEST(ControlPlane, HandsOneRanksFailureToAll) {
 }
 
 TEST(ControlPlane, NoticesRanksInDifferentCalls) {
-  run_group({.ranks = 2}, [](collectives::ControlPlane& control) {
+  run_control_planes({.ranks = 2}, [](collectives::ControlPlane& control) {
     EXPECT_THAT(error_of<collectives::SharedFailure>(
                     [&] { control.exchange(control.rank() == 0 ? "the report" : "the end", 0); }),
                 HasSubstr("rank 0 on here has reached 'the report' while rank 1 on here is at 'the end'"));

@@ -25,5 +25,4 @@ endfunction()
 # The sanitizers cannot follow fibers, and their presets leave out this label.
 add_executable(emulator_tests)
 ringside_emulate(emulator_tests emulator_test.cu)
-target_link_libraries(emulator_tests PRIVATE GTest::gtest_main)
-gtest_discover_tests(emulator_tests DISCOVERY_TIMEOUT 60 PROPERTIES LABELS system TIMEOUT 400)
+ringside_discover_tests(emulator_tests system)

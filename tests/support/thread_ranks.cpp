@@ -89,7 +89,7 @@ class ThreadControlPlane final : public collectives::ControlPlane {
 
 }  // namespace
 
-void run_group(const RankSetup& setup, const std::function<void(collectives::ControlPlane&)>& body) {
+void run_control_planes(const RankSetup& setup, const std::function<void(collectives::ControlPlane&)>& body) {
   Hall hall;
   std::vector<std::future<void>> ranks;
   ranks.reserve(setup.ranks);
@@ -103,7 +103,7 @@ void run_group(const RankSetup& setup, const std::function<void(collectives::Con
 }
 
 void run_ranks(const RankSetup& setup, const std::function<void(Context&)>& body) {
-  run_group(setup, [&](collectives::ControlPlane& control) {
+  run_control_planes(setup, [&](collectives::ControlPlane& control) {
     const base::Log log;
     session::Warnings warnings(control, log);
     detail::Rank rank(control, log, warnings, std::make_shared<session::Activity>(), {.placement = {.cpus = {0}}},

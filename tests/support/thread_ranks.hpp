@@ -20,8 +20,8 @@ struct RankSetup {
   std::function<decltype(collectives::connect_ring)> connector = collectives::connect_ring;
 };
 
-/// Runs each rank of a group on a thread. Rethrows the exception of the lowest rank that had one.
-void run_group(const RankSetup& setup, const std::function<void(collectives::ControlPlane&)>& body);
+/// Runs each rank on a thread, with only a control plane. Rethrows the exception of the lowest rank that had one.
+void run_control_planes(const RankSetup& setup, const std::function<void(collectives::ControlPlane&)>& body);
 
 /// The same for a whole job.
 void run_ranks(const RankSetup& setup, const std::function<void(Context&)>& body);

@@ -10,7 +10,7 @@ namespace {
 /// Booting is slow, so one boot runs every command of numa_guest_job.
 class NumaGuest : public Rig {};
 
-std::vector<std::string> seats(const nlohmann::json& report) {
+std::vector<std::string> placements(const nlohmann::json& report) {
   std::vector<std::string> all;
   for (const auto& rank : report.at("ranks")) {
     all.push_back(rank.at("gpu").dump() + " " + rank.at("cpus").get<std::string>() + "@" + rank.at("numa_node").dump());
@@ -28,10 +28,10 @@ TEST_F(NumaGuest, RanksAndTheirPagesLandBesideTheirGpus) {
                                   Words{has_standins() ? built("tests/standins") : ""});
   ASSERT_EQ(boot.status, 0) << boot.out << boot.err;
   const auto report = [&](const char* name) { return nlohmann::json::parse(read_file(folder.path() / name)); };
-  EXPECT_THAT(seats(report("train.json")), ElementsAre(R"("0000:43:00.0" 0@0)", R"("0000:44:00.0" 1@0)",
-                                                       R"("0000:83:00.0" 2@1)", R"("0000:84:00.0" 3@1)"));
+  EXPECT_THAT(placements(report("train.json")), ElementsAre(R"("0000:43:00.0" 0@0)", R"("0000:44:00.0" 1@0)",
+                                                            R"("0000:83:00.0" 2@1)", R"("0000:84:00.0" 3@1)"));
   EXPECT_THAT(report("train.json").at("warnings").dump(), HasSubstr("no NVIDIA driver: training on the CPU"));
-  EXPECT_THAT(seats(report("train-cpu.json")), ElementsAre("null 0-1@0", "null 2-3@1"));
+  EXPECT_THAT(placements(report("train-cpu.json")), ElementsAre("null 0-1@0", "null 2-3@1"));
 
   const auto text = [&](const char* name) { return read_file(folder.path() / name); };
   const std::string beside_each =

@@ -82,7 +82,7 @@ TEST(Accounting, ASlowRunKeepsTheDigitsOfItsSpeed) {
 }
 
 TEST(Watchdog, BlamesAFailureThenSilenceThenWhoeverIsNotWaiting) {
-  run_group({.ranks = 3, .hosts = {"a", "b", "c"}}, [](collectives::ControlPlane& control) {
+  run_control_planes({.ranks = 3, .hosts = {"a", "b", "c"}}, [](collectives::ControlPlane& control) {
     const session::RankStatus waiting{"step 4, waiting for the device", true};
     EXPECT_EQ(session::diagnose(control, {{0, waiting}, {2, {.failure = "bad", .status = 2}}}, "").message,
               "rank 2 on c: bad");
