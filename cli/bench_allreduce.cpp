@@ -145,14 +145,15 @@ void report_sweep(Context& context, const SweepOptions& options) {
   if (options.by_mpi && !suits_mpi(context, options)) throw InputError("--library mpi takes sums of floats on the CPU");
   detail::Rank& rank = detail::Rank::of(context);
   Communicator* communicator = options.by_mpi ? nullptr : &context.communicator();
+  const collectives::Connection& connection = rank.ring.connect();
   const json result{
       {"version", 1},
       {"ranks", context.world_size()},
       {"rings", name_in(ring_modes(), options.context.rings)},
-      {"transport", options.by_mpi ? "MPI_Allreduce" : rank.ring.connect().transport},
+      {"transport", options.by_mpi ? "MPI_Allreduce" : connection.transport},
       {"agreed", options.agreed},
       {"ring", rank.ring.order()},
-      {"built_rings", rank.ring.connect().built_rings},
+      {"built_rings", connection.built_rings},
       {"type", base::names_of(options.test.type).nccl_tests},
       {"op", collectives::name_of(options.test.reduction)},
       {"sizes", measure(context, options, communicator, options.allocated)},

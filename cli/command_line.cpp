@@ -47,7 +47,7 @@ Arguments command_names(const CLI::App& app) {
 }
 
 std::string as_roff(const std::string& text) {
-  std::string roff = "\\&";  // Or a line that starts with a dot or a quote would be a request.
+  std::string roff = "\\&";  // Otherwise a line that starts with a dot or a quote would be a request.
   for (const char character : text) {
     if (character == '\\' || character == '-') roff += '\\';
     roff += character == '\\' ? 'e' : character;

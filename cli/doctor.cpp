@@ -114,7 +114,7 @@ void add_doctor(CLI::App& root) {
                   "ringside doctor --libvirt guest.xml");
   DoctorOptions& options = on_run(app, run_doctor);
   app.option_defaults()->multi_option_policy(
-      CLI::MultiOptionPolicy::Throw);  // Or a second file would pass for checked.
+      CLI::MultiOptionPolicy::Throw);  // Otherwise a second file would pass for checked.
   add_text(app, "--machine", "FILE", options.machine_file, kMachineHelp);
   add_text(app, "--nccl-topology", "FILE", options.nccl_file,
            "Check this NCCL topology file too (default: the one that NCCL would use)");

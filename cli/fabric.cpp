@@ -152,7 +152,8 @@ void add_fabric_place(CLI::App& fabric) {
   app.add_flag("--json", options.as_json, "Print JSON");
   app.add_option("--busy", options.busy, "Hosts to leave out: a host list, or @FILE")
       ->type_name("LIST")
-      ->multi_option_policy(CLI::MultiOptionPolicy::Throw);  // Or the first of two lists would be taken for free.
+      ->multi_option_policy(
+          CLI::MultiOptionPolicy::Throw);  // Otherwise the first of two lists would be taken for free.
 }
 
 }  // namespace

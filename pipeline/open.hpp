@@ -5,6 +5,7 @@
 //   2. formats/ opens them as a `Dataset`, which reads one sample by its index. image/ decodes and transforms images.
 //   3. In loader/, the `Sampler` decides which samples form a batch, and the `Prefetcher` has them read into pinned
 //      memory, copies them to the device, normalises them there and hands them to `Loader::next`.
+// It goes on in runtime/train/step.cpp.
 
 #include <memory>
 #include <string>

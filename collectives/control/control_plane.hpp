@@ -38,7 +38,11 @@ class ControlPlane {
   [[nodiscard]] std::string describe(int rank) const;
   /// "rank 1 on a2 and 3 more", for four ranks of which that is the first.
   [[nodiscard]] std::string describe_some(int first, std::size_t count) const;
-  [[nodiscard]] base::Seconds timeout() const { return timeout_; }
+  /// How long any wait for another rank may last. A wait reads it as it goes, since it is 0 after `cancel_waits`.
+  [[nodiscard]] base::Seconds timeout() const { return cancelled_ ? base::Seconds(0) : timeout_; }
+  /// Has every wait give up, now and later, because the job is over. Any thread may call it.
+  void cancel_waits() { cancelled_ = true; }
+  [[nodiscard]] bool is_cancelled() const { return cancelled_; }
 
   /// Gives every rank every rank's value. Collective, and blocks. `phase` says what for: ranks that are not in the
   /// same one are told so. Throws `SharedFailure` if a rank has failed instead.
@@ -117,6 +121,7 @@ class ControlPlane {
   int rank_;
   std::vector<std::string> hosts_;
   base::Seconds timeout_;
+  std::atomic<bool> cancelled_ = false;
   Supervisor* supervisor_ = nullptr;
   mutable std::atomic<int> waiting_ = 0;
 };

@@ -40,7 +40,7 @@ bool Direct::try_to_perform(const detail::Collective& collective) {
   if (shared != control_.size()) return signature.kind == Signature::Kind::kBarrier;
   reduce_slice(collective);
   ++barriers_;
-  barrier(signature);  // Or a rank would go on before the others had written their slices into its buffer.
+  barrier(signature);  // Otherwise a rank would go on before the others had written their slices into its buffer.
   return true;
 }
 

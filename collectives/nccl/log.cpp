@@ -54,7 +54,7 @@ void NcclLog::pass_on() {
   const off_t before = read_;
   for (ssize_t bytes = 0; (bytes = pread(file_.descriptor(), piece.data(), piece.size(), read_)) > 0; read_ += bytes)
     text.append(piece.data(), bytes);
-  // Or a verbose log would fill the memory in a long run.
+  // Otherwise a verbose log would fill the memory in a long run.
   if (read_ != before) fallocate(file_.descriptor(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, read_);
 
   std::size_t start = 0;

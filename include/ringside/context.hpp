@@ -50,7 +50,7 @@ class Context {
   [[nodiscard]] int world_size() const;
   [[nodiscard]] Shard shard() const { return {rank(), world_size()}; }
   [[nodiscard]] Device& device() const;
-  /// The ring connects in the first collective call that any part of the program makes. That call waits for all ranks.
+  /// On the CPU, the ring connects in the program's first collective call, which therefore waits for all ranks.
   [[nodiscard]] Communicator& communicator() const;
   /// Sends the report as text to the log sink on rank 0, and does nothing on the others.
   void print(const Report& report) const;

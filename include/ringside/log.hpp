@@ -18,7 +18,8 @@ enum class LogLevel {
 using LogSink = std::function<void(LogLevel level, std::string_view message)>;
 
 /// Is called when the job cannot go on and returning to the program might never finish, as after a timeout or a GPU's
-/// failure. The cause has gone to the log sink already. Any thread may call it, and it must not throw.
+/// failure. The cause has gone to the log sink already. Any thread may call it. It must neither throw, nor use
+/// the session, nor wait for a thread that does.
 ///
 /// The default one ends the process at once with `status`. If yours returns, waits for other ranks throw, but a thread
 /// that is stuck in a read or in a driver stays stuck.

@@ -122,7 +122,7 @@ void ShardIndex::add_shard(const std::string& path) {
     shard.spooled = start;
   }
   const std::string_view archive = shard.spooled ? storage::view_of(unpacked) : file.bytes();
-  // Or the kernel would read the content between headers.
+  // Otherwise the kernel would read the content between headers.
   madvise(const_cast<char*>(archive.data()), archive.size(), MADV_RANDOM);
   try {
     add_members(archive);

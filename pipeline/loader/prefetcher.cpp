@@ -124,7 +124,7 @@ void Prefetcher::work() {
   std::size_t claim_size = 1;
   std::unique_lock lock(mutex_);
   for (;;) {
-    // Or it would fill a slot that the consumer has yet to release.
+    // Otherwise it would fill a slot that the consumer has yet to release.
     work_offered_.wait(lock, [this] { return stopping_ || has_work(); });
     if (stopping_) return;
     const Claim own = claim(claim_size);
@@ -160,7 +160,7 @@ Prefetcher::Claim Prefetcher::claim(std::size_t samples) {
 ReadResult Prefetcher::fill(const Claim& claim) {
   const Slot& slot = slot_of(claim.batch);
   try {
-    slot.copied.synchronize();  // Or the slot's previous batch would change in mid-copy.
+    slot.copied.synchronize();  // Otherwise the slot's previous batch would change in mid-copy.
     return reader_.read(claim.span, claim.first, claim.end, slot.host, slot.host + targets_offset_);
   } catch (...) {
     return {.error = std::current_exception()};
@@ -191,7 +191,7 @@ void Prefetcher::stage(const Claim& claim, std::unique_lock<std::mutex>& lock) {
     if (!slot.error) {
       earlier_copy_seconds = take_copy_seconds(slot);
       const std::lock_guard copying(copy_mutex_);
-      copy_.wait(slot.last_used);  // Or an earlier step's input would change during its backward pass.
+      copy_.wait(slot.last_used);  // Otherwise an earlier step's input would change during its backward pass.
       slot.copy_started = copy_.record();
       copy_.copy(slot.device, slot.host, bytes);
       slot.copied = copy_.record();
@@ -211,10 +211,10 @@ const Batch& Prefetcher::next() {
   const device::PhaseScope phase(device_, kWaitingForInput);
   end_lease();
   info_.asked = compute_.record();
-  if (!prefetch_) info_.asked.synchronize();  // Or reading would still overlap the previous step.
+  if (!prefetch_) info_.asked.synchronize();  // Otherwise reading would still overlap the previous step.
   const Slot& slot = await_batch();
   if (slot.error) std::rethrow_exception(slot.error);
-  compute_.wait(slot.copied);  // Or the step would train on the slot's previous batch.
+  compute_.wait(slot.copied);  // Otherwise the step would train on the slot's previous batch.
   info_.delivered = compute_.record();
   info_.copy_started = slot.copy_started;
   info_.copied = slot.copied;
@@ -285,7 +285,8 @@ void Prefetcher::seek(std::uint64_t position) {
   const Event last_used = compute_.record();
   std::unique_lock lock(mutex_);
   seeking_ = true;
-  work_done_.wait(lock, [this] { return busy_workers_ == 0; });  // Or one would stage a batch from before the seek.
+  work_done_.wait(lock,
+                  [this] { return busy_workers_ == 0; });  // Otherwise one would stage a batch from before the seek.
   for (Slot& slot : slots_) {
     slot.staged = 0;
     slot.last_used = last_used;
@@ -314,7 +315,7 @@ void Prefetcher::stop() noexcept {
     for (std::thread& worker : workers_) worker.join();
     read_ahead_.reset();
   }
-  // Or the slots would be freed under a copy or a step.
+  // Otherwise the slots would be freed under a copy or a step.
   device::drain(copy_);
   device::drain(compute_);
 }

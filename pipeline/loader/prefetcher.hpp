@@ -24,11 +24,11 @@ namespace ringside::pipeline {
 ///   1. Claimed. Workers take the earliest samples that nobody has, a few at a time, so a slow sample holds up only its
 ///      own batch.
 ///   2. Filled. Each worker reads its samples into the pinned half, once the slot's previous copy has left that.
-///   3. Staged. The worker that finishes the batch queues its copy to the device half, behind the last step that used
-///   that.
+///   3. Staged. The worker that finishes the batch queues its copy to the device half, behind the last step
+///      that read from there.
 ///   4. Leased. `next` makes the compute stream wait for the copy, normalises the images, and hands the batch out.
-///   5. Released. The following `next` marks the end of the batch's use on the compute stream, and offers the slot
-///   again.
+///   5. Released. The following `next` marks the end of the batch's use on the compute stream, and offers the
+///      slot again.
 ///
 /// Only `statistics` may be called from another thread than the consumer's.
 class Prefetcher {

@@ -41,6 +41,7 @@ class [[gnu::visibility("hidden")]] Session::Impl {
   }
 
   void close() {
+    if (const auto verdict = watchdog_->verdict()) throw Error(verdict->message);
     control_->exchange("the end of the program", {});
     if (!rank_->failure_at_close.empty()) throw SharedFailure(rank_->failure_at_close, 1);
     watchdog_->withdraw();
@@ -143,6 +144,8 @@ class [[gnu::visibility("hidden")]] Session::Impl {
                                        .host_id = decision.gpu ? environment_.nccl_host_id : "",
                                        .host_place = hosts.places[control_->rank()],
                                        .host_order = hosts.source});
+    // NCCL cannot wait for a first use. It calls setenv as it starts, which could crash the threads that decode images.
+    if (decision.gpu && control_->size() > 1) rank_->ring.connect();
   }
 
   /// Throws `SharedFailure` once every rank knows of the error, and another `Error` if they cannot be told.
@@ -178,7 +181,7 @@ class [[gnu::visibility("hidden")]] Session::Impl {
       log_.error(late.what());
     }
     // CUDA's exit handlers wait for the device, and an abort may still be stuck inside NCCL.
-    if (backend_ && backend_->lost()) {
+    if (backend_ && backend_->lost() && !watchdog_->verdict()) {
       std::fflush(nullptr);
       log_.exit(status);
     }

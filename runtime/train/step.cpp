@@ -11,7 +11,8 @@ void Trainer::Impl::step(const Batch& batch) {
   prepare_for(batch, training_loader_);
   training_loader_.warn_of_damage(*batch.info);
 
-  // Stay at most two steps ahead of the device. Finished steps may show a gradient that is not finite, or a signal.
+  // Wait until the device has room: a GPU has two steps queued at most, and the CPU one. Finished steps may show a
+  // gradient that is not finite, or a signal.
   while (queue_.is_full()) retire_oldest();
   handle_incidents(queue_.finished_on_all_ranks(), true);
 
@@ -32,7 +33,7 @@ void Trainer::Impl::step(const Batch& batch) {
       const bool is_last = index + 1 == micro_batches;
       runner_.forward(batch, index);
       reducer_.begin_backward(is_last);
-      runner_.backward();
+      runner_.backward();  // Calls reducer_.gradient_ready, which starts the all-reduces.
       if (const auto unused = reducer_.end_backward()) unused_ = unused;
       if (!is_last) reducer_.accumulate();
     }
@@ -51,7 +52,8 @@ void Trainer::Impl::step(const Batch& batch) {
     reducer_.finish(totals, &scalars->squares, &scalars->own_squares);
     recorder_.end_reduction();
 
-    // Clip, and update. Every rank has the same gradient, so every rank gets the same weights.
+    // Clip and update: the first works out a scale for the gradient, and the second applies it. Every rank has the
+    // same gradient, so every rank gets the same weights.
     optimizer_.clip(reducer_.gradients(), batch.global_size, step);
     optimizer_.update(runner_.flat_weights(), reducer_.gradients(), step);
 

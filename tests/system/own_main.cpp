@@ -47,6 +47,11 @@ void perform(const std::string& name, rs::Session& session) {
   }
   if (name == "unwind" && is_last) throw std::runtime_error("the program's own");
   if (name == "fail" && is_last) session.fail(std::make_exception_ptr(rs::InputError("a bad setting")));
+  if (name == "abandoned") {
+    sum(context);
+    if (is_last) session.fail(std::make_exception_ptr(rs::InputError("a bad setting")));
+    sum(context);
+  }
   if (name == "late" && is_last) std::this_thread::sleep_for(std::chrono::seconds(5));
   if (name != "forget") session.close();
 }
@@ -60,7 +65,7 @@ int main(int argc, char** argv) {
   };
   try {
     rs::Session session({.device = rs::DeviceChoice::kCpu,
-                         .timeout = std::chrono::seconds(name == "late" ? 1 : 60),
+                         .timeout = std::chrono::seconds(name == "late" ? 1 : 3600),
                          .cores_per_rank = name == "refused" ? -1 : 0,
                          .log = log,
                          .on_exit = [](int status) { say("hook " + std::to_string(status)); }});

@@ -95,7 +95,7 @@ class MpiControlPlane final : public ControlPlane {
     for (int from = 1; from < size(); ++from) {
       auto message = session_->probe(from, kGatherTag);
       for (; !message; message = session_->probe(from, kGatherTag)) {
-        if (wait.backoff.waited() > wait.patience) stop_waiting(missing_from(from), wait);
+        if (wait.backoff.waited() > wait.patience || is_cancelled()) stop_waiting(missing_from(from), wait);
         wait.backoff.pause();
       }
       parts[from].resize(session_->bytes_of(*message));
@@ -120,7 +120,7 @@ class MpiControlPlane final : public ControlPlane {
   /// Waits for a request. `awaited` is the rank to blame for a delay, or negative if that could be any.
   void finish(MPI_Request request, int awaited, const Wait& wait) {
     while (!session_->test(request)) {
-      if (wait.backoff.waited() > wait.patience + kLeadersGrace) {
+      if (wait.backoff.waited() > wait.patience + kLeadersGrace || is_cancelled()) {
         stop_waiting(awaited < 0 ? "the other ranks" : describe(awaited), wait);
       }
       wait.backoff.pause();

@@ -148,7 +148,7 @@ Picture decode_first_frame(std::string_view file, ImageFormat format, Canvas& ca
 bool start() {
   const OneThread one_thread;
   InitializeMagickEx(nullptr, MAGICK_OPT_NO_SIGNAL_HANDER, nullptr);
-  SetMagickResourceLimit(DiskResource, 0);  // Or it would keep large images' pixels in files of its own.
+  SetMagickResourceLimit(DiskResource, 0);  // Otherwise it would keep large images' pixels in files of its own.
   return true;
 }
 

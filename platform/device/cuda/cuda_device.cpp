@@ -143,7 +143,7 @@ bool CudaDevice::reached(cudaEvent_t event) {
   select();
   const cudaError_t status = cudaEventQuery(event);
   if (status != cudaErrorNotReady) check(status, "cudaEventQuery");
-  // Or the program's next check of a kernel launch could take "not ready" for its own failure.
+  // Otherwise the program's next check of a kernel launch could take "not ready" for its own failure.
   if (cudaPeekAtLastError() == cudaErrorNotReady) static_cast<void>(cudaGetLastError());
   return status == cudaSuccess;
 }

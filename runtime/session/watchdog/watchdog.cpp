@@ -299,7 +299,10 @@ void Watchdog::conclude(const launcher::Failure& verdict) {
 void Watchdog::leave(const launcher::Failure& verdict) {
   if (verdict_) return;
   log_.exit(verdict.status);
+  // The program has chosen to live on, so its waits must end, and SIGTERM is its own again.
   verdict_ = verdict;
+  if (control_ != nullptr) control_->cancel_waits();
+  trap_.reset();
   changed_.notify_all();
 }
 
