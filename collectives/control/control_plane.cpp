@@ -37,7 +37,7 @@ std::string ControlPlane::describe_some(int first, std::size_t count) const {
 
 void ControlPlane::give_up(const std::string& message) const {
   while (raise_alarm(message)) std::this_thread::sleep_for(std::chrono::seconds(1));
-  throw Error(message);
+  throw Error(cancelled_ ? "a wait for the other ranks was given up, since the job has failed" : message);
 }
 
 void ControlPlane::end_job(const std::string& message) const {
@@ -64,10 +64,13 @@ std::vector<json> ControlPlane::gather_envelopes(const json& envelope, const std
   const std::string message = failed->at("error");
   const bool everyone = std::count(envelopes.begin(), envelopes.end(), *failed) == size();
   const int first = static_cast<int>(failed - envelopes.begin());
-  throw SharedFailure(everyone ? message : fmt::format("{}: {}", describe(first), message), failed->at("status"));
+  shared_failure_ = std::make_exception_ptr(
+      SharedFailure(everyone ? message : fmt::format("{}: {}", describe(first), message), failed->at("status")));
+  std::rethrow_exception(shared_failure_);
 }
 
 std::vector<json> ControlPlane::exchange(const std::string& phase, const json& value) {
+  rethrow_shared_failure();
   std::vector<json> envelopes = gather_envelopes({{"phase", phase}, {"value", value}}, phase, timeout_);
   const std::string leading = envelopes.front().at("phase");
   std::vector<json> values;

@@ -3,6 +3,7 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include <atomic>
+#include <exception>
 #include <memory>
 #include <optional>
 #include <string>
@@ -50,6 +51,11 @@ class ControlPlane {
   /// Takes this rank's place in the others' next exchange, to end it with this error. Throws `SharedFailure`, or some
   /// other error if they do not get there within `patience`.
   [[noreturn]] void share_failure(const std::string& message, int status, base::Seconds patience);
+
+  /// Once a rank has shared a failure, this throws it again, and so does every exchange. The program may have lost it.
+  void rethrow_shared_failure() const {
+    if (shared_failure_) std::rethrow_exception(shared_failure_);
+  }
 
   /// A pair of links, from `previous` and to `next`. Collective. Either is null if its rank is negative.
   struct Links {
@@ -122,6 +128,7 @@ class ControlPlane {
   std::vector<std::string> hosts_;
   base::Seconds timeout_;
   std::atomic<bool> cancelled_ = false;
+  std::exception_ptr shared_failure_;
   Supervisor* supervisor_ = nullptr;
   mutable std::atomic<int> waiting_ = 0;
 };

@@ -150,6 +150,7 @@ class [[gnu::visibility("hidden")]] Session::Impl {
 
   /// Throws `SharedFailure` once every rank knows of the error, and another `Error` if they cannot be told.
   [[noreturn]] void share(const std::exception_ptr& error) {
+    control_->rethrow_shared_failure();
     try {
       std::rethrow_exception(error);
     } catch (const SharedFailure&) {

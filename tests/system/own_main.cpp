@@ -47,10 +47,11 @@ void perform(const std::string& name, rs::Session& session) {
   }
   if (name == "unwind" && is_last) throw std::runtime_error("the program's own");
   if (name == "fail" && is_last) session.fail(std::make_exception_ptr(rs::InputError("a bad setting")));
-  if (name == "abandoned") {
-    sum(context);
+  if (name == "abandoned" || name == "unconnected") {
+    if (name == "abandoned") sum(context);
     if (is_last) session.fail(std::make_exception_ptr(rs::InputError("a bad setting")));
-    sum(context);
+    context.communicator().barrier(context.device().compute());
+    context.device().compute().synchronize();
   }
   if (name == "late" && is_last) std::this_thread::sleep_for(std::chrono::seconds(5));
   if (name != "forget") session.close();

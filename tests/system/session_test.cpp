@@ -78,12 +78,20 @@ TEST(OwnMain, ATimeoutGoesToTheExitHookAndTheWaitThenThrows) {
   EXPECT_EQ(times_said(result, "failed 1: rank 1 on "), 2) << result.out;
 }
 
-TEST(OwnMain, AnAllReduceThatAFailedRankHasLeftThrowsOnceTheExitHookReturns) {
+TEST(OwnMain, ACollectiveThatAFailedRankHasLeftThrowsOnceTheExitHookReturns) {
   const Result result = own_main(2, "abandoned");  // Its own deadline is an hour away.
   expect_survival(result, 2);
   EXPECT_EQ(times_said(result, "logged error: rank 1 on "), 1) << result.out;
   EXPECT_EQ(times_said(result, "hook 2"), 2) << result.out;
   EXPECT_EQ(times_said(result, "caught "), 1) << result.out;
+}
+
+TEST(OwnMain, AnotherRanksFailureKeepsItsCauseWhenItLeavesTheSessionAsAnException) {
+  const Result result = own_main(2, "unconnected");
+  expect_survival(result, 2);
+  EXPECT_EQ(times_said(result, "logged error: rank 1 on "), 1) << result.out;
+  EXPECT_EQ(times_said(result, "caught rank 1 on "), 1) << result.out;
+  EXPECT_EQ(times_said(result, "hook"), 0) << result.out;
 }
 
 TEST(Plugins, OneThatIsMissingOrOfAnotherVersionIsNamed) {
