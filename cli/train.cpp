@@ -179,7 +179,8 @@ void train_on_rank(Context& context, const TrainCommandOptions& options) {
     if (context.rank() == 0) base::print_message(interruption.what());
   }
   // While the loaders live: to end, they must wait for reads that nobody needs, and one of those may hang.
-  const Report report = trainer.report();
+  Report report = trainer.report();
+  report.model = options.model.name;
   if (context.rank() != 0) return;
   base::write_results(
       {.files = {{options.save, to_json(report)}},

@@ -37,6 +37,8 @@ struct RankReport {
   TimeShares shares{};
   /// On a GPU: Ringside's own buffers and the model's, each at its most.
   std::optional<std::uint64_t> peak_device_bytes{};
+  /// The make and model of its host's CPU, if the kernel says.
+  std::optional<std::string> processor{};
 };
 
 struct EpochReport {
@@ -173,6 +175,10 @@ struct Report {
   int cores_per_rank = 0;
   /// What ordered the hosts along the ring: "fabric", "slurm" or "ranks".
   std::string host_order = "ranks";
+  /// When the report was made, as "2026-03-01T14:05:09Z".
+  std::optional<std::string> date{};
+  /// The model's name, for the title of a page. `ringside train` sets it, and any program may.
+  std::optional<std::string> model{};
 
   [[nodiscard]] std::size_t gradient_bytes() const {
     return std::accumulate(bucket_bytes.begin(), bucket_bytes.end(), std::size_t{0});

@@ -69,7 +69,9 @@ std::string to_json(const Report& report) {
                           {"epochs", report.epochs},
                           {"ranks", report.ranks},
                           {"timeline", report.timeline},
-                          {"warnings", report.warnings}});
+                          {"warnings", report.warnings},
+                          {"date", report.date},
+                          {"model", report.model}});
 }
 
 }  // namespace ringside

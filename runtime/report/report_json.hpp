@@ -11,7 +11,8 @@ namespace ringside {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TimeShares, input, copy, all_reduce, compute, other, optimizer, straggler)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(EpochReport, loss, samples_per_second)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankReport, host, device, device_name, gpu, cpus, numa_node, pinned,
-                                   local_page_fraction, peak_resident_bytes, weights_digest, shares, peak_device_bytes)
+                                   local_page_fraction, peak_resident_bytes, weights_digest, shares, peak_device_bytes,
+                                   processor)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StepSeconds, median, p99)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WarmUp, steps, seconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoaderReport, workers, read, decode, transform)

@@ -8,7 +8,9 @@
 #include <set>
 
 #include "collectives/control/exchange_arrays.hpp"
+#include "platform/base/date.hpp"
 #include "platform/base/processes.hpp"
+#include "platform/base/text.hpp"
 #include "platform/device/backend.hpp"
 #include "platform/device/transfer.hpp"
 #include "runtime/report/report_json.hpp"
@@ -81,6 +83,8 @@ RankReport describe_rank(detail::Rank& rank, const StepTotals& totals, const Run
   for (const auto part : kTimeParts) own.shares.*part = typical.seconds > 0 ? typical.parts.*part / typical.seconds : 0;
   own.shares.straggler = own.shares.all_reduce * straggling_share(rank.control, totals.waits);
   own.shares.all_reduce -= own.shares.straggler;
+  if (const std::string name = base::status_fields("/proc/cpuinfo")["model name\t"]; !name.empty())
+    own.processor = name;
   return own;
 }
 
@@ -239,6 +243,7 @@ Report summarise(detail::Rank& rank, const StepRecorder& recorder, const RunFact
   add_verdict(report);
   warn_of_faults(rank, report);
   report.warnings = rank.warnings.all();
+  report.date = rank.control.exchange("the date", base::date_text()).front().get<std::string>();
 
   if (rank.overrides.report && rank.control.rank() == 0)
     rank.log.output(fmt::format("\n{}{}\n", base::kReportMarker, nlohmann::json::parse(to_json(report)).dump()));
