@@ -221,7 +221,7 @@ Environment read_environment(Variables variables, const std::optional<Variables>
   const auto has = [&](const char* name) { return variables.contains(name); };
   const Variables inherited = variables;
   const std::optional<OuterExec> outer = undo_outer_exec(variables);
-  for (const char* name : {"RINGSIDE_GPU", "RINGSIDE_NIC"}) variables.erase(name);
+  for (const char* name : {"RINGSIDE_GPU", "RINGSIDE_NIC", kWarningsVariable}) variables.erase(name);
   Environment environment;
   read_ranks(variables, at_launch, environment);
   read_hosts(variables, environment);
@@ -240,6 +240,9 @@ Environment read_environment(Variables variables, const std::optional<Variables>
   if (outer && outer->placed(environment)) {
     variables = inherited;  // All that was decided for it stands.
     environment.cpus_chosen_by_user = true;
+    const std::string warnings = value_of(variables, kWarningsVariable);
+    for (const std::string_view warning : base::words(warnings, "\t"))
+      environment.placement_warnings.emplace_back(warning);
   } else if (outer) {
     environment.outer_cpus = outer->cpus_if_alone();
   }

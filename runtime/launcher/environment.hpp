@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "platform/base/output_file.hpp"
 #include "platform/topology/machine/cpu_set.hpp"
@@ -29,6 +30,8 @@ constexpr const char* kTorchrunsMark = "TORCHELASTIC_RUN_ID";
 /// `ringside run` gives its ranks a name for the job, and if it may have several hosts, their names in order.
 constexpr const char* kJobVariable = "RINGSIDE_JOB";
 constexpr const char* kHostsVariable = "RINGSIDE_HOSTS";
+/// `ringside exec` leaves its warnings about a rank's placement here, between tabs, for the rank's report.
+constexpr const char* kWarningsVariable = "RINGSIDE_WARNINGS";
 
 /// Whether this is RANK, or another of the variables in which PyTorch's launchers describe a rank.
 bool is_rank_variable(std::string_view name);
@@ -70,6 +73,8 @@ struct Environment {
   std::string launched_arguments{};
   /// The user told the launcher exactly which CPUs to use, or `ringside exec` has placed this very rank.
   bool cpus_chosen_by_user = false;
+  /// What that `exec` warned of. The rank cannot see for itself that others share the CPUs that it was given.
+  std::vector<std::string> placement_warnings{};
   /// All the CPUs that Slurm bound this host's tasks to.
   std::optional<topology::CpuSet> slurm_cpus{};
   /// How many GPUs Slurm gave this host's tasks together; 0 if it does not say.

@@ -131,6 +131,8 @@ Variables exports_for(const Host& host, const Environment& environment, const Ra
   }
   if (!host.description.empty()) exports["RINGSIDE_MACHINE"] = host.description;
   exports[kNestingRecord] = nesting_record(environment, rank.allowed.cpus, exports);
+  // After the record, whose separators a sentence may hold.
+  if (!placement.warnings.empty()) exports[kWarningsVariable] = fmt::to_string(fmt::join(placement.warnings, "\t"));
   return exports;
 }
 

@@ -76,6 +76,9 @@ void add_context(const Host& host, const Environment& environment, const topolog
         "Slurm withholds this host's ranks' GPUs from each other, so NCCL may fail with 'invalid device ordinal': ask "
         "for --gpus-per-node in place of --gpus-per-task or --gpu-bind, or add --gres-flags=allow-task-sharing");
   }
+  for (const std::string& earlier : environment.placement_warnings) {
+    if (std::ranges::count(warnings, earlier) == 0) warnings.push_back(earlier);
+  }
 }
 
 std::vector<std::string> listed_gpus(const Environment& environment, const RankPlacement& rank,
@@ -108,6 +111,47 @@ std::vector<int> best_gpus_first(const topology::Machine& machine, std::vector<i
                                                                   environment.world_size > environment.local_size);
   std::ranges::copy(best, gpus.begin());
   return gpus;
+}
+
+/// For `count` local ranks from the environment's own, if they all started on the same CPUs and see the same GPUs.
+std::vector<RankPlacement> choose_placements(const Host& host, const Environment& environment,
+                                             const RankPlacementOptions& options, int count) {
+  RankPlacement rank{.allowed = allowed_cpus(environment, host.masks, host.machine.cores)};
+  topology::Machine machine = host.machine;
+  machine.allowed_cpus = rank.allowed.cpus;
+  topology::VisibleGpus visible = options.use_gpus ? visible_gpus(host, environment) : topology::VisibleGpus{};
+  require_enough_gpus(host, environment, visible);
+  if (!host.nvml.lost.empty() && !visible.by_uuid.empty()) rank.visible_by_uuid = visible.by_uuid;
+  // A list from the user or the scheduler is taken in its own order.
+  if (options.choose_gpus && !environment.visible_gpus)
+    visible.gpus = best_gpus_first(machine, visible.gpus, environment, rank.allowed.shared);
+  rank.visible = visible.gpus;
+  rank.listed = listed_gpus(environment, rank, visible);
+  rank.list_is_its_own = list_is_for_one_rank(host, environment, static_cast<int>(rank.listed.size()));
+  const std::vector<int> candidates =
+      rank.list_is_its_own && !visible.gpus.empty() ? std::vector{visible.gpus.front()} : visible.gpus;
+  rank.visible_gpus_faulty = visible.gpus.empty() && !visible.warnings.empty();
+
+  // By local rank, in turn.
+  std::vector<topology::Placement> places;
+  if (visible.unresolved) {
+    places = {{.cpus = rank.allowed.cpus, .reasons = {"its GPU cannot be identified, so it is left unbound"}}};
+  } else if (rank.allowed.shared && environment.visible_gpus && host.masks.daemon &&
+             environment.visible_gpus == host.masks.daemon->visible_gpus) {
+    places = topology::place_ranks(machine, environment.local_size, visible.gpus, options.placement);
+  } else if (rank.allowed.shared) {
+    places = topology::place_ranks_seeing(machine, environment.local_size, candidates, options.placement);
+  } else if (candidates.empty()) {
+    places = topology::place_ranks(machine, 1, {}, options.placement);
+  } else {
+    for (const int gpu : candidates) places.push_back(topology::place_ranks(machine, 1, {gpu}, options.placement)[0]);
+  }
+  std::vector<RankPlacement> ranks(count, rank);
+  for (std::size_t local_rank = environment.local_rank; RankPlacement & one : ranks) {
+    one.placement = places[local_rank++ % places.size()];
+    add_context(host, environment, visible, one);
+  }
+  return ranks;
 }
 
 }  // namespace
@@ -151,56 +195,20 @@ topology::VisibleGpus visible_gpus(const Host& host, const Environment& environm
   return topology::visible_gpus(host.machine, environment.visible_gpus, environment.gpus_in_pci_order, lost);
 }
 
-RankPlacement choose_placement(const Host& host, const Environment& environment, const RankPlacementOptions& options,
-                               const std::vector<int>& chosen) {
-  RankPlacement rank{.allowed = allowed_cpus(environment, host.masks, host.machine.cores)};
-  topology::Machine machine = host.machine;
-  machine.allowed_cpus = rank.allowed.cpus;
-  topology::VisibleGpus visible = options.use_gpus ? visible_gpus(host, environment) : topology::VisibleGpus{};
-  require_enough_gpus(host, environment, visible);
-  if (!host.nvml.lost.empty() && !visible.by_uuid.empty()) rank.visible_by_uuid = visible.by_uuid;
-  // A list from the user or the scheduler is taken in its own order.
-  if (options.choose_gpus && !environment.visible_gpus) {
-    visible.gpus = !chosen.empty() ? chosen : best_gpus_first(machine, visible.gpus, environment, rank.allowed.shared);
-  }
-  rank.visible = visible.gpus;
-  rank.listed = listed_gpus(environment, rank, visible);
-  rank.list_is_its_own = list_is_for_one_rank(host, environment, static_cast<int>(rank.listed.size()));
-  const std::vector<int> candidates =
-      rank.list_is_its_own && !visible.gpus.empty() ? std::vector{visible.gpus.front()} : visible.gpus;
-  rank.visible_gpus_faulty = visible.gpus.empty() && !visible.warnings.empty();
-  if (visible.unresolved) {
-    rank.placement = {.cpus = rank.allowed.cpus, .reasons = {"its GPU cannot be identified, so it is left unbound"}};
-  } else if (rank.allowed.shared && environment.visible_gpus && host.masks.daemon &&
-             environment.visible_gpus == host.masks.daemon->visible_gpus) {
-    rank.placement =
-        topology::place_ranks(machine, environment.local_size, visible.gpus, options.placement)[environment.local_rank];
-  } else if (rank.allowed.shared) {
-    rank.placement =
-        topology::place_rank(machine, environment.local_rank, environment.local_size, candidates, options.placement);
-  } else {
-    std::vector<int> own_gpu;
-    if (!candidates.empty()) own_gpu = {candidates[environment.local_rank % candidates.size()]};
-    rank.placement = topology::place_rank(machine, 0, 1, own_gpu, options.placement);
-  }
-  add_context(host, environment, visible, rank);
-  return rank;
+RankPlacement choose_placement(const Host& host, const Environment& environment, const RankPlacementOptions& options) {
+  return choose_placements(host, environment, options, 1).front();
 }
 
 std::vector<RankPlacement> plan_placements(const Host& host, Environment environment, int ranks,
                                            const RankPlacementOptions& options, bool across_hosts) {
   Host launching = host;
   launching.masks.daemon = Daemon{.cpus = host.masks.own, .visible_gpus = environment.visible_gpus};
-  Environment rank{.launcher = "mpirun",
-                   .world_size = across_hosts ? 2 * ranks : ranks,
-                   .local_size = ranks,
-                   .visible_gpus = std::move(environment.visible_gpus),
-                   .gpus_in_pci_order = environment.gpus_in_pci_order};
-  std::vector<RankPlacement> placements{choose_placement(launching, rank, options)};
-  // Every rank would choose the same GPUs, so the search is made once.
-  for (rank.local_rank = 1; rank.local_rank < ranks; ++rank.local_rank)
-    placements.push_back(choose_placement(launching, rank, options, placements.front().visible));
-  return placements;
+  const Environment rank{.launcher = "mpirun",
+                         .world_size = across_hosts ? 2 * ranks : ranks,
+                         .local_size = ranks,
+                         .visible_gpus = std::move(environment.visible_gpus),
+                         .gpus_in_pci_order = environment.gpus_in_pci_order};
+  return choose_placements(launching, rank, options, ranks);
 }
 
 Binding bind_rank(topology::Placement& placement, bool strict_memory) {

@@ -57,9 +57,8 @@ struct RankPlacement {
   std::optional<std::string> visible_by_uuid{};
 };
 
-/// `chosen` is another local rank's `RankPlacement::visible`, if that is at hand. Throws if the job needs a lost GPU.
-RankPlacement choose_placement(const Host& host, const Environment& environment, const RankPlacementOptions& options,
-                               const std::vector<int>& chosen = {});
+/// Throws if the job needs a lost GPU.
+RankPlacement choose_placement(const Host& host, const Environment& environment, const RankPlacementOptions& options);
 
 constexpr int kMaxPlannedRanks = 512;
 

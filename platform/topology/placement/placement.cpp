@@ -114,18 +114,19 @@ void assign_domains(const Machine& machine, const std::vector<Placement>& placem
   }
 }
 
-/// The CPUs of a domain's `index`-th rank: whole cores if there are enough, or else hardware threads, shared if need
-/// be.
-CpuSet share_of(const Domain& domain, std::size_t index, const CpuSet& near, int cores_per_rank) {
-  const std::size_t ranks = domain.ranks.size();
-  std::vector<CpuSet> units;
+/// What a domain's ranks share out: whole cores if there are enough, or else hardware threads.
+std::vector<CpuSet> units_of(const Domain& domain) {
+  if (domain.ranks.size() <= domain.cores.size()) return domain.cores;
+  std::vector<CpuSet> threads;
   for (const CpuSet& core : domain.cores) {
-    if (ranks <= domain.cores.size()) {
-      units.push_back(core);
-    } else {
-      for (const int cpu : core) units.push_back({cpu});
-    }
+    for (const int cpu : core) threads.push_back({cpu});
   }
+  return threads;
+}
+
+/// The CPUs of the `index`-th of some ranks, which share units only if they must.
+CpuSet share_of(const std::vector<CpuSet>& units, std::size_t ranks, std::size_t index, const CpuSet& near,
+                int cores_per_rank) {
   if (ranks > units.size()) return units[index % units.size()];
   const std::size_t each = units.size() / ranks;
   const std::size_t spare = units.size() % ranks;
@@ -221,10 +222,12 @@ std::vector<Placement> place_ranks(const Machine& machine, int ranks, const std:
   for (Domain& domain : domains) {
     std::ranges::sort(domain.ranks, {}, first_near_cpu);
     const std::optional<int> node = memory_node(machine, domain.node);
+    const std::vector<CpuSet> units = units_of(domain);
     for (std::size_t index = 0; index < domain.ranks.size(); ++index) {
       Placement& placement = placements[domain.ranks[index]];
       const Attachment gpu = gpu_attachment(machine, placement);
-      placement.cpus = widen(machine, domain, share_of(domain, index, gpu.cpus, options.cores_per_rank), options.scope);
+      const CpuSet share = share_of(units, domain.ranks.size(), index, gpu.cpus, options.cores_per_rank);
+      placement.cpus = widen(machine, domain, share, options.scope);
       placement.numa_node = node;
       const Attachment location = gpu.located() ? gpu : Attachment{.numa_node = domain.node, .cpus = placement.cpus};
       placement.nic = nearest_nic(machine, location, placement.gpu.value_or(domain.ranks[index]));
@@ -235,18 +238,18 @@ std::vector<Placement> place_ranks(const Machine& machine, int ranks, const std:
   return placements;
 }
 
-Placement place_rank(const Machine& machine, int local_rank, int local_ranks, const std::vector<int>& visible,
-                     const PlacementOptions& options) {
+std::vector<Placement> place_ranks_seeing(const Machine& machine, int local_ranks, const std::vector<int>& visible,
+                                          const PlacementOptions& options) {
   // A rank that sees one GPU of many cannot know which the others have. Each GPU then gets a fixed share of cores.
   if (visible.size() == 1 && local_ranks > 1) {
     const Vendor vendor = machine.gpus[visible.front()].vendor;
     const auto all = indices_where(machine.gpus.size(), [&](int gpu) { return machine.gpus[gpu].vendor == vendor; });
     if (std::ssize(all) >= local_ranks) {
       const auto position = std::ranges::find(all, visible.front()) - all.begin();
-      return place_ranks(machine, static_cast<int>(all.size()), all, options)[position];
+      return std::vector(local_ranks, place_ranks(machine, static_cast<int>(all.size()), all, options)[position]);
     }
   }
-  return place_ranks(machine, local_ranks, visible, options)[local_rank];
+  return place_ranks(machine, local_ranks, visible, options);
 }
 
 }  // namespace ringside::topology

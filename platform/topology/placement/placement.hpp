@@ -37,8 +37,8 @@ struct Placement {
 std::vector<Placement> place_ranks(const Machine& machine, int ranks, const std::vector<int>& gpus,
                                    const PlacementOptions& options = {});
 
-/// Places one of a host's ranks, given the GPUs that it sees. Every rank works this out alone and they all agree.
-Placement place_rank(const Machine& machine, int local_rank, int local_ranks, const std::vector<int>& visible,
-                     const PlacementOptions& options = {});
+/// Where each of a host's ranks goes if it sees these GPUs. Every rank works this out alone, and they all agree.
+std::vector<Placement> place_ranks_seeing(const Machine& machine, int local_ranks, const std::vector<int>& visible,
+                                          const PlacementOptions& options = {});
 
 }  // namespace ringside::topology

@@ -95,7 +95,8 @@ TEST(Placement, UsesSingleThreadsBeforeSharingACpu) {
 
 TEST(Placement, GivesTheOnlyVisibleGpuToTheRankWhateverItsNumber) {
   const topology::Machine machine = make_machine(2, 4, 1, {0, 0, 1, 1});
-  EXPECT_THAT(cpus_and_nodes({topology::place_rank(machine, 0, 2, {3}), topology::place_rank(machine, 1, 2, {2})}),
+  EXPECT_THAT(cpus_and_nodes(
+                  {topology::place_ranks_seeing(machine, 2, {3})[0], topology::place_ranks_seeing(machine, 2, {2})[1]}),
               ElementsAre("6-7@1", "4-5@1"));
 }
 
