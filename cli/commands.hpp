@@ -19,6 +19,7 @@ void add_doctor(CLI::App& root);
 // In `ringside-worker`.
 void add_train(CLI::App& root);
 void add_scale(CLI::App& root, const Arguments& program);
+void add_report(CLI::App& root);
 void add_probe(CLI::App& root);
 void add_fabric_probe(CLI::App& fabric);
 void add_data(CLI::App& root);

@@ -13,6 +13,7 @@
 #include "runtime/launcher/environment.hpp"
 #include "runtime/launcher/process.hpp"
 #include "tools/scale/result.hpp"
+#include "tools/scale/saved.hpp"
 #include "tools/scale/study.hpp"
 
 namespace ringside::cli {
@@ -27,13 +28,14 @@ struct ScaleOptions {
   TrainOptions train;
   Arguments program;
   double tolerance = 0.1;
-  std::string hosts, hostfile, compare, from, save, csv, html;
-  bool as_json = false;
+  std::string hosts, hostfile, compare, from, csv, html;
 };
 
-/// `TrainOptions` puts its options in groups of their own. The study itself gives each run its cores.
+/// `TrainOptions` puts its options in groups of their own. The study itself gives each run its cores, and its own
+/// result is what is printed and saved.
 bool is_for_train(const CLI::Option* option) {
-  return option->get_group() != "Options" && !option->check_lname("cores-per-rank");
+  return option->get_group() != "Options" && !option->check_lname("cores-per-rank") && !option->check_lname("json") &&
+         !option->check_lname("save");
 }
 
 scale::ScalingStudy study_of(const ScaleOptions& options) {
@@ -47,6 +49,9 @@ scale::ScalingStudy study_of(const ScaleOptions& options) {
   if (!options.hosts.empty()) study.mpirun_options = {"-H", options.hosts};
   if (!options.hostfile.empty())
     study.mpirun_options.insert(study.mpirun_options.end(), {"--hostfile", options.hostfile});
+  if (!train.saving.folder.empty()) study.output_folders.emplace_back("--checkpoint", train.saving.folder);
+  if (!train.trainer.log_folder.empty()) study.output_folders.emplace_back("--log", train.trainer.log_folder);
+  if (!train.trainer.trace_file.empty()) study.output_files.emplace_back("--trace", train.trainer.trace_file);
   study.command = as_arguments(options.app->get_options(is_for_train));
   study.command.insert(study.command.begin(), {launcher::ringside_program(), "train"});
   if (options.program.empty()) return study;
@@ -73,7 +78,7 @@ std::vector<base::NamedPath> inputs_of(const ScaleOptions& options) {
   for (const std::string& word : options.program) {
     if (std::filesystem::is_regular_file(word, missing)) inputs.push_back({"the program's", word});
   }
-  const bool writes_files = !options.save.empty() || !options.csv.empty() || !options.html.empty();
+  const bool writes_files = !options.train.save.empty() || !options.csv.empty() || !options.html.empty();
   if (!writes_files || !options.program.empty() || !options.from.empty()) return inputs;
   for (const std::string& path : pipeline::paths_of_data(data.path, data.dataset))
     inputs.push_back({"the data in", path});
@@ -85,17 +90,18 @@ int run_study(ScaleOptions& options) {
   // Now, rather than after the runs.
   const nlohmann::json saved =
       options.compare.empty() ? nlohmann::json() : scale::read_scaling(base::Source::load(options.compare));
-  base::check_outputs({{"--save", options.save}, {"--csv", options.csv}, {"--html", options.html}}, inputs_of(options));
+  base::check_outputs({{"--save", options.train.save}, {"--csv", options.csv}, {"--html", options.html}},
+                      inputs_of(options));
 
   nlohmann::json result = options.from.empty() ? scale::measure_scaling(study_of(options))
                                                : scale::read_scaling(base::Source::load(options.from));
   const bool holds = saved.is_null() || scale::compare_scaling(result, saved, options.tolerance);
-  if (options.as_json) print_warnings(result.at("warnings"));
+  if (options.train.as_json) print_warnings(result.at("warnings"));
   base::write_results(
-      {.files = {{options.save, base::json_text(result)},
+      {.files = {{options.train.save, base::json_text(result)},
                  {options.csv, scale::scaling_csv(result)},
-                 {options.html, scale::scaling_html(result)}},
-       .printed = options.as_json ? base::json_text(result) : scale::scaling_text(result),
+                 {options.html, scale::scaling_html(result, {.file_date = scale::date_of_file(options.from)})}},
+       .printed = options.train.as_json ? base::json_text(result) : scale::scaling_text(result),
        .ending = options.from.empty() && !result.at("failures").empty() ? base::Ending::kFailed : base::Ending::kDone});
   if (!holds) throw Error(fmt::format("the result does not hold up against {}", options.compare));
   if (!result.at("failures").empty()) throw Error(fmt::format("{} of the runs failed", result.at("failures").size()));
@@ -109,6 +115,7 @@ void add_scale(CLI::App& root, const Arguments& program) {
       root, "scale",
       "Train at each rank count, with the same cores per rank, and report the scaling efficiency and its losses\n"
       "Each rank's batch stays the same (weak scaling), unless --global-batch is given (strong scaling).\n"
+      "Each run gets a folder of its own inside those of --checkpoint and --log, and a file named after --trace.\n"
       "After '--' it takes any program that uses Ringside's API, in place of 'ringside train'.",
       "ringside scale --ranks 1,2 --epochs 1 --html report.html");
   ScaleOptions& options = on_run(app, run_study);
@@ -134,10 +141,8 @@ void add_scale(CLI::App& root, const Arguments& program) {
   add_text(app, "--compare", "FILE", options.compare, "Fail if a run is slower than in this saved result");
   add_quantity(app, "--tolerance", kTolerance, options.tolerance, "The share by which it may be slower");
   add_text(app, "--from", "FILE", options.from, "Show a saved result, and run nothing");
-  add_text(app, "--save", "FILE", options.save, "Write the result as JSON");
-  add_text(app, "--csv", "FILE", options.csv, "Write it as CSV");
+  add_text(app, "--csv", "FILE", options.csv, "Write the result as CSV");
   add_text(app, "--html", "FILE", options.html, "Write it as a page");
-  app.add_flag("--json", options.as_json, "Print the result as JSON");
   options.train.add_to(app);
 }
 

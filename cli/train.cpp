@@ -24,12 +24,6 @@
 namespace ringside::cli {
 namespace {
 
-struct TrainCommandOptions : TrainOptions {
-  CheckpointOptions saving;
-  std::string save;
-  bool as_json = false;
-};
-
 Optimizer optimizer_of(const TrainOptions& options) {
   if (options.use_sgd) return Sgd{options.learning_rate, options.momentum, options.weight_decay.value_or(0)};
   return AdamW{.learning_rate = options.learning_rate,
@@ -58,7 +52,7 @@ struct Data {
 };
 
 /// Rank 0 also says what was read, and refuses outputs that clash with that or with each other.
-Data open_data(const Context& context, const TrainCommandOptions& options) {
+Data open_data(const Context& context, const TrainOptions& options) {
   if (options.data.path == TrainOptions::kDefaultData && !std::filesystem::exists(options.data.path)) {
     throw InputError(
         fmt::format("{} is missing: install Debian's dataset-fashion-mnist, or pass --data", options.data.path));
@@ -144,7 +138,7 @@ void take_steps(const Context& context, Trainer& trainer, Loader& loader, bool t
   }
 }
 
-void train_on_rank(Context& context, const TrainCommandOptions& options) {
+void train_on_rank(Context& context, const TrainOptions& options) {
   const Data data = open_data(context, options);
   LoaderOptions loading = options.data.loading;
   loading.shard = context.shard();
@@ -188,7 +182,7 @@ void train_on_rank(Context& context, const TrainCommandOptions& options) {
        .ending = base::ending_for(!detail::Rank::of(context).failure_at_close.empty(), report.samples != 0)});
 }
 
-int run_training(TrainCommandOptions& options) {
+int run_training(TrainOptions& options) {
   options.check();
   // A scheduler's warning may come during start-up. It then takes effect after the first step.
   std::optional<session::SignalTrap> early_trap;
@@ -204,20 +198,7 @@ void add_train(CLI::App& root) {
   CLI::App& app =
       add_command(root, "train", "Train a model on every rank that mpirun started, or on one, and report on the run",
                   "mpirun -np 2 ringside train --epochs 3");
-  TrainCommandOptions& options = on_run(app, run_training);
-  options.add_to(app);
-  app.option_defaults()->group("Output");
-  app.add_flag("--json", options.as_json, "Print the result as JSON");
-  CLI::Option* folder =
-      add_text(app, "--checkpoint", "DIR", options.saving.folder,
-               "Resume from here if possible, and save here: as it runs, at the end, and on SIGTERM or SIGUSR1");
-  add_integer(app, "--checkpoint-steps", 1, options.saving.every_steps, "Also save every N steps")->needs(folder);
-  add_quantity(app, "--checkpoint-seconds", kNumber, options.saving.every, "Save this often, or 0")->needs(folder);
-  add_integer(app, "--keep", 1, options.saving.keep, "Checkpoints to keep")->needs(folder);
-  add_text(app, "--log", "DIR", options.trainer.log_folder,
-           "Append each step's metrics here, as JSON Lines and for TensorBoard");
-  add_text(app, "--save", "FILE", options.save, "Also write the report here, as JSON");
-  add_text(app, "--trace", "FILE", options.trainer.trace_file, "Write a timeline of all ranks, for Perfetto");
+  on_run(app, run_training).add_to(app);
 }
 
 }  // namespace ringside::cli

@@ -64,6 +64,19 @@ void TrainOptions::add_to(CLI::App& app) {
   add_quantity(app, "--bucket-size,--bucket-bytes", kBufferSize, trainer.bucket_bytes,
                "The largest bucket of gradients");
   add_quantity(app, "--timeout", kNumber, context.timeout, "Seconds that a rank waits for another, or for a batch");
+
+  app.option_defaults()->group("Output");
+  app.add_flag("--json", as_json, "Print the result as JSON");
+  CLI::Option* folder =
+      add_text(app, "--checkpoint", "DIR", saving.folder,
+               "Resume from here if possible, and save here: as it runs, at the end, and on SIGTERM or SIGUSR1");
+  add_integer(app, "--checkpoint-steps", 1, saving.every_steps, "Also save every N steps")->needs(folder);
+  add_quantity(app, "--checkpoint-seconds", kNumber, saving.every, "Save this often, or 0")->needs(folder);
+  add_integer(app, "--keep", 1, saving.keep, "Checkpoints to keep")->needs(folder);
+  add_text(app, "--log", "DIR", trainer.log_folder,
+           "Append each step's metrics here, as JSON Lines and for TensorBoard");
+  add_text(app, "--save", "FILE", save, "Also write the result here, as JSON");
+  add_text(app, "--trace", "FILE", trainer.trace_file, "Write a timeline of all ranks, for Perfetto");
 }
 
 void TrainOptions::check() const {

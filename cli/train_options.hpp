@@ -11,7 +11,7 @@
 
 namespace ringside::cli {
 
-/// The options of `train` that `scale` takes too, and passes on to its runs.
+/// Every option of `train`. `scale` takes them all too, and passes them on to its runs.
 struct TrainOptions {
   static constexpr const char* kDefaultData = "/usr/share/datasets/fashion-mnist";
   static constexpr std::uint64_t kDefaultEpochs = 3;
@@ -33,6 +33,9 @@ struct TrainOptions {
   std::optional<float> weight_decay;
   TrainerOptions trainer;
   ContextOptions context;
+  CheckpointOptions saving;
+  std::string save;
+  bool as_json = false;
 };
 
 }  // namespace ringside::cli

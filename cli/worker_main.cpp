@@ -15,6 +15,7 @@ int run_worker(Arguments arguments) {
   set_up_root(root);
   add_train(root);
   add_scale(root, program);
+  add_report(root);
   add_probe(root);
   add_fabric_probe(*root.add_subcommand("fabric"));
   add_data(root);
@@ -36,8 +37,8 @@ int main(int argc, char** argv) {
     return cli::run_worker({argv + 1, argv + argc});
   } catch (...) {
     const std::exception_ptr error = std::current_exception();
-    // `scale` starts jobs and is none itself, so it reports its errors without MPI.
-    if (argc > 1 && argv[1] == std::string_view("scale"))
+    // `scale` and `report` are no jobs themselves, so they report their errors without MPI.
+    if (argc > 1 && (argv[1] == std::string_view("scale") || argv[1] == std::string_view("report")))
       return launcher::report_before_mpi(launcher::failure_of(error), 0);
     // As a job of its own, so that all the ranks print one message between them.
     return run(argc, argv, [&](Context&) { std::rethrow_exception(error); }, {.device = DeviceChoice::kCpu});

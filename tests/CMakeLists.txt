@@ -68,7 +68,7 @@ endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS system/*_test.cpp)
 ringside_suite(system_tests system ${sources})
-target_link_libraries(system_tests PRIVATE ringside_doctor)
+target_link_libraries(system_tests PRIVATE ringside_doctor ringside_scale)
 add_executable(without_memory_policy system/without_memory_policy.cpp)
 add_library(hanging_reads MODULE system/hanging_reads.cpp)
 set_target_properties(hanging_reads PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -26,7 +26,7 @@
 #include "runtime/launcher/environment.hpp"
 #include "tools/doctor/libvirt_xml.hpp"
 #include "tools/predict/measured_run.hpp"
-#include "tools/scale/result.hpp"
+#include "tools/scale/saved.hpp"
 
 namespace ringside::test {
 namespace {
@@ -152,8 +152,8 @@ void word(const std::string& bytes) {
 
 void report(const std::string& bytes) {
   allowing_refusal([&] { predict::read_measured_run({"file", bytes}); });
-  const nlohmann::json result = scale::read_scaling({"file", bytes});
-  for (const auto show : {scale::scaling_text, scale::scaling_csv, scale::scaling_html}) show(result);
+  // Reading it also makes its page and its CSV.
+  scale::saved_text(scale::read_saved({"file", bytes}));
 }
 
 void safetensors(const std::string& bytes) {

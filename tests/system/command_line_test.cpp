@@ -1,5 +1,8 @@
 #include <gmock/gmock.h>
 
+#include <map>
+#include <regex>
+
 #include "tests/support/commands.hpp"
 #include "tests/support/files.hpp"
 
@@ -20,6 +23,50 @@ TEST(CommandLine, ScalePassesOnEveryOptionOfTrainAndNoneOfItsOwn) {
                                    "--check-rings", "--wire=bf16", "--bucket-size=1.5MB"));
   EXPECT_THAT(run_command(ringside() + Words{"scale", "--check-rings", "--", "true"}).err,
               HasSubstr("give them to it"));
+}
+
+TEST(CommandLine, EachOptionInTheHelpOfTrainGoesFromScaleToItsRanks) {
+  // This mpirun only notes its arguments.
+  const Scratch folder;
+  std::filesystem::permissions(folder.write("mpirun", "#!/bin/sh\nprintf '%s\\n' \"$@\" >>\"$0.log\"; exit 1\n"),
+                               std::filesystem::perms::owner_all);
+  const std::map<std::string, std::string> values{{"N", "2"}, {"X", "0.5"}, {"SIZE", "4096"}, {"PATH", "synthetic"}};
+  const std::string help = run_command(ringside() + Words{"train", "--help"}).out;
+  const std::regex entry(R"(\n  (--[a-z0-9-]+)[^ ]*(?: ([^ \n]+))?)");
+  Words given;
+  for (std::sregex_iterator found(help.begin(), help.end(), entry); found != std::sregex_iterator(); ++found) {
+    // The study has these for itself: it gives each run its cores, and prints and saves its own result.
+    const std::string name = found->str(1);
+    if (name == "--json" || name == "--save" || name == "--cores-per-rank") continue;
+    const std::string type = found->str(2);
+    const std::string value = values.contains(type) ? values.at(type) : type.substr(type.rfind('|') + 1);
+    given.push_back(type.empty() ? name : (name + '=').append(value));
+  }
+  ASSERT_GT(given.size(), 45);
+  ASSERT_THAT(given, testing::IsSupersetOf({"--check-rings", "--keep=2", "--trace=FILE"}));
+  const Result result = run_command(Words{"sh", "-c", R"(cd "$0" && PATH="$0:$PATH" exec "$@")", folder.path()} +
+                                    ringside() + Words{"scale", "--ranks=1", "--repeats=1"} + given);
+  ASSERT_THAT(result.out, HasSubstr("ended with status 1")) << result.err;
+  const std::string passed = read_file(folder.path() / "mpirun.log");
+  for (const std::string& word : given) EXPECT_THAT(passed, HasSubstr('\n' + word + '\n'));
+}
+
+TEST(CommandLine, ScaleGivesEachRunOutputsOfItsOwnEvenInASecondStudy) {
+  const Scratch folder;
+  const Words study = ringside() + Words{"scale",        "--ranks=1",
+                                         "--repeats=1",  "--data=synthetic:shape=8",
+                                         "--steps=3",    "--json",
+                                         "--checkpoint", folder.path() / "saved",
+                                         "--log",        folder.path() / "log",
+                                         "--trace",      folder.path() / "trace.json"};
+  for (const std::string name : {"ranks-1-run-1", "ranks-1-run-2"}) {
+    const auto report = run_command(study).json().at("runs").at(0).at("report");
+    EXPECT_EQ(report.at("first_step"), 0);
+    EXPECT_THAT(report.at("outputs").get<Words>(), AllOf(testing::SizeIs(3), testing::Each(HasSubstr(name))));
+    EXPECT_TRUE(std::filesystem::exists(folder.path() / "saved" / name / "step-000000003"));
+    EXPECT_FALSE(std::filesystem::is_empty(folder.path() / "log" / name));
+    EXPECT_THAT(read_file(folder.path() / ("trace-" + name + ".json")), HasSubstr("traceEvents"));
+  }
 }
 
 TEST(CommandLine, ASizeMeansTheSameToEveryCommand) {

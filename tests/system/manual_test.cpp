@@ -65,7 +65,7 @@ TEST(Manual, ItsPredictionsAreWhatTheProgramPrints) {
     if (block.find("$ ringside predict") == std::string::npos) continue;
     std::string commands = "ringside() { \"$0\" \"$@\"; }\n";
     std::string shown;
-    for (const std::string_view line : base::words(block, "\n"))
+    for (const std::string_view line : base::split(base::trim(block), '\n'))
       (line.starts_with("$ ") ? commands.append(line.substr(2)) : shown.append(line)) += '\n';
     EXPECT_EQ(run_command({"bash", "-c", commands, ringside().front()}).out, shown);
     ++compared;

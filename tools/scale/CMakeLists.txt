@@ -1,1 +1,1 @@
-ringside_library(scale USES launcher)
+ringside_library(scale USES report)

@@ -4,10 +4,11 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 
-#include "platform/base/svg.hpp"
+#include "platform/base/page.hpp"
 #include "platform/base/text.hpp"
 #include "platform/base/units.hpp"
 #include "tools/scale/result.hpp"
@@ -15,23 +16,16 @@
 namespace ringside::scale {
 namespace {
 
+using base::kChartFaint;
+using base::kChartInk;
+using base::kChartRule;
 using base::Svg;
 using nlohmann::json;
 
-constexpr const char* kInk = "#2563eb";
-constexpr const char* kRule = "#e2e8f0";
-constexpr const char* kFaint = "#94a3b8";
-
-/// `style` is a class of the page's style sheet.
-void label(Svg& svg, double x, double y, const std::string& words, const char* anchor, const char* style = "") {
-  svg.text(x, y, words, {{"text-anchor", anchor}, {"class", style}});
-}
-
-/// A box with no outline.
-void patch(Svg& svg, double x, double y, double width, double height, const char* fill, const std::string& tip,
-           double radius = 0) {
-  const base::XmlNode box = svg.box(x, y, width, height, fill, {{"rx", fmt::to_string(radius)}, {"stroke", "none"}});
-  if (!tip.empty()) Svg::add_tip(box, tip);
+/// For a picture that is shown no wider than `width`, and scrolls rather than be narrower than `least`.
+pugi::xml_node holder_of_width(pugi::xml_node section, double width, double least) {
+  return base::add_element(base::add_scrolling(section), "div",
+                           {{"style", fmt::format("min-width: {:.0f}px; max-width: {:.0f}px", least, width)}});
 }
 
 /// Four or five round numbers from 0, of which the last is at least `highest`.
@@ -53,19 +47,22 @@ double step_milliseconds(const json& run) {
 
 }  // namespace
 
-const char* colour_of(std::string_view part) {
+const char* colour_of(std::string_view part, std::size_t place) {
   const std::map<std::string_view, const char*> colours{
-      {"compute", "#3b82f6"}, {"optimizer", "#a5c8fd"},  {"input", "#f59e0b"},  {"copy", "#10b981"},
-      {"copying", "#10b981"}, {"all_reduce", "#e11d48"}, {"bucket", "#fda4af"}, {"straggler", "#8b5cf6"}};
-  return colours.contains(part) ? colours.at(part) : "#cbd5e1";
+      {"compute", "#3b82f6"}, {"optimizer", "#a5c8fd"}, {"input", "#f59e0b"},
+      {"copy", "#10b981"},    {"copying", "#10b981"},   {"all_reduce", "#e11d48"},
+      {"bucket", "#fda4af"},  {"straggler", "#8b5cf6"}, {"other", "#cbd5e1"}};
+  if (colours.contains(part)) return colours.at(part);
+  constexpr std::array kFurther{"#0f766e", "#a16207", "#d946ef", "#475569", "#84cc16", "#22d3ee"};
+  return kFurther.at(place % kFurther.size());
 }
 
 void draw_curve(pugi::xml_node parent, const json& runs) {
-  constexpr double kLeft = 52;
-  constexpr double kRight = 480;
-  constexpr double kTop = 26;
+  constexpr double kLeft = 62;
+  constexpr double kRight = 470;
+  constexpr double kTop = 34;
   constexpr double kBottom = 250;
-  Svg svg(parent, 520, 290, "Samples per second against ranks, beside ideal scaling");
+  Svg svg(parent, 520, 296, "Samples per second against ranks, beside ideal scaling");
   const double first = runs.front().at("ranks");
   const double last = runs.back().at("ranks");
   const double each = runs.front().at("samples_per_second").get<double>() / first;
@@ -75,60 +72,66 @@ void draw_curve(pugi::xml_node parent, const json& runs) {
   const auto x = [&](double ranks) { return kLeft + (kRight - kLeft) * ranks / last; };
   const auto y = [&](double speed) { return kBottom - (kBottom - kTop) * speed / ticks.back(); };
   for (const double tick : ticks) {
-    svg.path(fmt::format("M{} {:.1f}H{}", kLeft, y(tick), kRight + 20), {{"stroke", kRule}});
-    label(svg, kLeft - 8, y(tick) + 4, base::with_prefix(tick, ""), "end", "faint");
+    svg.path(fmt::format("M{} {:.1f}H{}", kLeft, y(tick), kRight + 20), {{"stroke", kChartRule}});
+    add_label(svg, kLeft - 8, y(tick) + 4, base::with_prefix(tick, ""), "end", "faint");
   }
-  label(svg, 0, 12, "samples/s", "start", "faint");
-  label(svg, (kLeft + kRight) / 2, 286, "ranks", "middle", "faint");
+  add_label(svg, 0, 15, "samples/s", "start", "faint");
+  add_label(svg, (kLeft + kRight) / 2, 290, "ranks", "middle", "faint");
   svg.path(fmt::format("M{} {}L{} {:.1f}", kLeft, kBottom, kRight, y(each * last)),
-           {{"stroke", kFaint}, {"stroke-width", "1.5"}, {"stroke-dasharray", "5 4"}});
-  label(svg, x(0.86 * last) - 10, y(each * last * 0.86) - 6, "ideal", "end", "faint");
+           {{"stroke", kChartFaint}, {"stroke-width", "1.5"}, {"stroke-dasharray", "5 4"}});
+  add_label(svg, x(0.86 * last) - 10, y(each * last * 0.86) - 6, "ideal", "end", "faint");
   std::string path;
   for (const json& run : runs)
     path +=
         fmt::format("{}{:.1f} {:.1f}", path.empty() ? 'M' : 'L', x(run.at("ranks")), y(run.at("samples_per_second")));
-  svg.path(path, {{"stroke", kInk}, {"stroke-width", "2.5"}});
+  svg.path(path, {{"stroke", kChartInk}, {"stroke-width", "2.5"}});
   for (double labelled = -100; const json& run : runs) {
     const double at = x(run.at("ranks"));
     const double height = y(run.at("samples_per_second"));
     svg.path(fmt::format("M{:.1f} {:.1f}V{:.1f}", at, y(run.at("slowest")), y(run.at("fastest"))),
-             {{"stroke", kInk}, {"stroke-width", "1.5"}});
+             {{"stroke", kChartInk}, {"stroke-width", "1.5"}});
     const std::string speed = base::significant(run.at("samples_per_second"));
-    patch(svg, at - 4.5, height - 4.5, 9, 9, kInk, run.at("ranks").dump() + " ranks: " + speed + " samples/s", 4.5);
-    if (at - labelled < 36) continue;
+    add_patch(svg, at - 4.5, height - 4.5, 9, 9, kChartInk, run.at("ranks").dump() + " ranks: " + speed + " samples/s",
+              4.5);
+    if (at - labelled < 48) continue;
     labelled = at;
-    label(svg, at, kBottom + 18, run.at("ranks").dump(), "middle");
-    label(svg, at + 7, std::min(height + 16, kBottom - 4),
-          fmt::format("{:.0f}%", 100 * run.at("efficiency").get<double>()), "start", "strong");
+    add_label(svg, at, kBottom + 20, run.at("ranks").dump(), "middle");
+    const bool fits_below = height + 20 < kBottom;
+    add_label(svg, at + (fits_below ? 7 : 4), height + (fits_below ? 16 : -16),
+              fmt::format("{:.0f}%", 100 * run.at("efficiency").get<double>()), fits_below ? "start" : "middle",
+              "strong");
   }
 }
 
 void draw_breakdown(pugi::xml_node parent, const json& runs) {
-  constexpr double kLeft = 66;
-  constexpr double kWidth = 380;
+  constexpr double kLeft = 100;
+  constexpr double kWidth = 330;
   const double pitch = std::clamp(230.0 / static_cast<double>(runs.size()), 22.0, 64.0);
   const double bottom = 10 + pitch * static_cast<double>(runs.size());
-  Svg svg(parent, 520, bottom + 40, "The parts of a step at each rank count");
+  Svg svg(parent, 520, bottom + 44, "The parts of a step at each rank count");
+  const std::vector<std::string> parts = parts_of(runs);
   double longest = 0;
   for (const json& run : runs) longest = std::max(longest, step_milliseconds(run));
   const std::vector<double> ticks = ticks_to(longest);
   for (const double tick : ticks) {
     const double at = kLeft + kWidth * tick / ticks.back();
-    svg.path(fmt::format("M{:.1f} 4V{:.1f}", at, bottom), {{"stroke", kRule}});
-    label(svg, at, bottom + 16, base::with_prefix(tick, ""), "middle", "faint");
+    svg.path(fmt::format("M{:.1f} 4V{:.1f}", at, bottom), {{"stroke", kChartRule}});
+    add_label(svg, at, bottom + 16, base::with_prefix(tick, ""), "middle", "faint");
   }
-  label(svg, kLeft + kWidth / 2, bottom + 34, "milliseconds a step", "middle", "faint");
+  add_label(svg, kLeft + kWidth / 2, bottom + 38, "milliseconds a step", "middle", "faint");
   for (double top = 10; const json& run : runs) {
     const double height = pitch * 0.62;
     double left = kLeft;
-    for (const char* part : kStepParts) {
-      const double share = run.at("report").at("shares").at(part);
+    for (std::size_t place = 0; const std::string& part : parts) {
+      const double share = figure_of(run.at("report").at("shares"), part);
       const double width = kWidth * share * step_milliseconds(run) / ticks.back();
-      patch(svg, left, top, width, height, colour_of(part), fmt::format("{}: {:.1f}%", part, 100 * share));
+      add_patch(svg, left, top, width, height, colour_of(part, place++),
+                fmt::format("{}: {:.1f}%", part_name(part), 100 * share));
       left += width;
     }
-    label(svg, kLeft - 8, top + height / 2 + 4, base::counted(run.at("ranks"), "rank"), "end");
-    label(svg, left + 6, top + height / 2 + 4, base::significant(step_milliseconds(run)) + " ms", "start", "strong");
+    add_label(svg, kLeft - 8, top + height / 2 + 4, base::counted(run.at("ranks"), "rank"), "end");
+    add_label(svg, left + 6, top + height / 2 + 4, base::significant(step_milliseconds(run)) + " ms", "start",
+              "strong");
     top += pitch;
   }
 }
@@ -148,24 +151,24 @@ void draw_timeline(pugi::xml_node parent, const json& report) {
     ranks = std::max(ranks, std::min(span.at("rank").get<int>(), 63) + 1);
   }
   const double bottom = 6 + kPitch * ranks;
-  Svg svg(parent, 1080, bottom + 22, "When each rank computed, copied and reduced");
+  Svg svg(holder_of_width(parent, 1080, 900), 1080, bottom + 22, "When each rank computed, copied and reduced");
   for (const double tick : ticks_to(1e3 * (last - first))) {
     if (!(tick <= 1e3 * (last - first))) break;
     const double at = kLeft + kWidth * tick / 1e3 / (last - first);
-    svg.path(fmt::format("M{:.1f} 0V{:.1f}", at, bottom), {{"stroke", kRule}});
-    label(svg, at, bottom + 16, base::seconds_text(tick / 1e3), "middle", "faint");
+    svg.path(fmt::format("M{:.1f} 0V{:.1f}", at, bottom), {{"stroke", kChartRule}});
+    add_label(svg, at, bottom + 16, base::seconds_text(tick / 1e3), "middle", "faint");
   }
   for (int rank = 0; rank < ranks; ++rank)
-    label(svg, kLeft - 8, 22 + kPitch * rank, fmt::format("rank {}", rank), "end");
+    add_label(svg, kLeft - 8, 22 + kPitch * rank, fmt::format("rank {}", rank), "end");
   for (const json& span : spans) {
     const std::string part = span.at("part");
     const double start = span.at("start").get<double>() - first;
     const double seconds = span.at("seconds");
     const bool aside = part == "copying" || part == "bucket";
     if (start < 0) continue;
-    patch(svg, kLeft + kWidth * start / (last - first), 6 + kPitch * span.at("rank").get<int>() + (aside ? 25 : 0),
-          std::max(kWidth * seconds / (last - first) - 0.6, 0.6), aside ? 8 : 23, colour_of(part),
-          fmt::format("step {}, {}: {} ms", span.at("step").dump(), part, base::significant(seconds * 1e3)));
+    add_patch(svg, kLeft + kWidth * start / (last - first), 6 + kPitch * span.at("rank").get<int>() + (aside ? 25 : 0),
+              std::max(kWidth * seconds / (last - first) - 0.6, 0.6), aside ? 8 : 23, colour_of(part),
+              fmt::format("step {}, {}: {} ms", span.at("step").dump(), part, base::significant(seconds * 1e3)));
   }
 }
 
@@ -178,7 +181,8 @@ void draw_ring(pugi::xml_node parent, const json& report) {
   const json& ring = report.at("ring");
   const std::size_t shown = std::min(ring.size(), kMaxShown);
   const std::size_t rows = (shown + kInARow - 1) / kInARow;
-  Svg svg(parent, 1080, kRow * static_cast<double>(rows) + 14,
+  const double width = 36 + kPitch * static_cast<double>(std::min(shown, kInARow));
+  Svg svg(holder_of_width(parent, width, width * 0.85), width, kRow * static_cast<double>(rows) + 14,
           "The ranks in ring order, with their hosts, GPUs and cores");
   const auto corner = [](std::size_t place) {
     const std::size_t row = place / kInARow;
@@ -193,23 +197,26 @@ void draw_ring(pugi::xml_node parent, const json& report) {
     const std::string host = rank.at("host");
     const bool leaves_host = rank_at(place + 1).at("host") != host;
     const bool row_ends = place % kInARow + 1 == kInARow || place + 1 == shown;
-    patch(svg, x - 8, y - 22, leaves_host || row_ends ? kBox + 16 : kPitch + 8, 84, "#f1f5f9", "", 8);
+    add_patch(svg, x - 8, y - 22, leaves_host || row_ends ? kBox + 16 : kPitch + 8, 84, "#f1f5f9", "", 8);
     if (place % kInARow == 0 || rank_at(place - 1).at("host") != host)
-      label(svg, x, y - 7, base::excerpt(host, 20), "start", "faint");
-    patch(svg, x, y, kBox, 54, "#dbeafe", host, 6);
-    label(svg, x + 9, y + 17, fmt::format("rank {}", ring.at(place).dump()), "start", "strong");
+      add_label(svg, x, y - 7, base::excerpt(host, 20), "start", "faint");
+    add_patch(svg, x, y, kBox, 54, "#dbeafe", host, 6);
+    add_label(svg, x + 9, y + 17, fmt::format("rank {}", ring.at(place).dump()), "start", "strong");
     const std::string device =
         rank.at("gpu").is_null() ? rank.at("device").get<std::string>() : "GPU " + rank.at("gpu").get<std::string>();
-    const std::string cpus = "node " + rank.at("numa_node").dump() + ", CPUs " + rank.at("cpus").get<std::string>();
+    const json& node = rank.at("numa_node");
+    const std::string cpus =
+        (node.is_null() ? "" : "node " + node.dump() + ", ") + "CPUs " + rank.at("cpus").get<std::string>();
     svg.text(x + 9, y + 32, base::excerpt(device, 20));
-    label(svg, x + 9, y + 47, base::excerpt(cpus, 20), "start", "faint");
+    add_label(svg, x + 9, y + 47, base::excerpt(cpus, 16), "start", "faint");
   }
   // The arrow that closes the ring is drawn only if all of the ring is shown.
   const std::size_t arrows = shown == ring.size() ? shown : shown - 1;
   for (std::size_t place = 0; place < arrows && ring.size() > 1; ++place) {
     const auto [x, y] = corner(place);
     const auto [next_x, next_y] = corner((place + 1) % shown);
-    const char* colour = rank_at(place + 1).at("host") != rank_at(place).at("host") ? colour_of("all_reduce") : kInk;
+    const char* colour =
+        rank_at(place + 1).at("host") != rank_at(place).at("host") ? colour_of("all_reduce") : kChartInk;
     const std::string way =
         next_x > x ? "" : fmt::format("h18V{}H{}V{}", y + 70, place + 1 == shown ? 4 : 11, next_y + 27);
     svg.path(fmt::format("M{} {}{}H{}m-6 -4l6 4l-6 4", x + kBox, y + 27, way, next_x),

@@ -1,137 +1,217 @@
+#include "tools/scale/page.hpp"
+
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include <sstream>
+#include <algorithm>
+#include <utility>
 
+#include "platform/base/date.hpp"
 #include "platform/base/json.hpp"
+#include "platform/base/page.hpp"
 #include "platform/base/text.hpp"
-#include "platform/base/xml.hpp"
+#include "platform/base/units.hpp"
 #include "platform/topology/machine/formats/machine_file.hpp"
 #include "platform/topology/machine/formats/machine_view.hpp"
+#include "runtime/report/saved_report.hpp"
 #include "tools/scale/charts.hpp"
+#include "tools/scale/description.hpp"
 #include "tools/scale/result.hpp"
 
 namespace ringside::scale {
 namespace {
 
+using base::Page;
 using nlohmann::json;
-using pugi::xml_node;
 
-constexpr const char* kHead = R"(<!DOCTYPE html>
-<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>Ringside scaling report</title><style>
-body { margin: 0; background: #f8fafc; color: #0f172a; font: 14px/1.5 system-ui, sans-serif }
-main { max-width: 1120px; margin: auto; padding: 28px 20px; display: flex; flex-wrap: wrap; gap: 16px }
-header { width: 100% } h1 { margin: 0; font-size: 24px } h2 { margin: 0 0 10px; font-size: 15px }
-header p, .note { margin: 2px 0 0; color: #64748b; overflow-wrap: anywhere }
-section { box-sizing: border-box; flex: 1 1 100%; min-width: 0; overflow-x: auto; padding: 16px 20px; background: white;
-  border: 1px solid #e2e8f0; border-radius: 10px }
-.half { flex-basis: 440px } .figure { flex-basis: 200px } .figure b { display: block; font-size: 26px }
-.remarks { border-left: 4px solid #2563eb } .remarks p { margin: 2px 0; overflow-wrap: anywhere }
-svg[viewBox] { width: 100%; font-size: 12px; fill: #334155 } .faint { fill: #64748b } .strong { font-weight: 600 }
-.legend { display: flex; flex-wrap: wrap; gap: 2px 14px; margin-top: 6px; color: #475569; font-size: 12px }
-.legend i { display: inline-block; width: 10px; height: 10px; margin-right: 5px; border-radius: 2px }
-table { width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nums; white-space: nowrap }
-th, td { padding: 5px 6px; text-align: right; border-top: 1px solid #e2e8f0 } :is(th, td):first-child { text-align: left }
-th { border: 0; color: #64748b; font-size: 12px; font-weight: 500 }
-</style></head><body>
-)";
-
-xml_node add_text(xml_node parent, const char* name, const std::string& text, const char* style = "") {
-  const xml_node element = base::add_element(parent, name, {{"class", style}});
-  element.text() = base::printable(text).c_str();
-  return element;
+std::string text_in(const json& object, const char* name) {
+  const json value = object.value(name, json());
+  return value.is_null() ? "" : value.get<std::string>();
 }
 
-xml_node add_section(xml_node page, const std::string& title, const char* style = "") {
-  const xml_node section = base::add_element(page, "section", {{"class", style}});
-  if (!title.empty()) add_text(section, "h2", title);
-  return section;
+std::string date_line(const json& saved, const PageOptions& options) {
+  if (const std::string date = text_in(saved, "date"); !date.empty()) return "Measured on " + base::date_in_words(date);
+  if (options.file_date.empty()) return "The date of the run was not recorded";
+  return fmt::format("From a file of {}; the run did not record its own date", base::date_in_words(options.file_date));
 }
 
-void add_legend(xml_node section, const std::vector<std::pair<const char*, const char*>>& entries) {
-  const xml_node legend = base::add_element(section, "div", {{"class", "legend"}});
-  for (const auto& [part, label] : entries) {
-    xml_node entry = base::add_element(legend, "span", {});
-    base::add_element(entry, "i", {{"style", fmt::format("background: {}", colour_of(part))}});
-    entry.append_child(pugi::node_pcdata).set_value(label);
+std::string verdict_sentence(const json& report) {
+  const std::string verdict = text_in(report, "verdict");
+  const std::string cause = text_in(report, "cause");
+  const std::string meaning = meaning_of_verdict(verdict);
+  return fmt::format("{}{}.", meaning.empty() ? "The verdict is " + verdict : meaning,
+                     cause.empty() || cause == verdict ? "" : " (cause: " + part_name(cause) + ")");
+}
+
+void add_step_figures(Page& page, Facts figures, const Report& report) {
+  figures.emplace_back(
+      base::seconds_text(report.step_seconds.median),
+      fmt::format("for a typical step; 99% take at most {}", base::seconds_text(report.step_seconds.p99)));
+  if (!report.verdict.empty())
+    figures.emplace_back(report.verdict, report.verdict == "unknown" ? "what limits it" : "is what limits it");
+  page.add_figures(figures);
+}
+
+/// With the last run's share of each part, and what the part is.
+void add_breakdown(Page& page, const json& runs, const std::string& note, bool half) {
+  const base::XmlNode section = page.add_section("Where a step's time goes", note, half);
+  draw_breakdown(section, runs);
+  Facts legend;
+  for (const std::string& part : parts_of(runs)) {
+    const std::string meaning = meaning_of_part(part);
+    legend.emplace_back(
+        colour_of(part, legend.size()),
+        fmt::format("{} {:.1f}%{}{}", part_name(part), 100 * figure_of(runs.back().at("report").at("shares"), part),
+                    meaning.empty() ? "" : ": ", meaning));
   }
+  base::add_legend(section, legend);
 }
 
-void add_figures(xml_node page, const json& run) {
-  const json& steps = run.at("report").at("step_seconds");
-  const std::string ranks = "on " + base::counted(run.at("ranks"), "rank");
-  for (const auto& [figure, meaning] : std::vector<std::pair<std::string, std::string>>{
-           {fmt::format("{:.1f}%", 100 * run.at("efficiency").get<double>()), "scaling efficiency " + ranks},
-           {base::significant(run.at("samples_per_second")),
-            fmt::format("samples/s, {:.2f} times the smallest run", run.at("speedup").get<double>())},
-           {base::significant(1e3 * steps.at("median").get<double>()) + " ms",
-            fmt::format("median step; {} ms at the 99th percentile",
-                        base::significant(1e3 * steps.at("p99").get<double>()))},
-           {run.at("verdict"), "is what limits it"}}) {
-    const xml_node section = add_section(page, "", "figure");
-    add_text(section, "b", figure);
-    add_text(section, "span", meaning, "note");
+void add_timeline_and_ring(Page& page, const json& report, const std::string& of_which) {
+  if (!report.at("timeline").empty()) {
+    const base::XmlNode timeline = page.add_section("The last steps" + of_which,
+                                                    "Time runs to the right. A rank's thick bar is its main work, and "
+                                                    "the thin one is what it did at the same time.");
+    draw_timeline(timeline, report);
+    base::add_legend(timeline, {{colour_of("compute"), "forward and backward"},
+                                {colour_of("optimizer"), "optimizer"},
+                                {colour_of("input"), "waiting for input"},
+                                {colour_of("copy"), "copy"},
+                                {colour_of("all_reduce"), "waiting for gradients"},
+                                {colour_of("bucket"), "a bucket of gradients being summed"}});
   }
-}
-
-void add_charts(xml_node page, const json& runs) {
-  const json& report = runs.back().at("report");
-  draw_curve(add_section(page, "Scaling, with the efficiency at each point", "half"), runs);
-  const xml_node breakdown = add_section(page, "Where a step's time goes", "half");
-  draw_breakdown(breakdown, runs);
-  add_legend(breakdown, {{"compute", "compute"},
-                         {"optimizer", "optimizer"},
-                         {"input", "input"},
-                         {"copy", "copy"},
-                         {"all_reduce", "all-reduce"},
-                         {"straggler", "straggler"},
-                         {"other", "other"}});
-  const xml_node timeline = add_section(page, "The last steps of the largest run");
-  draw_timeline(timeline, report);
-  add_legend(timeline, {{"compute", "forward and backward"},
-                        {"optimizer", "optimizer"},
-                        {"input", "waiting for input"},
-                        {"copy", "copy"},
-                        {"all_reduce", "waiting for gradients"},
-                        {"bucket", "a bucket being reduced"}});
-  const xml_node ring = add_section(page, "Its ring, over " + report.at("transport").get<std::string>());
+  if (report.at("ring").size() < 2) return;
+  const base::XmlNode ring =
+      page.add_section(fmt::format("The ring{}, over {}", of_which, text_in(report, "transport")),
+                       "Each rank passes gradients to the next. A red arrow leads to another host.");
   draw_ring(ring, report);
   for (const json& built : report.at("built_rings"))
-    add_text(ring, "p", fmt::format("NCCL built {}", fmt::join(built.get<std::vector<int>>(), " > ")), "note");
+    base::add_note(ring, fmt::format("NCCL built {}", fmt::join(built.get<std::vector<int>>(), " > ")));
+}
+
+void add_ranks(Page& page, const json& shown, const Report& report) {
+  const std::vector<std::string> parts = parts_of(json::array({{{"report", shown}}}));
+  std::vector<std::vector<std::string>> rows{{"rank", "host", "GPU", "CPUs", "NUMA node"}};
+  for (const std::string& part : parts) rows[0].push_back(part_name(part));
+  for (std::size_t index = 0; const RankReport& rank : report.ranks) {
+    rows.push_back({std::to_string(index), rank.host, rank.gpu.value_or("-"), base::excerpt(rank.cpus, 24),
+                    rank.numa_node ? std::to_string(*rank.numa_node) : "-"});
+    const json shares = shown.at("ranks").at(index++).value("shares", json::object());
+    for (const std::string& part : parts) rows.back().push_back(fmt::format("{:.1f}%", 100 * figure_of(shares, part)));
+  }
+  base::add_table(page.add_section("Each rank", "Where it ran, and each part's share of its time."), rows);
+}
+
+/// With a default for every field that a saved report lacks, and with those that `Report` has no member for.
+json completed(const json& saved, const Report& report) {
+  json whole = saved;
+  whole.update(json::parse(to_json(report)), true);
+  for (std::size_t index = 0; index < report.ranks.size(); ++index) {
+    json& rank = whole["ranks"][index];
+    const json known = std::exchange(rank, saved.at("ranks").at(index));
+    rank.update(known, true);
+  }
+  return whole;
+}
+
+std::string title_of_study(const json& result, Report& largest) {
+  constexpr std::string_view kModel = "--model=";
+  const auto command = result.at("command").get<std::vector<std::string>>();
+  if (command.size() >= 2 && command[0] == "ringside" && command[1] == "train") {
+    const auto named = std::ranges::find_if(command, [&](const std::string& word) { return word.starts_with(kModel); });
+    largest.model = named == command.end() ? "mlp" : named->substr(kModel.size());
+  }
+  const json& runs = result.at("runs");
+  if (runs.empty()) return "A study in which no run finished";
+  const std::string from = runs.size() > 1 ? fmt::format("from {} to", runs.front().at("ranks").get<int>()) : "on";
+  return fmt::format("Scaling {} {} {}", model_of(largest), from, devices_of(largest));
+}
+
+void add_findings(Page& page, const json& result, const Report& largest) {
+  const json& runs = result.at("runs");
+  std::vector<std::string> findings = remarks_of(result);
+  if (runs.empty()) return page.add_summary(findings);
+  const json& run = runs.back();
+  const std::string ranks = base::counted(run.at("ranks"), "rank");
+  const std::string efficiency = fmt::format("{:.1f}%", 100 * run.at("efficiency").get<double>());
+  const std::string growth =
+      fmt::format("Training on {} is {:.2f} times as fast as on {}, which is {} of perfect scaling. {} ", ranks,
+                  run.at("speedup").get<double>(), runs.front().at("ranks").get<int>(), efficiency,
+                  result.at("scaling") == "weak" ? "The batch grew with the ranks (weak scaling)."
+                                                 : "The same batch was divided among them (strong scaling).");
+  findings.insert(findings.begin(), (runs.size() > 1 ? growth : "") + verdict_sentence(run.at("report")));
+  page.add_summary(findings);
+  Facts figures{{base::significant(run.at("samples_per_second")), "samples a second on " + ranks}};
+  if (runs.size() > 1) figures.insert(figures.begin(), {efficiency, "scaling efficiency on " + ranks});
+  add_step_figures(page, figures, largest);
 }
 
 }  // namespace
 
-std::string scaling_html(const json& result) {
-  pugi::xml_document document;
-  const xml_node page = base::add_element(document, "main", {});
-  const xml_node header = base::add_element(page, "header", {});
-  add_text(header, "h1", "Ringside scaling report");
-  add_text(header, "p", fmt::format("{}", fmt::join(result.at("command").get<std::vector<std::string>>(), " ")));
+std::string scaling_html(const json& result, const PageOptions& options) {
   const json& runs = result.at("runs");
-  if (!runs.empty()) add_figures(page, runs.back());
-  const xml_node remarks = add_section(page, "", "remarks");
-  for (const std::string& remark : remarks_of(result)) add_text(remarks, "p", remark);
-  if (!runs.empty()) add_charts(page, runs);
-  for (const Sheet& sheet : sheets_of(result)) {
-    const xml_node table = base::add_element(
-        add_section(page, sheet.title, sheet.title.find("scaling") == std::string::npos ? "half" : ""), "table", {});
-    for (const auto& cells : sheet.rows) {
-      const xml_node row = base::add_element(table, "tr", {});
-      for (const std::string& cell : cells) add_text(row, &cells == &sheet.rows.front() ? "th" : "td", cell);
-    }
+  Report largest = runs.empty() ? Report{} : report::read_report(runs.back().at("report"));
+  const std::string title = title_of_study(result, largest);
+  Page page("Ringside scaling report", options.title.empty() ? title : options.title, {date_line(result, options)});
+  add_findings(page, result, largest);
+  Facts workload = runs.empty() ? Facts{} : workload_of(largest);
+  workload.emplace_back("Command",
+                        fmt::to_string(fmt::join(result.at("command").get<std::vector<std::string>>(), " ")));
+  if (!runs.empty()) base::add_facts(page.add_section("Hardware of the largest run", "", true), hardware_of(largest));
+  base::add_facts(page.add_section("What it trained", "", true), workload);
+  if (!runs.empty()) {
+    draw_curve(page.add_section("Speed and efficiency",
+                                "The dashed line is perfect scaling. A point has its share of that, and a bar from its "
+                                "slowest repeat to its fastest.",
+                                true),
+               runs);
+    add_breakdown(page, runs, "The percentages are those of the largest run.", true);
   }
+  for (const Sheet& sheet : sheets_of(result))
+    base::add_table(page.add_section(sheet.title, sheet.note, sheet.rows.front().size() <= 8), sheet.rows);
+  if (!runs.empty()) add_timeline_and_ring(page, completed(runs.back().at("report"), largest), " of the largest run");
   pugi::xml_document picture;
   picture.load_string(
       topology::machine_svg(topology::read_machine_json({"its machine", base::json_text(result.at("machine"))}))
           .c_str());
-  add_section(page, "The host that launched it, " + result.at("host").get<std::string>())
+  base::add_scrolling(page.add_section("The host that launched the study, " + text_in(result, "host")))
       .append_copy(picture.document_element());
-  std::ostringstream body;
-  page.print(body, "", pugi::format_raw | pugi::format_no_empty_element_tags);
-  return kHead + body.str() + "\n</body></html>\n";
+  return page.finish();
+}
+
+std::string report_html(const json& saved, const PageOptions& options) {
+  const Report report = report::read_report(saved);
+  const json shown = completed(saved, report);
+  const std::string title = fmt::format("Training {} on {}", model_of(report), devices_of(report));
+  Page page("Ringside training report", options.title.empty() ? title : options.title, {date_line(saved, options)});
+  const double speed = speed_of(shown);
+  const bool has_trained = speed > 0;
+  std::vector<std::string> findings{"The run took no step, so it has no speed."};
+  if (has_trained) {
+    findings = {fmt::format("The run trained on {} samples a second{}. {}", base::significant(speed),
+                            report.steady_samples_per_second ? ", once it had warmed up" : "",
+                            report.verdict.empty() ? "" : verdict_sentence(shown))};
+  }
+  if (!report.advice.empty()) {
+    const double gain = report.expected_gain;
+    findings.push_back(fmt::format("Advice: {}{}.", report.advice,
+                                   gain > 1 ? fmt::format(" (up to {:.2f} times as fast)", gain) : ""));
+  }
+  for (const std::string& warning : report.warnings) findings.push_back(fmt::format("Warning: {}.", warning));
+  page.add_summary(findings);
+  if (has_trained) add_step_figures(page, {{base::significant(speed), "samples a second"}}, report);
+  base::add_facts(page.add_section("Hardware", "", true), hardware_of(report));
+  base::add_facts(page.add_section("What it trained", "", true), workload_of(report));
+  if (has_trained) {
+    const json run{{"ranks", report.ranks.size()},
+                   {"global_batch", report.global_batch},
+                   {"samples_per_second", speed},
+                   {"report", shown}};
+    add_breakdown(page, json::array({run}), "The mean step, averaged over the ranks.", false);
+  }
+  add_timeline_and_ring(page, shown, "");
+  add_ranks(page, shown, report);
+  return page.finish();
 }
 
 }  // namespace ringside::scale

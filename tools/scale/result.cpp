@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <map>
 
-#include <ringside/error.hpp>
-
 #include "platform/base/json.hpp"
 #include "platform/base/text.hpp"
 #include "platform/topology/machine/cpu_set.hpp"
@@ -15,14 +13,6 @@ namespace ringside::scale {
 namespace {
 
 using nlohmann::json;
-
-constexpr int kScalingVersion = 1;
-
-/// The speed after warm-up, which can take most of a short run on a GPU. Summaries of runs have only the plain field.
-double speed_of(const json& report) {
-  const json steady = report.value("steady_samples_per_second", json());
-  return steady.is_number() ? steady : report.at("samples_per_second");
-}
 
 bool shares_cores(const json& report) {
   std::map<std::string, topology::CpuSet> taken;
@@ -46,6 +36,32 @@ json typical_of(const std::vector<json>& reports) {
 
 }  // namespace
 
+std::vector<std::string> parts_of(const json& runs) {
+  std::vector<std::string> parts(kStepParts.begin(), kStepParts.end());
+  for (const json& run : runs) {
+    for (const auto& share : run.at("report").at("shares").items()) {
+      if (share.value().is_number() && share.value() > 0 && std::ranges::count(parts, share.key()) == 0)
+        parts.push_back(share.key());
+    }
+  }
+  return parts;
+}
+
+double figure_of(const json& parts, const std::string& part) {
+  const json figure = parts.value(part, json());
+  return figure.is_null() ? 0 : figure.get<double>();
+}
+
+std::string part_name(std::string part) {
+  std::ranges::replace(part, '_', part == "all_reduce" ? '-' : ' ');
+  return part;
+}
+
+double speed_of(const json& report) {
+  const json steady = report.value("steady_samples_per_second", json());
+  return steady.is_number() ? steady : report.at("samples_per_second");
+}
+
 Speeds speeds_of(const std::vector<json>& reports) {
   std::vector<double> speeds(reports.size());
   std::ranges::transform(reports, speeds.begin(), speed_of);
@@ -64,9 +80,10 @@ json summarise_runs(const std::vector<std::vector<json>>& reports) {
     const double efficiency = speedup * static_cast<double>(base.at("ranks").size()) / static_cast<double>(ranks);
     // A rank's time for a sample has grown by 1 / efficiency. These are each part's share of that growth.
     json lost;
-    for (const char* part : kStepParts)
-      lost[part] =
-          100 * (report.at("shares").at(part).get<double>() - efficiency * base.at("shares").at(part).get<double>());
+    for (const auto& share : report.at("shares").items()) {
+      const std::string& part = share.key();
+      lost[part] = 100 * (figure_of(report.at("shares"), part) - efficiency * figure_of(base.at("shares"), part));
+    }
     result["runs"].push_back({{"ranks", ranks},
                               {"global_batch", report.at("global_batch")},
                               {"samples_per_second", speeds.median},
@@ -85,30 +102,6 @@ json summarise_runs(const std::vector<std::vector<json>>& reports) {
           fmt::format("the {} ranks share cores, so their efficiency says little about a larger machine", ranks));
   }
   return result;
-}
-
-json read_scaling(const base::Source& source) {
-  try {
-    json result = base::trim(source.text()).starts_with('{') ? base::parse_json(source.text()) : json();
-    if (!result.contains("version") || (!result.contains("runs") && result["version"] == kScalingVersion))
-      throw InputError(fmt::format("{} is not a result of 'ringside scale --json'", source.name()));
-    if (result["version"] != kScalingVersion) {
-      throw InputError(fmt::format("{} has version {}, and this Ringside reads version {}", source.name(),
-                                   base::excerpt(result["version"].dump()), kScalingVersion));
-    }
-    for (const json& run : result["runs"]) {
-      if (!(speed_of(run) > 0) || run.at("ranks").get<int>() < 1)
-        throw InputError(fmt::format("{} is damaged: a run has no ranks or no speed", source.name()));
-    }
-    // Showing it reads every field that matters.
-    static_cast<void>(scaling_csv(result));
-    static_cast<void>(scaling_html(result));
-    return result;
-  } catch (const json::exception& error) {
-    const std::string_view cause = error.what();
-    throw InputError(
-        fmt::format("{} is damaged: {}", source.name(), base::excerpt(cause.substr(cause.find("] ") + 2), 200)));
-  }
 }
 
 bool compare_scaling(json& result, const json& saved, double tolerance) {

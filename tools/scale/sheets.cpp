@@ -21,13 +21,14 @@ std::string percent(const json& share) {
   return share.is_null() ? "-" : fmt::format("{:.1f}%", share.get<double>() * 100);
 }
 
-Sheet by_part(const char* title, const json& runs, std::size_t first,
-              std::string (*cell)(const json& run, const char* part)) {
-  Sheet sheet{title, {{"ranks"}}};
-  for (const std::string part : kStepParts) sheet.rows[0].push_back(part == "all_reduce" ? "all-reduce" : part);
+Sheet by_part(const char* title, const char* note, const json& runs, std::size_t first,
+              std::string (*cell)(const json& run, const std::string& part)) {
+  const Row parts = parts_of(runs);
+  Sheet sheet{title, {{"ranks"}}, note};
+  for (const std::string& part : parts) sheet.rows[0].push_back(part_name(part));
   for (std::size_t index = first; index < runs.size(); ++index) {
     Row& row = sheet.rows.emplace_back(Row{number(runs.at(index).at("ranks"))});
-    for (const char* part : kStepParts) row.push_back(cell(runs.at(index), part));
+    for (const std::string& part : parts) row.push_back(cell(runs.at(index), part));
   }
   return sheet;
 }
@@ -54,7 +55,9 @@ std::vector<Sheet> sheets_of(const json& result) {
   std::vector<Sheet> sheets{
       {fmt::format("{} scaling, with {} per rank; the median of {}", result.at("scaling") == "weak" ? "Weak" : "Strong",
                    base::counted(result.at("cores_per_rank"), "core"), base::counted(result.at("repeats"), "run")),
-       {{"ranks", "hosts", "batch", "samples/s", "spread", "speed-up", "efficiency", "accuracy", "limited by"}}}};
+       {{"ranks", "hosts", "batch", "samples/s", "spread", "speed-up", "efficiency", "accuracy", "limited by"}},
+       "The batch is a step's samples over all ranks. The spread is the gap between the fastest and the slowest "
+       "repeat."}};
   for (const json& run : runs) {
     sheets[0].rows.push_back({number(run.at("ranks")), std::to_string(hosts_of(run).size()),
                               number(run.at("global_batch")), base::significant(run.at("samples_per_second")),
@@ -62,24 +65,32 @@ std::vector<Sheet> sheets_of(const json& result) {
                               percent(run.at("efficiency")), percent(run.at("report").at("accuracy")),
                               run.at("verdict")});
   }
-  sheets.push_back(by_part("Where the time went", runs, 0, [](const json& run, const char* part) {
-    return percent(run.at("report").at("shares").at(part));
-  }));
-  sheets.push_back(by_part("Points of efficiency lost", runs, 1, [](const json& run, const char* part) {
-    return number(std::round(run.at("points_lost").at(part).get<double>() * 10) / 10 + 0.0, 1);
-  }));
-  sheets.push_back(
-      {"What each feature is worth, on the most ranks", {{"feature", "with", "without", "worth", "beyond the noise"}}});
+  sheets.push_back(by_part("Where the time went", "Each part's share of a step, averaged over the ranks.", runs, 0,
+                           [](const json& run, const std::string& part) {
+                             return percent(figure_of(run.at("report").at("shares"), part));
+                           }));
+  sheets.push_back(by_part("Points of efficiency lost", "Each row adds up to that run's shortfall from 100%.", runs, 1,
+                           [](const json& run, const std::string& part) {
+                             return number(std::round(figure_of(run.at("points_lost"), part) * 10) / 10 + 0.0, 1);
+                           }));
+  sheets.push_back({"What each feature is worth, on the most ranks",
+                    {{"feature", "with", "without", "worth", "beyond the noise"}},
+                    "Samples a second with and without the feature, and the ratio of the two."});
   for (const json& row : result.value("ablations", json()))
     sheets.back().rows.push_back({row.at("name"), base::significant(row.at("with")),
                                   base::significant(row.at("without")), number(row.at("worth"), 2),
                                   if_repeated(row.at("beyond_noise") == true ? "yes" : "no")});
-  sheets.push_back({"Tuning, on the most ranks", {{"setting", "value", "samples/s", "spread", "best"}}});
+  sheets.push_back(
+      {"Tuning, on the most ranks",
+       {{"setting", "value", "samples/s", "spread", "best"}},
+       "A bucket is the most bytes of gradients that are sent at once. Workers are the threads that load data."});
   for (const json& row : result.value("tuning", json()))
     sheets.back().rows.push_back({row.at("setting"), number(row.at("value")),
                                   base::significant(row.at("samples_per_second")),
                                   if_repeated(percent(row.at("spread"))), row.at("best") == true ? "yes" : ""});
-  sheets.push_back({"Against the saved result", {{"ranks", "saved", "now", "ratio", "outcome"}}});
+  sheets.push_back({"Against the saved result",
+                    {{"ranks", "saved", "now", "ratio", "outcome"}},
+                    "Samples a second in an earlier study, and in this one."});
   for (const json& row : result.value("comparison", json()))
     sheets.back().rows.push_back({number(row.at("ranks")), base::significant(row.at("saved")),
                                   base::significant(row.at("samples_per_second")), number(row.at("ratio"), 2),
@@ -97,7 +108,7 @@ std::vector<std::string> remarks_of(const json& result) {
                                   run.at("report").at("advice").get<std::string>(),
                                   gain > 1 ? fmt::format(" (up to {:.2f} times as fast)", gain) : ""));
     if (const double points = run.at("points_lost").at("compute"); points >= 10) {
-      remarks.push_back(fmt::format("Compute itself costs {:.0f} points: {}.", points,
+      remarks.push_back(fmt::format("Compute itself costs {:.0f} points of efficiency: {}.", points,
                                     result.at("scaling") == "weak"
                                         ? "ranks slow each other through shared cores, caches, memory or power"
                                         : "a smaller batch on each rank runs less efficiently"));
@@ -126,16 +137,27 @@ std::string scaling_text(const json& result) {
 
 std::string scaling_csv(const json& result) {
   constexpr std::array kFields{"ranks", "global_batch", "samples_per_second", "spread", "speedup", "efficiency"};
-  std::string text = fmt::format("{},{}_share,{}_points_lost,verdict,hosts,command\r\n", fmt::join(kFields, ","),
+  std::string text = fmt::format("{},{}_share,{}_points_lost,verdict,hosts,command", fmt::join(kFields, ","),
                                  fmt::join(kStepParts, "_share,"), fmt::join(kStepParts, "_points_lost,"));
+  // These go last, so that every other column keeps its place.
+  Row further = parts_of(result.at("runs"));
+  further.erase(further.begin(), further.begin() + kStepParts.size());
+  for (const std::string& part : further)
+    text += fmt::format(",{},{}", csv_text(part + "_share"), csv_text(part + "_points_lost"));
+  text += "\r\n";
   const std::string command = fmt::format("{}", fmt::join(result.at("command").get<Row>(), " "));
   for (const json& run : result.at("runs")) {
     for (const char* field : kFields) text += fmt::format("{:.6g},", run.at(field).get<double>());
     for (const json* parts : {&run.at("report").at("shares"), &run.at("points_lost")}) {
-      for (const char* part : kStepParts) text += fmt::format("{:.4f},", parts->at(part).get<double>());
+      for (const char* part : kStepParts) text += fmt::format("{:.4f},", figure_of(*parts, part));
     }
-    text += fmt::format("{},{},{}\r\n", csv_text(run.at("verdict")),
+    text += fmt::format("{},{},{}", csv_text(run.at("verdict")),
                         csv_text(fmt::format("{}", fmt::join(hosts_of(run), " "))), csv_text(command));
+    for (const std::string& part : further) {
+      text += fmt::format(",{:.4f},{:.4f}", figure_of(run.at("report").at("shares"), part),
+                          figure_of(run.at("points_lost"), part));
+    }
+    text += "\r\n";
   }
   return text;
 }

@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include <ringside/communicator.hpp>
 #include <ringside/error.hpp>
 
+#include "platform/base/date.hpp"
 #include "platform/base/json.hpp"
 #include "platform/base/overrides.hpp"
 #include "platform/base/processes.hpp"
@@ -69,6 +71,7 @@ class Runner {
         {{"command", shown},
          {"cores_per_rank", cores_},
          {"repeats", study_.repeats},
+         {"date", base::date_text()},
          {"failures", failures_},
          {"host", base::this_host()},
          {"machine", json::parse(topology::machine_json(launcher::discover_host(environment_, true).machine))}});
@@ -82,7 +85,7 @@ class Runner {
   /// cores that a large one has to share out, and look better than it is.
   void warm_up(int ranks) {
     study_.on_progress(fmt::format("Warming up on {}\n", base::counted(ranks, "rank")));
-    const json report = run({ranks}, {"--steps=10", "--evaluate=no"});
+    const json report = run({ranks}, {"--steps=10", "--evaluate=no"}, "warm-up");
     if (report.is_null()) return;
     const int fewest = report.at("cores_per_rank");
     cores_ = std::min(study_.cores_per_rank.value_or(fewest), fewest);
@@ -106,8 +109,28 @@ class Runner {
     }
   }
 
+  /// Places that no run has had, of this study or an earlier one. Otherwise a run would resume from another's
+  /// checkpoint, add to its metrics, or replace its trace.
+  std::vector<std::string> own_outputs(const std::string& name) {
+    for (;;) {
+      const std::string own = fmt::format("{}-{}", name, ++runs_named_[name]);
+      std::vector<std::string> options;
+      bool is_taken = false;
+      const auto add = [&](const std::string& option, const std::filesystem::path& path) {
+        std::error_code missing;
+        is_taken = is_taken || std::filesystem::exists(path, missing);
+        options.push_back(option + '=' + path.string());
+      };
+      for (const auto& [option, folder] : study_.output_folders) add(option, folder / own);
+      for (const auto& [option, file] : study_.output_files)
+        add(option, file.parent_path() / (file.stem().string() + '-' + own + file.extension().string()));
+      if (!is_taken) return options;
+    }
+  }
+
   /// Returns the report of one run, or null if it fails.
-  json run(const Trial& trial, const std::vector<std::string>& train_options) {
+  json run(const Trial& trial, const std::vector<std::string>& train_options, const char* kind = "run") {
+    const std::vector<std::string> outputs = own_outputs(fmt::format("ranks-{}-{}", trial.ranks, kind));
     std::vector<std::string> command = launcher::mpirun_command(trial.ranks, study_.mpirun_options);
     if (cores_ > 0) command.emplace_back("--quiet");  // Until then, only mpirun can say why it could not launch.
     const std::string cores = cores_ > 0 ? fmt::format("cores={}", cores_) : "";
@@ -118,13 +141,17 @@ class Runner {
       command.push_back(
           fmt::format("--global-batch={}", study_.global_batch.value_or(study_.batch_per_rank * trial.ranks)));
       extend(command, train_options);
+      extend(command, outputs);
     }
     const launcher::Outcome outcome = launcher::capture(command, launcher::ignored_signals());
     // Bad input stops everything, unless it is only that there are too many ranks.
     if (outcome.status == 2 && cores_ == 0 && trial.ranks == std::ranges::min(study_.rank_counts))
       throw InputError("the program refused its input, so nothing was measured");
     json report = last_report_in(outcome.output);
-    if (outcome.status == 0 && report.is_object() && report.value("samples_per_second", 0.0) > 0) return report;
+    if (outcome.status == 0 && report.is_object() && report.value("samples_per_second", 0.0) > 0) {
+      if (!outputs.empty()) report["outputs"] = outputs;
+      return report;
+    }
     const std::string cause = outcome.status != 0
                                   ? fmt::format("it ended with status {}", outcome.status)
                                   : "it gave no report with a speed: the program must train, and then call report()";
@@ -198,6 +225,7 @@ class Runner {
   const ScalingStudy& study_;
   launcher::Environment environment_;
   int cores_ = 0;
+  std::map<std::string, int> runs_named_;
   json failures_ = json::array();
   std::vector<std::string> warnings_;
 };

@@ -3,9 +3,11 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include <cstddef>
+#include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "platform/base/standard_streams.hpp"
@@ -21,6 +23,9 @@ struct ScalingStudy {
   std::vector<std::string> command{};
   /// The command is `ringside train`, which can be told its batch and its length.
   bool built_in = true;
+  /// The options of `train` that name a place to write, with those places. Each run is given a new one of its own.
+  std::vector<std::pair<std::string, std::filesystem::path>> output_folders{};
+  std::vector<std::pair<std::string, std::filesystem::path>> output_files{};
   std::vector<std::string> mpirun_options{};
   std::size_t batch_per_rank = 128;
   /// Set for strong scaling.
