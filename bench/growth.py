@@ -5,6 +5,7 @@ python3 bench/growth.py
 
 import json
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -60,6 +61,24 @@ def measure(command: list[Word], field: str, expected: int) -> tuple[float, floa
         return seconds, int(peak.read()) * 1024 / 1e6
 
 
+def planning(folder: Path, rounds: int) -> None:
+    """More ranks on the same host. It is so quick that only CPU time shows its growth."""
+
+    def cpu_seconds(command: list[Word], ranks: int) -> float:
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        measure([*command, "--ranks", ranks], "ranks", ranks)
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+    counts = (8, 80, 512)
+    rows = []
+    for times in (1, 10):
+        command = machine(folder, times)[0]
+        least = [min(cpu_seconds(command, ranks) for _ in range(rounds)) for ranks in counts]
+        rows.append([f"{256 * times:,} CPUs", *(f"{seconds:.3f}" for seconds in least)])
+    table(["CPU seconds to plan on", *(f"{ranks} ranks" for ranks in counts)], rows)
+
+
 def main() -> None:
     rounds = arguments(__doc__).rounds
     os.environ["RINGSIDE_DEVICE"] = "cpu"
@@ -75,7 +94,8 @@ def main() -> None:
         for name, case in cases.items():
             usual, large = (min(measure(*case(Path(folder), times)) for _ in range(rounds)) for times in (1, 10))
             rows.append([name, f"{usual[0]:.3f}", f"{large[0]:.3f}", f"{usual[1]:.0f}", f"{large[1]:.0f}"])
-    table(["Usual input", "Seconds", "At ten times", "Resident MB", "At ten times"], rows)
+        table(["Usual input", "Seconds", "At ten times", "Resident MB", "At ten times"], rows)
+        planning(Path(folder), rounds)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ def cluster_of(row: dict[str, Any]) -> list[Word]:
     options: list[Word] = ["--system", row["system"]]
     for key, form in [
         ("network_gbit", "--network={}Gbit"),
+        ("latency_us", "--latency={}us"),
         ("gpus_per_host", "--gpus-per-host={}"),
         ("algorithm", "--algorithm={}"),
     ]:

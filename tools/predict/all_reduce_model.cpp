@@ -154,6 +154,12 @@ double AlgorithmModel::seconds(double bytes) const {
   return launch + (hides_hops ? std::hypot(hops, transfer) : hops + transfer) + filling;
 }
 
+double all_reduce_error(double bytes) {
+  // The worst in docs/benchmarks.md: 19% short from 32 MiB up, and 2.5 times at 32 KiB, which is ten halvings below.
+  const double halvings = std::clamp(std::log2(0x1p25 / bytes), 0.0, 10.0);
+  return 1.25 * std::exp2(halvings / 10);
+}
+
 AllReduceModel::AllReduceModel(const Cluster& cluster, const std::string& only) {
   if (cluster.gpus == 1) return;
   algorithms_ = cluster.host.generation == 0 ? on_cpus(cluster) : on_gpus(cluster);

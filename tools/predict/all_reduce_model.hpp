@@ -28,6 +28,9 @@ struct AlgorithmModel {
   [[nodiscard]] bool takes(double bytes) const { return max_bytes == 0 || bytes <= max_bytes; }
 };
 
+/// The factor, either way, by which the modelled time of an all-reduce of this size is known to have been off.
+double all_reduce_error(double bytes);
+
 /// The modelled time of an all-reduce of any size: that of NCCL on GPUs, and of Ringside's own ring on the CPU.
 class AllReduceModel {
  public:

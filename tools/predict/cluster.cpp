@@ -88,7 +88,7 @@ double Cluster::latency() const {
   constexpr double kInfiniBand = 4e-6;
   if (network.latency) return *network.latency;
   if (host.generation == 0) return kTcp;
-  return network.rate ? kUnknownRdma : kInfiniBand;
+  return host.card_rates ? kInfiniBand : kUnknownRdma;
 }
 
 double Cluster::payload_share() const { return network.payload_share.value_or(host.generation == 0 ? 0.9 : 0.95); }

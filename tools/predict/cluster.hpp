@@ -68,9 +68,12 @@ struct Cluster {
   int tree_edges = 0;
   Network network{};
 
+  /// What `gpus` counts.
+  [[nodiscard]] const char* unit() const { return host.generation == 0 ? "rank" : "GPU"; }
   /// One host's network rate. Throws an `InputError` if neither the network nor the cards have one.
   [[nodiscard]] double rate() const;
-  /// Unless it is given: InfiniBand's for a host's own cards, and otherwise one between that and a cloud's Ethernet.
+  /// Unless it is given: InfiniBand's for a host whose cards are known, and otherwise one between that and a cloud's
+  /// Ethernet. It does not depend on the rate, so that a change of the rate changes nothing else.
   [[nodiscard]] double latency() const;
   /// How much of a link's rate is left after headers, acknowledgements and, with TCP, congestion control.
   [[nodiscard]] double payload_share() const;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "platform/base/document.hpp"
@@ -52,25 +53,51 @@ class ReportReader {
   const base::Source& source_;
 };
 
-base::Node read_report(const base::Source& source) {
-  const auto refuse = [&](const std::string& cause) {
-    source.refuse(1, fmt::format("this is not the report of one training run, as {}; {}", cause, kRemedy));
-  };
-  if (!base::trim(source.text()).starts_with('{')) refuse("it is not a JSON object");
+[[noreturn]] void refuse_as_other(const base::Source& source, const char* cause) {
+  source.refuse(1, fmt::format("this is not the report of one training run, as {}; {}", cause, kRemedy));
+}
+
+base::Node read_document(const base::Source& source) {
+  if (!base::trim(source.text()).starts_with('{')) refuse_as_other(source, "it is not a JSON object");
   std::vector<base::Node> documents = base::read_documents(source, [](std::string_view) { return true; });
-  if (documents.size() != 1) refuse("it has several documents");
+  if (documents.size() != 1) refuse_as_other(source, "it has several documents");
   base::Node report = std::move(documents.front());
-  if (!report.has("version")) refuse("it has no 'version'");
+  if (!report.has("version")) refuse_as_other(source, "it has no 'version'");
   if (base::parse_integer(report["version"].text) != kReportVersion) {
     source.refuse(report["version"].line,
                   fmt::format("the report has version '{}', and this Ringside reads version {}; {}",
                               base::excerpt(report["version"].text), kReportVersion, kRemedy));
   }
-  // A scaling result starts with its smallest run.
-  if (report.has("runs") && !report["runs"].items.empty() && report["runs"].items.front().has("report"))
-    report = base::Node(report["runs"].items.front()["report"]);
-  if (!report.has("steps")) refuse("it has no 'steps'");
   return report;
+}
+
+/// Only the last of a step's micro-batches overlaps the all-reduce. A scaling result's command may say how many they
+/// are.
+double micro_batches(const ReportReader& reader, const base::Node& document, const base::Node& report) {
+  constexpr std::string_view kOption = "--accumulate=";
+  if (!report["accumulation"].text.empty()) return reader.number_in(report, "accumulation", 1, 1e9);
+  const std::vector<std::string> command = document["command"].texts();
+  if (command.size() < 2 || command[0] != "ringside" || command[1] != "train") return 1;
+  const auto given = std::ranges::find_if(command, [&](const std::string& word) { return word.starts_with(kOption); });
+  return given == command.end() ? 1 : std::max(1, base::parse_integer(given->substr(kOption.size())).value_or(1));
+}
+
+/// `first_efficiency` is that of the first of them.
+std::vector<MeasuredPoint> points_of(const ReportReader& reader, const base::Node& document, double first_efficiency) {
+  std::vector<MeasuredPoint> points;
+  const auto add = [&](const base::Node& run, double ranks) {
+    const char* speed =
+        run["steady_samples_per_second"].text.empty() ? "samples_per_second" : "steady_samples_per_second";
+    MeasuredPoint& point =
+        points.emplace_back(MeasuredPoint{static_cast<int>(ranks), reader.number_in(run, "global_batch", 1, 1e15),
+                                          reader.number_in(run, speed, 1e-9, 1e15)});
+    point.efficiency =
+        first_efficiency * point.samples_per_second / point.ranks / (points[0].samples_per_second / points[0].ranks);
+  };
+  for (const base::Node& run : document["runs"].items) add(run, reader.number_in(run, "ranks", 1, Cluster::kMaxGpus));
+  if (points.empty() && document.has("samples_per_second"))
+    add(document, static_cast<double>(document["ranks"].items.size()));
+  return points;
 }
 
 }  // namespace
@@ -78,7 +105,11 @@ base::Node read_report(const base::Source& source) {
 MeasuredRun read_measured_run(const base::Source& source) {
   constexpr double kMax = 1e15;
   const ReportReader reader(source);
-  const base::Node report = read_report(source);
+  const base::Node document = read_document(source);
+  // A scaling result starts with its smallest run.
+  const std::vector<base::Node>& runs = document["runs"].items;
+  const base::Node& report = !runs.empty() && runs.front().has("report") ? runs.front()["report"] : document;
+  if (!report.has("steps")) refuse_as_other(source, "it has no 'steps'");
   const double steps = reader.number_in(report, "steps", 1, kMax);
   const std::size_t ranks = reader.list_in(report, "ranks").items.size();
   MeasuredRun run{.gradient_bytes = reader.number_in(report, "gradient_bytes", 1, kMax),
@@ -113,9 +144,14 @@ MeasuredRun read_measured_run(const base::Source& source) {
   Workload& work = run.workload;
   const double compute = seconds_of("compute");
   const double input = seconds_of("input");
-  work.backward_seconds = compute * Workload::kBackwardShare;
+  work.backward_seconds = compute * Workload::kBackwardShare /
+                          std::clamp(std::ceil(run.batch), 1.0, micro_batches(reader, document, report));
   work.batch_seconds = compute + input + seconds_of("copy");
-  for (const char* part : {"optimizer", "other"}) work.fixed_seconds += seconds_of(part);
+  // Every other part that is the rank's own, whichever the report has, is taken not to grow with the batch.
+  constexpr std::array<std::string_view, 5> kApart{"compute", "input", "copy", "all_reduce", "straggler"};
+  for (const base::Node& share : shares.items) {
+    if (!share.text.empty() && std::ranges::count(kApart, share.key) == 0) work.fixed_seconds += seconds_of(share.key);
+  }
   double waits = 0;
   for (const char* part : {"all_reduce", "straggler"}) waits += seconds_of(part);
   if (std::abs(sum - 1) > 0.03) reader.damaged(shares, fmt::format("its 'shares' add up to {:.3f}, not 1", sum));
@@ -132,6 +168,7 @@ MeasuredRun read_measured_run(const base::Source& source) {
   }
   if (input > 0.1 * median)
     run.warnings.emplace_back("the measured run waited for input; more ranks on the same storage may wait longer");
+  run.points = points_of(reader, document, work.seconds() / (work.seconds() + waits));
   return run;
 }
 

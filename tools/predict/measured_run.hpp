@@ -8,6 +8,15 @@
 
 namespace ringside::predict {
 
+/// A run's speed, as it was measured.
+struct MeasuredPoint {
+  int ranks = 0;
+  double global_batch = 0;
+  double samples_per_second = 0;
+  /// On the model's own scale: throughput, over that of as many ranks that wait for no other.
+  double efficiency = 0;
+};
+
 /// One rank's work in a run of `ringside train`, without its waits for other ranks.
 struct MeasuredRun {
   Workload workload{};
@@ -16,6 +25,8 @@ struct MeasuredRun {
   double batch = 0;
   std::vector<std::string> warnings{};
   bool on_cpu = false;
+  /// This run, and the others of its scaling result.
+  std::vector<MeasuredPoint> points{};
 };
 
 /// Reads the output of `ringside train --json` or `ringside scale --json`. Any fault is an `InputError` with the file

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include <ringside/error.hpp>
 #include <ringside/trainer.hpp>
 
@@ -13,7 +15,7 @@
 
 namespace ringside::predict {
 
-Cluster ClusterRequest::load(std::vector<std::string>& warnings) const {
+std::vector<Cluster> ClusterRequest::load(const std::vector<int>& sizes, std::vector<std::string>& warnings) const {
   const topology::Machine host =
       system.empty() ? topology::read_machine(base::Source::load(machine)) : system_named(system);
   if (system.empty() && host.gpus.empty())
@@ -22,6 +24,18 @@ Cluster ClusterRequest::load(std::vector<std::string>& warnings) const {
     warnings.push_back(fmt::format("{} lists no NVLink, so its GPUs use PCIe; 'ringside topo --json' records any",
                                    base::printable(machine)));
   }
+  std::vector<Cluster> clusters;
+  for (const int gpus : sizes) {
+    std::vector<std::string> own;
+    clusters.push_back(of_size(host, gpus, own));
+    for (const std::string& warning : own) {
+      if (std::ranges::count(warnings, warning) == 0) warnings.push_back(warning);
+    }
+  }
+  return clusters;
+}
+
+Cluster ClusterRequest::of_size(const topology::Machine& host, int gpus, std::vector<std::string>& warnings) const {
   Cluster cluster = plan_cluster(host, gpus, gpus_per_host);
   cluster.network = network;
   cluster.network.oversubscription = oversubscription.value_or(network.oversubscription);
@@ -78,9 +92,9 @@ Job JobRequest::load(bool for_gpus, std::vector<std::string>& warnings) const {
   Workload workload = run.workload;
   if (gradient_bytes || bucket_bytes)
     workload.bucket_bytes = split_into_buckets(bytes, bucket_bytes.value_or(kDefaultBucketBytes));
-  workload.batch_seconds *= batches;  // Only the last backward hides anything.
+  workload.batches = batches;
   if (jitter) workload.jitter = jitter;
-  return {bytes, workload, run.batch > 0 ? std::optional(run.batch * batches) : std::nullopt};
+  return {bytes, workload, run.batch > 0 ? std::optional(run.batch * batches) : std::nullopt, run.points};
 }
 
 MeasuredRun JobRequest::described() const {

@@ -17,7 +17,6 @@ struct ClusterRequest {
   /// One of these two: the name of a well-known host, or a machine's file.
   std::string system;
   std::string machine;
-  int gpus = 0;
   std::optional<int> gpus_per_host;
   Network network;
   std::optional<double> oversubscription;
@@ -28,10 +27,11 @@ struct ClusterRequest {
   /// False keeps the hosts in the order in which they are listed.
   bool planned_rings = true;
 
-  /// Adds what it had to assume to `warnings`.
-  [[nodiscard]] Cluster load(std::vector<std::string>& warnings) const;
+  /// One for each number of GPUs. Adds what it had to assume to `warnings`.
+  [[nodiscard]] std::vector<Cluster> load(const std::vector<int>& sizes, std::vector<std::string>& warnings) const;
 
  private:
+  [[nodiscard]] Cluster of_size(const topology::Machine& host, int gpus, std::vector<std::string>& warnings) const;
   [[nodiscard]] std::vector<Uplink> uplinks_in_fabric(int count, std::vector<std::string>& warnings) const;
 };
 
@@ -42,6 +42,8 @@ struct Job {
   std::optional<Workload> workload{};
   /// The samples in that step, if known.
   std::optional<double> batch{};
+  /// The runs of its report.
+  std::vector<MeasuredPoint> measured{};
 };
 
 /// A job as the user describes it: by a measured run's report, or by its figures.

@@ -25,6 +25,8 @@ constexpr double kMaxTypicalJitter = 0.08;
 /// Assumed. NCCL's kernels take processors from backward, which loses this much of the time that it hides.
 constexpr double kContention = 0.2;
 
+constexpr std::size_t kMaxBuckets = 100'000;
+
 /// The mean of the largest of some standard normal values, by Blom's approximation.
 double expected_maximum(int count) {
   if (count == 1) return 0;
@@ -58,33 +60,8 @@ std::optional<double> least_that(int first, int last, const std::function<bool(d
   return value(high);
 }
 
-}  // namespace
-
-Workload Workload::with_batch_times(double factor) const {
-  Workload scaled = *this;
-  scaled.batch_seconds *= factor;
-  scaled.backward_seconds *= factor;
-  return scaled;
-}
-
-std::vector<double> split_into_buckets(double gradient_bytes, double largest) {
-  constexpr std::size_t kMaxBuckets = 100'000;
-  std::vector<double> buckets;
-  const auto largest_bytes = static_cast<std::size_t>(std::min(largest, 0x1p63));
-  std::size_t limit = 0;
-  double left = gradient_bytes;
-  while (left > 0) {
-    if (buckets.size() == kMaxBuckets) {
-      throw InputError(fmt::format("{:.0f} bytes make over {} buckets of {:.0f}: give a larger --bucket-bytes",
-                                   gradient_bytes, kMaxBuckets, largest));
-    }
-    limit = collectives::next_bucket_limit(limit, largest_bytes);
-    left -= buckets.emplace_back(std::min(left, static_cast<double>(limit)));
-  }
-  return buckets;
-}
-
-StepPrediction predict_step(const Cluster& cluster, const Workload& workload, const StepOptions& options) {
+/// `error` is 1 for all-reduces that are as much slower than modelled as any has been, and -1 for as much faster.
+StepPrediction step_with(double error, const Cluster& cluster, const Workload& workload, const StepOptions& options) {
   const AllReduceModel all_reduce(cluster, options.algorithm);
   const Workload own = workload.with_batch_times(options.strong ? 1.0 / cluster.gpus : 1);
   const double backward = options.overlap ? own.backward_seconds : 0;
@@ -96,7 +73,7 @@ StepPrediction predict_step(const Cluster& cluster, const Workload& workload, co
   double finish = -backward;
   double last = 0;
   for (double last_bytes = 0; const double bytes : own.bucket_bytes) {
-    if (bytes != last_bytes) last = all_reduce.seconds(bytes);
+    if (bytes != last_bytes) last = all_reduce.seconds(bytes) * std::pow(all_reduce_error(bytes), error);
     last_bytes = bytes;
     to_come -= bytes;
     finish = std::max(finish, -backward * to_come / gradient_bytes) + last;
@@ -114,6 +91,59 @@ StepPrediction predict_step(const Cluster& cluster, const Workload& workload, co
   return step;
 }
 
+}  // namespace
+
+Workload Workload::with_batch_times(double factor) const {
+  Workload scaled = *this;
+  scaled.batch_seconds *= factor;
+  scaled.backward_seconds *= factor;
+  return scaled;
+}
+
+std::vector<double> split_into_buckets(double gradient_bytes, double largest) {
+  std::vector<double> buckets;
+  const auto largest_bytes = static_cast<std::size_t>(std::min(largest, 0x1p63));
+  std::size_t limit = 0;
+  double left = gradient_bytes;
+  while (left > 0) {
+    if (buckets.size() == kMaxBuckets) {
+      throw InputError(fmt::format("{:.0f} bytes make over {} buckets of {:.0f}: give a larger --bucket-bytes",
+                                   gradient_bytes, kMaxBuckets, largest));
+    }
+    limit = collectives::next_bucket_limit(limit, largest_bytes);
+    left -= buckets.emplace_back(std::min(left, static_cast<double>(limit)));
+  }
+  return buckets;
+}
+
+StepPrediction predict_step(const Cluster& cluster, const Workload& workload, const StepOptions& options) {
+  return step_with(0, cluster, workload, options);
+}
+
+Range efficiency_range(const Cluster& cluster, const Workload& workload, const StepOptions& options) {
+  // Published efficiencies of even work lie from 0.957 to 1.033 times the modelled ones.
+  constexpr Range kError{0.95, 1.04};
+  if (cluster.gpus == 1) return {1, 1};
+  return {kError.low * step_with(1, cluster, workload, options).efficiency,
+          std::min(1.0, kError.high * step_with(-1, cluster, workload, options).efficiency)};
+}
+
+std::optional<BucketChoice> better_bucket(const Cluster& cluster, const Workload& workload,
+                                          const StepOptions& options) {
+  const double bytes = std::accumulate(workload.bucket_bytes.begin(), workload.bucket_bytes.end(), 0.0);
+  std::optional<BucketChoice> best;
+  double most = predict_step(cluster, workload, options).efficiency;
+  Workload tried = workload;
+  for (int power = 18; std::exp2(power - 1) < bytes || power == 18; ++power) {
+    const double largest = std::exp2(power);
+    if (bytes / largest > kMaxBuckets / 2.0) continue;
+    tried.bucket_bytes = split_into_buckets(bytes, largest);
+    const double efficiency = predict_step(cluster, tried, options).efficiency;
+    if (efficiency > most * (1 + 1e-9)) best = {largest, most = efficiency};
+  }
+  return best;
+}
+
 std::optional<double> rate_to_reach(double efficiency, Cluster cluster, const Workload& workload,
                                     const StepOptions& options) {
   if (cluster.hosts == 1) return std::nullopt;
@@ -129,6 +159,15 @@ std::optional<double> batch_to_reach(double efficiency, const Cluster& cluster, 
   return least_that(-3, 6, [&](double factor) {
     return predict_step(cluster, workload.with_batch_times(factor), options).efficiency >= efficiency;
   });
+}
+
+std::optional<int> batches_to_reach(double efficiency, const Cluster& cluster, Workload workload,
+                                    const StepOptions& options) {
+  const auto least = least_that(0, 6, [&](double batches) {
+    workload.batches = static_cast<int>(batches);
+    return predict_step(cluster, workload, options).efficiency >= efficiency;
+  });
+  return least ? std::optional(static_cast<int>(*least)) : std::nullopt;
 }
 
 }  // namespace ringside::predict

@@ -21,8 +21,10 @@ struct Workload {
   double fixed_seconds = 0;
   /// The standard deviation of a rank's step over its mean. Empty for a typical one.
   std::optional<double> jitter{};
+  /// How many such batches are accumulated for each all-reduce and update. Only the last one's backward hides anything.
+  int batches = 1;
 
-  [[nodiscard]] double seconds() const { return batch_seconds + fixed_seconds; }
+  [[nodiscard]] double seconds() const { return batches * batch_seconds + fixed_seconds; }
   [[nodiscard]] Workload with_batch_times(double factor) const;
 };
 
@@ -54,6 +56,23 @@ struct StepPrediction {
 
 StepPrediction predict_step(const Cluster& cluster, const Workload& workload, const StepOptions& options = {});
 
+struct Range {
+  double low = 0;
+  double high = 0;
+};
+
+/// The efficiencies between which the model's known errors leave the truth, for even work whose input keeps up.
+Range efficiency_range(const Cluster& cluster, const Workload& workload, const StepOptions& options = {});
+
+struct BucketChoice {
+  double bytes = 0;
+  double efficiency = 0;
+};
+
+/// The power of two that is best as the largest bucket. Empty if none is better than the workload's own buckets.
+std::optional<BucketChoice> better_bucket(const Cluster& cluster, const Workload& workload,
+                                          const StepOptions& options = {});
+
 // Each of these changes one thing, to the least value of three significant digits that reaches the efficiency. It is
 // empty if no value does.
 
@@ -63,5 +82,8 @@ std::optional<double> rate_to_reach(double efficiency, Cluster cluster, const Wo
 /// A multiple of the batch, from a thousandth to a million.
 std::optional<double> batch_to_reach(double efficiency, const Cluster& cluster, const Workload& workload,
                                      const StepOptions& options = {});
+/// A number of accumulated batches, up to a million.
+std::optional<int> batches_to_reach(double efficiency, const Cluster& cluster, Workload workload,
+                                    const StepOptions& options = {});
 
 }  // namespace ringside::predict

@@ -267,6 +267,11 @@ TEST(PredictorReport, GivesAWorkload) {
   EXPECT_EQ(predict::read_measured_run({"short.json", changed("1000,", "20,")}).workload.jitter, std::nullopt);
 }
 
+TEST(PredictorReport, TakesAShareThatItDoesNotKnowAsFixedWork) {
+  const std::string text = changed("0.25,", R"(0.05, "saving": 0.2, "unmeasured": null,)");
+  EXPECT_NEAR(predict::read_measured_run({"run.json", text}).workload.fixed_seconds, 0.03, 1e-12);
+}
+
 TEST(PredictorReport, OfSeveralRanksLosesItsWaits) {
   const std::string text =
       changed("[{", "[{}, {", changed("0.25", "0.05", changed("\"all_reduce\": 0.0", "\"all_reduce\": 0.2")));
