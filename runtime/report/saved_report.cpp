@@ -17,8 +17,11 @@ using nlohmann::json;
 /// Lays the values that are given over the defaults, so that a structure may have gained members since it was saved.
 void overlay(json& defaults, const json& given) {
   if (given.is_null()) return;
-  if (defaults.is_number_unsigned() && given.is_number() && !given.is_number_unsigned())
-    throw InputError(fmt::format("{} is not a count", given.dump()));
+  if (defaults.is_number_unsigned() && given.is_number()) {
+    const double count = given;
+    if (count < 0 || count >= 0x1p63 || count != std::floor(count))
+      throw InputError(fmt::format("{} is not a count", given.dump()));
+  }
   if (!defaults.is_object() || !given.is_object()) {
     defaults = given;
     return;

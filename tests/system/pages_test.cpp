@@ -96,6 +96,9 @@ TEST_F(Pages, TakeFieldsThatAreMissingOrUnknownAndKeepNamesAsText) {
                                     HasSubstr("The verdict is weather (cause: rain)."), HasSubstr("tea break 25.0%"),
                                     HasSubstr("\n37.5%\n"), Not(HasSubstr("unmeasured"))));
   EXPECT_THAT(report({file}).out, AllOf(HasSubstr("weather"), HasSubstr("wait?[2J")));
+  saved.update({{"verdict", "compute"}, {"cause", "unknown"}, {"steps", 5.0}});
+  EXPECT_THAT(words_of(folder.write("saved.json", saved.dump())),
+              AllOf(HasSubstr("\ncannot tell\n"), Not(HasSubstr("is what limits it")), HasSubstr("\n5 steps")));
 
   const Result idle =
       run_command(ringside() + Words{"train", "--data", "synthetic:samples=64", "--steps", "0", "--json"});

@@ -135,8 +135,7 @@ std::string meaning_of_verdict(std::string_view verdict) {
                   {"communication", "Exchanging gradients between the ranks sets the pace"},
                   {"straggler", "The slowest rank sets the pace, and the others wait for it"},
                   {"contention", "The ranks are held up by having to wait for hardware that is shared or throttled"},
-                  {"other", "Work between the steps sets the pace"},
-                  {"unknown", "The measurements do not show what sets the pace"}},
+                  {"other", "Work other than the model's arithmetic sets the pace"}},
                  verdict);
 }
 

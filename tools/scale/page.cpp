@@ -35,20 +35,30 @@ std::string date_line(const json& saved, const PageOptions& options) {
   return fmt::format("From a file of {}; the run did not record its own date", base::date_in_words(options.file_date));
 }
 
+bool cannot_tell(const json& report) {
+  return text_in(report, "verdict") == "unknown" || text_in(report, "cause") == "unknown";
+}
+
 std::string verdict_sentence(const json& report) {
+  if (cannot_tell(report)) return "The measurements do not show what sets the pace.";
   const std::string verdict = text_in(report, "verdict");
   const std::string cause = text_in(report, "cause");
   const std::string meaning = meaning_of_verdict(verdict);
   return fmt::format("{}{}.", meaning.empty() ? "The verdict is " + verdict : meaning,
-                     cause.empty() || cause == verdict ? "" : " (cause: " + part_name(cause) + ")");
+                     cause.empty() || verdict == "compute" ? "" : " (cause: " + part_name(cause) + ")");
 }
 
-void add_step_figures(Page& page, Facts figures, const Report& report) {
+void add_step_figures(Page& page, Facts figures, const json& saved, const Report& report) {
   figures.emplace_back(
       base::seconds_text(report.step_seconds.median),
       fmt::format("for a typical step; 99% take at most {}", base::seconds_text(report.step_seconds.p99)));
-  if (!report.verdict.empty())
-    figures.emplace_back(report.verdict, report.verdict == "unknown" ? "what limits it" : "is what limits it");
+  if (cannot_tell(saved)) {
+    figures.emplace_back("cannot tell", "what limits it");
+  } else if (!report.verdict.empty()) {
+    // "other" alone says nothing.
+    const std::string cause = report.verdict == "other" ? part_name(text_in(saved, "cause")) : "";
+    figures.emplace_back(cause.empty() ? report.verdict : cause, "is what limits it");
+  }
   page.add_figures(figures);
 }
 
@@ -143,7 +153,7 @@ void add_findings(Page& page, const json& result, const Report& largest) {
   page.add_summary(findings);
   Facts figures{{base::significant(run.at("samples_per_second")), "samples a second on " + ranks}};
   if (runs.size() > 1) figures.insert(figures.begin(), {efficiency, "scaling efficiency on " + ranks});
-  add_step_figures(page, figures, largest);
+  add_step_figures(page, figures, run.at("report"), largest);
 }
 
 }  // namespace
@@ -199,7 +209,7 @@ std::string report_html(const json& saved, const PageOptions& options) {
   }
   for (const std::string& warning : report.warnings) findings.push_back(fmt::format("Warning: {}.", warning));
   page.add_summary(findings);
-  if (has_trained) add_step_figures(page, {{base::significant(speed), "samples a second"}}, report);
+  if (has_trained) add_step_figures(page, {{base::significant(speed), "samples a second"}}, saved, report);
   base::add_facts(page.add_section("Hardware", "", true), hardware_of(report));
   base::add_facts(page.add_section("What it trained", "", true), workload_of(report));
   if (has_trained) {
