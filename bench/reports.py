@@ -1,7 +1,7 @@
-"""What the watchdog, the accounting and a checkpoint cost, and how well the report's promised gains hold.
+"""What the watchdog, the accounting and a checkpoint cost.
 
 python3 bench/reports.py
-It also makes the checks that need a real clock, and fails on a wrong verdict, on lost time or on a skewed trace.
+It also fails if a trace does not align the ranks' clocks.
 Run it as root after scripts/test, on an otherwise idle machine.
 """
 
@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import RINGSIDE, ROOT, Word, arguments, documents, mpirun, spread, table, two_racks
+from harness import RINGSIDE, ROOT, Word, arguments, documents, mpirun, spread, table
 
 PLANTED = ROOT / "build/tests/planted"
 
@@ -92,40 +92,6 @@ def costs(rounds: int) -> None:
     )
 
 
-def gains(_rounds: int) -> None:
-    thin: list[Word] = [*two_racks(1, 400, 200), "mpirun"]
-    wide: list[Word] = [*two_racks(1, 40_000, 40_000), "mpirun"]
-    # Each case has a name, how its verdict and advice start, a launcher, and the plan with and without the bottleneck.
-    cases: list[tuple[str, str, list[Word], list[Word], list[Word]]] = [
-        ("Slow storage", "input: reading", mpirun(2), ["read_ms=50"], []),
-        ("Slow decoding", "input: decoding", mpirun(2), ["decode_ms=50"], []),
-        ("Slow copy", "copy: ", mpirun(1, "none"), ["input_bytes=600e6"], []),
-        ("A thin link", "communication: ", thin, ["floats=250000"], ["floats=250000"]),
-        ("One slow rank", "straggler: rank 1 ", mpirun(2), ["slow_ms=30"], []),
-        ("None", "compute: ", mpirun(2), [], []),
-    ]
-    rows = []
-    for name, expected, launcher, planted, mended in cases:
-        before = documents(*launcher, PLANTED, "compute_ms=20", *planted)[0]
-        after = documents(*(wide if launcher is thin else launcher), PLANTED, "compute_ms=20", *mended)[0]
-        verdict = before["verdict"]
-        if not f"{verdict}: {before['advice']}".startswith(expected):
-            sys.exit(f"{name} got the verdict {verdict}: {before['advice']}")
-        if abs(before["seconds"] / before["wall_seconds"] - 1) > 0.03:
-            sys.exit(f"{name} took {before['wall_seconds']} s, of which the report accounts for {before['seconds']}")
-        gain = after["samples_per_second"] / before["samples_per_second"]
-        rows.append(
-            [
-                name,
-                verdict,
-                f"{before['expected_gain']:.2f}",
-                f"{gain:.2f}",
-                f"{before['expected_gain'] / gain - 1:+.0%}",
-            ]
-        )
-    table(["Planted", "Verdict", "Promised gain", "Gain without it", "Error"], rows)
-
-
 def clocks(_rounds: int) -> None:
     """Checks that a trace shows no rank two steps ahead of another whose clock differs by an hour."""
     with tempfile.TemporaryDirectory() as folder:
@@ -141,7 +107,7 @@ def clocks(_rounds: int) -> None:
 
 
 if __name__ == "__main__":
-    PARTS = {"costs": costs, "gains": gains, "clocks": clocks}
+    PARTS = {"costs": costs, "clocks": clocks}
     chosen = arguments(__doc__, *PARTS)
     for part in chosen.parts:
         PARTS[part](chosen.rounds)

@@ -98,6 +98,10 @@ class Model {
   [[nodiscard]] virtual std::vector<NamedTensor> state() { return {}; }
   /// For a batch of this many samples, after `prepare`. With it, the report has a roofline.
   [[nodiscard]] virtual std::optional<Work> work(std::size_t /*samples*/) const { return {}; }
+  /// For the roofline's peak: queues one product of two `size` by `size` matrices in the model's own precision, on the
+  /// compute stream. `memory` has room for three such matrices of that precision. False leaves it to Ringside's own,
+  /// in float32.
+  virtual bool multiply(void* /*memory*/, std::size_t /*size*/) { return false; }
   /// The form of images that it computes on fastest. Pass it on in `LoaderOptions::layout`.
   [[nodiscard]] virtual std::optional<InputLayout> input_layout() const { return {}; }
   /// How many different tokens it takes. Pass it on in `LoaderOptions::vocabulary`.

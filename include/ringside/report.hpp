@@ -20,6 +20,43 @@ struct TimeShares {
   double straggler = 0;
 };
 
+/// What NVML showed of a rank's GPU while it trained.
+struct GpuUsage {
+  /// The share of the time in which a kernel was running.
+  std::optional<double> busy_fraction{};
+  /// The multiprocessors' mean clock, and their highest, in MHz.
+  std::optional<double> clock{};
+  std::optional<double> max_clock{};
+  std::vector<std::string> throttle_reasons{};
+  int other_processes = 0;
+};
+
+/// What a rank's time went to, and what competed with it, after warm-up. Fractions are of that time.
+struct RankUsage {
+  /// As `RankReport::cpu_wait_fraction`, of the time in which the loader's threads were runnable.
+  double loader_cpu_wait_fraction = 0;
+  /// How many of the rank's CPUs were busy, on average: with the rank, its loader and its checkpoints' writer, and with
+  /// other processes.
+  double own_cpus = 0;
+  double loader_cpus = 0;
+  double saving_cpus = 0;
+  double foreign_cpus = 0;
+  /// The hypervisor ran something else, and a control group's quota had run out.
+  double steal_fraction = 0;
+  double throttled_fraction = 0;
+  std::uint64_t major_faults = 0;
+  std::uint64_t minor_faults = 0;
+  /// The two parts of `TimeShares::other`.
+  double saving_fraction = 0;
+  double program_fraction = 0;
+  /// The GPU was running steps as fast as the host could launch their kernels.
+  double launch_bound_fraction = 0;
+  /// Training stood still between two steps, for `Trainer::save` and for evaluations. No share includes these.
+  double saving_seconds = 0;
+  double evaluating_seconds = 0;
+  std::optional<GpuUsage> gpu{};
+};
+
 /// Where a rank ran, as it turned out.
 struct RankReport {
   std::string host{};
@@ -37,6 +74,10 @@ struct RankReport {
   TimeShares shares{};
   /// On a GPU: Ringside's own buffers and the model's, each at its most.
   std::optional<std::uint64_t> peak_device_bytes{};
+  /// The share of the time in which a thread that runs the steps was runnable, but not running. Empty if the kernel
+  /// does not say.
+  std::optional<double> cpu_wait_fraction{};
+  RankUsage usage{};
   /// The make and model of its host's CPU, if the kernel says.
   std::optional<std::string> processor{};
 };
@@ -126,7 +167,7 @@ struct Report {
   std::string weights_digest{};
   /// The mean over ranks.
   TimeShares shares{};
-  /// What limits the run: "input", "copy", "compute", "communication" or "straggler".
+  /// What limits the run: "input", "copy", "compute", "communication", "straggler", "contention" or "other".
   std::string verdict{};
   /// The change that would help most, and how many times faster the run would be without the loss that it mends.
   std::string advice{};
@@ -175,10 +216,14 @@ struct Report {
   int cores_per_rank = 0;
   /// What ordered the hosts along the ring: "fabric", "slurm" or "ranks".
   std::string host_order = "ranks";
+  /// What lies behind the verdict, such as "decoding" or "checkpoints". It is "unknown" if the run cannot tell.
+  std::string cause{};
   /// When the report was made, as "2026-03-01T14:05:09Z".
   std::optional<std::string> date{};
   /// The model's name, for the title of a page. `ringside train` sets it, and any program may.
   std::optional<std::string> model{};
+  /// The parts in which a trainer's ranks ran each batch.
+  int accumulation = 1;
 
   [[nodiscard]] std::size_t gradient_bytes() const {
     return std::accumulate(bucket_bytes.begin(), bucket_bytes.end(), std::size_t{0});

@@ -50,6 +50,8 @@ struct BatchInfo {
   /// On the compute stream, before and after its wait for this batch.
   Event asked{};
   Event delivered{};
+  /// After its images have been normalised, if they are.
+  Event normalized{};
   /// On the copy stream.
   Event copy_started{};
   Event copied{};

@@ -227,6 +227,7 @@ const Batch& Prefetcher::next() {
             .epoch = span.epoch,
             .info = &info_,
             .replaced = replaced_};
+  if (normalizer_) info_.normalized = compute_.record();
   return batch_;
 }
 

@@ -21,18 +21,9 @@ namespace {
 
 std::size_t find_host_memory() {
   std::size_t least = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * getpagesize();
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    // "0::/job" in version 2 of control groups, and "4:memory:/job" in version 1. Each group above may have a limit
-    // too.
-    const auto fields = split(line, ':');
-    if (fields.size() != 3 || (!fields[1].empty() && fields[1] != "memory")) continue;
-    for (std::filesystem::path group = fields[2];; group = group.parent_path()) {
-      const std::string limit = first_line(fmt::format("/sys/fs/cgroup/{}{}/{}", fields[1], group.native(),
-                                                       fields[1].empty() ? "memory.max" : "memory.limit_in_bytes"));
-      least = std::min(least, parse_integer<std::size_t>(limit).value_or(least));
-      if (!group.has_relative_path()) break;
-    }
+  for (const std::string& group : cgroup_folders("memory")) {
+    for (const char* limit : {"/memory.max", "/memory.limit_in_bytes"})
+      least = std::min(least, parse_integer<std::size_t>(first_line(group + limit)).value_or(least));
   }
   return least;
 }

@@ -63,6 +63,22 @@ bool has_handler(int pid, int signal) {
   return (caught >> (signal - 1) & 1U) != 0;
 }
 
+std::vector<std::string> cgroup_folders(std::string_view controller) {
+  std::vector<std::string> folders;
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    // "0::/job" in version 2, and "4:cpu,cpuacct:/job" in version 1.
+    const auto fields = split(line, ':');
+    if (fields.size() != 3 || (!fields[1].empty() && std::ranges::count(split(fields[1], ','), controller) == 0))
+      continue;
+    for (std::filesystem::path group = fields[2];; group = group.parent_path()) {
+      folders.push_back(fmt::format("/sys/fs/cgroup/{}{}", fields[1], group.native()));
+      if (!group.has_relative_path()) break;
+    }
+  }
+  return folders;
+}
+
 std::uint64_t own_memory(const char* field) {
   return parse_integer<std::uint64_t>(split(status_fields("/proc/self/status")[field], ' ').front()).value_or(0) * 1024;
 }

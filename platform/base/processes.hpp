@@ -6,6 +6,8 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
 
 namespace ringside::base {
 
@@ -19,6 +21,10 @@ std::multimap<int, int> children_by_parent();
 bool is_running(int pid);
 bool is_stopped(int pid);
 bool has_handler(int pid, int signal);
+
+/// The folders of this process's control group and of each above it, for a controller such as "cpu". Those of versions
+/// 1 and 2 are both listed, and need not exist.
+std::vector<std::string> cgroup_folders(std::string_view controller);
 
 /// A size in this process's status, such as "VmHWM", in bytes.
 std::uint64_t own_memory(const char* field);

@@ -37,9 +37,12 @@ void download(Device& device, std::span<std::byte> bytes, const void* from) {
 
 std::string digest(Device& device, const std::vector<NamedTensor>& tensors) {
   std::uint64_t hash = 0;
+  device.compute().synchronize();
   for (const NamedTensor& tensor : tensors) {
-    const auto bytes = download(device, static_cast<const std::byte*>(tensor.data), tensor.spec.bytes());
-    hash = XXH3_64bits_withSeed(bytes.data(), bytes.size(), hash);
+    // On the CPU it takes no copy, for which a run near its limit would have no room.
+    const auto* bytes = static_cast<const std::byte*>(tensor.data);
+    const auto copy = download(device, bytes, device.is_cuda() ? tensor.spec.bytes() : 0);
+    hash = XXH3_64bits_withSeed(device.is_cuda() ? copy.data() : bytes, tensor.spec.bytes(), hash);
   }
   return fmt::format("{:016x}", hash);
 }

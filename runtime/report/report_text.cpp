@@ -18,14 +18,18 @@ std::string peak_memory(const RankReport& rank) {
   return text;
 }
 
+std::string percent_or_unknown(std::optional<double> share) {
+  return share ? fmt::format("{:.0f}%", *share * 100) : "unknown";
+}
+
 std::string rank_table(const Report& report) {
-  base::Table table({"rank", "host", "device", "cpus", "node", "pinned", "local pages", "peak memory"});
+  base::Table table({"rank", "host", "device", "cpus", "node", "pinned", "local pages", "cpu wait", "peak memory"});
   for (std::size_t index = 0; index < report.ranks.size(); ++index) {
     const RankReport& rank = report.ranks[index];
     table.add({std::to_string(index), rank.host,
                rank.device == "cuda" ? fmt::format("{} {}", rank.device_name, rank.gpu.value_or("")) : rank.device,
                rank.cpus, rank.numa_node ? std::to_string(*rank.numa_node) : "unknown", rank.pinned ? "yes" : "no",
-               rank.local_page_fraction ? fmt::format("{:.0f}%", *rank.local_page_fraction * 100) : "unknown",
+               percent_or_unknown(rank.local_page_fraction), percent_or_unknown(rank.cpu_wait_fraction),
                peak_memory(rank)});
   }
   return table.to_string();
@@ -105,7 +109,9 @@ std::string to_text(const Report& report) {
   for (const std::string& warning : report.warnings) text += fmt::format("Warning    {}\n", warning);
   text += '\n' + rank_table(report);
   if (report.advice.empty()) return text;
-  text += fmt::format("\nLimited by {}\nAdvice     {}\n", report.verdict, report.advice);
+  const bool has_cause = !report.cause.empty() && report.verdict != "compute";
+  text += fmt::format("\nLimited by {}{}\nAdvice     {}\n", report.verdict, has_cause ? ": " + report.cause : "",
+                      report.advice);
   if (report.expected_gain > 1) text += fmt::format("Gain       up to {:.2f} times as fast\n", report.expected_gain);
   return text;
 }

@@ -2,57 +2,77 @@
 
 #include <algorithm>
 
-#include <ringside/error.hpp>
-
 #include "platform/device/backend.hpp"
 
 namespace ringside::report {
 namespace {
 
 constexpr double kLongEnough = 2e-3;
-constexpr std::size_t kMaxBytes = std::size_t{192} << 20U;
+/// Smaller products would not reach the peak.
+constexpr std::size_t kLeastCpuBytes = std::size_t{3} << 20U;
+constexpr std::size_t kLeastGpuBytes = std::size_t{96} << 20U;
+constexpr std::size_t kMaxCopyBytes = std::size_t{256} << 20U;
 
-/// Doubles the size until a run takes long enough, and returns the best rate at that size, or 0.
-template <class Bytes, class Run>
-double rate_of(Device& device, std::size_t size, Bytes bytes_for, Run run) {
-  Stream& stream = device.compute();
-  for (;; size *= 2) {
-    Buffer memory;
-    try {
-      memory = device.allocate(bytes_for(size));
-    } catch (const Error&) {
-      return 0;  // A model that fills the device must not cost its run the report.
-    }
-    device::launch(stream, kernels::Fill{memory.data<float>(), 1.0F, memory.bytes() / sizeof(float)});
-    double seconds = 1e300;
-    double amount = 0;
-    for (int repeat = 0; repeat < 3; ++repeat) {
-      const Event before = stream.record();
-      amount = run(memory.data<float>(), size);
-      const Event after = stream.record();
-      after.synchronize();
-      seconds = std::min(seconds, after.seconds_since(before));
-    }
-    if (seconds >= kLongEnough || bytes_for(2 * size) > kMaxBytes) return amount / seconds;
+/// The best of three runs, in seconds.
+template <class Run>
+double best_time(Stream& stream, Run run) {
+  double seconds = 1e300;
+  for (int repeat = 0; repeat < 3; ++repeat) {
+    const Event before = stream.record();
+    before.synchronize();  // On the CPU, LibTorch computes outside the stream.
+    run();
+    const Event after = stream.record();
+    after.synchronize();
+    seconds = std::min(seconds, after.seconds_since(before));
   }
+  return seconds;
+}
+
+/// Doubles the size until a product takes long enough, or fills the memory.
+double peak_operations(Stream& stream, Model& model, std::span<float> memory) {
+  constexpr int kGpuRepeats = 8;  // So that the wait for the first launch does not count for much.
+  const int repeats = stream.native_handle() != nullptr ? kGpuRepeats : 1;
+  const bool is_own = model.multiply(memory.data(), 1);
+  const std::size_t element_bytes = is_own && model.execution().bf16 ? 2 : sizeof(float);
+  double peak = 0;
+  for (std::size_t n = 128; 3 * n * n * element_bytes <= memory.size_bytes(); n *= 2) {
+    const double seconds = best_time(stream, [&] {
+      for (int repeat = 0; repeat < repeats; ++repeat) {
+        if (!model.multiply(memory.data(), n))
+          device::launch(stream,
+                         device::Gemm{memory.data(), &memory[n * n], &memory[2 * n * n], false, false, n, n, n});
+      }
+    });
+    peak = std::max(peak, 2.0 * repeats * static_cast<double>(n * n * n) / seconds);
+    if (seconds >= kLongEnough) break;
+  }
+  return peak;
+}
+
+Roof measure_in(Stream& stream, Model& model, std::span<float> memory) {
+  device::launch(stream, kernels::Fill{memory.data(), 1.0F, memory.size()});
+  const std::size_t half = memory.size() / 2;
+  const double copying = best_time(stream, [&] { stream.copy(memory.data(), &memory[half], half * sizeof(float)); });
+  return {peak_operations(stream, model, memory), 2.0 * static_cast<double>(half * sizeof(float)) / copying};
 }
 
 }  // namespace
 
-Roof measure_roof(Device& device) {
+Roof measure_roof(Device& device, Model& model, std::span<float> spare) {
   Stream& stream = device.compute();
-  const auto multiply = [&](float* memory, std::size_t n) {
-    device::launch(stream, device::Gemm{memory, memory + n * n, memory + 2 * n * n, false, false, n, n, n});
-    return 2.0 * static_cast<double>(n * n * n);
-  };
-  const auto copy = [&](float* memory, std::size_t count) {
-    stream.copy(memory, memory + count, count * sizeof(float));
-    return 2.0 * static_cast<double>(count * sizeof(float));
-  };
-  return {rate_of(
-              device, 128, [](std::size_t n) { return 3 * n * n * sizeof(float); }, multiply),
-          rate_of(
-              device, std::size_t{1} << 20U, [](std::size_t count) { return 2 * count * sizeof(float); }, copy)};
+  const std::size_t least = device.is_cuda() ? kLeastGpuBytes : kLeastCpuBytes;
+  spare = spare.first(std::min(spare.size(), kMaxCopyBytes / sizeof(float)));
+  Buffer own;
+  Roof roof;
+  try {
+    if (spare.size_bytes() < least) own = device.allocate(least);
+    roof = measure_in(stream, model, own.bytes() == 0 ? spare : std::span(own.data<float>(), least / sizeof(float)));
+  } catch (const std::exception&) {
+    roof = {};  // A model that fills the device must not cost its run the report.
+  }
+  if (own.bytes() == 0) device::launch(stream, kernels::Fill{spare.data(), 0.0F, spare.size()});
+  stream.synchronize();
+  return roof;
 }
 
 }  // namespace ringside::report

@@ -123,9 +123,11 @@ Report read_report(const json& saved) {
   fields.read("bucket_bytes", report.bucket_bytes);
   fields.read("parameters", report.parameters);
   fields.read("global_batch", report.global_batch);
+  fields.read("accumulation", report.accumulation);
   fields.read("weights_digest", report.weights_digest);
   fields.read("shares", report.shares);
   fields.read("verdict", report.verdict);
+  fields.read("cause", report.cause);
   fields.read("advice", report.advice);
   fields.read("expected_gain", report.expected_gain);
   fields.read("slow_rank", report.slow_rank);

@@ -12,6 +12,7 @@ TimeShares seconds_of(const StepMarks& marks, const Event& previous_end) {
                      .optimizer = marks.ended.seconds_since(marks.reduced)};
   if (!device::is_recorded(previous_end)) return seconds;
   double stall = 0;
+  double normalizing = 0;
   // A batch that is used again was not waited for again.
   if (device::is_recorded(marks.asked) && marks.asked.seconds_since(previous_end) >= 0) {
     stall = marks.delivered.seconds_since(marks.asked);
@@ -20,9 +21,18 @@ TimeShares seconds_of(const StepMarks& marks, const Event& previous_end) {
         std::min(marks.copied.seconds_since(marks.asked), marks.copied.seconds_since(marks.copy_started));
     seconds.copy = std::clamp(copying, 0.0, stall);
     seconds.input = stall - seconds.copy;
+    if (device::is_recorded(marks.normalized)) normalizing = marks.normalized.seconds_since(marks.delivered);
   }
-  seconds.other = std::max(0.0, marks.begun.seconds_since(previous_end) - stall);
+  seconds.compute += normalizing;
+  seconds.other = std::max(0.0, marks.begun.seconds_since(previous_end) - stall - normalizing);
   return seconds;
+}
+
+bool is_launch_bound(const StepMarks& marks) {
+  constexpr double kLittleLag = 0.1;
+  if (!device::is_recorded(marks.queued)) return false;
+  marks.queued.synchronize();
+  return marks.ended.seconds_since(marks.queued) < kLittleLag * marks.ended.seconds_since(marks.begun);
 }
 
 }  // namespace ringside::report

@@ -16,9 +16,12 @@ struct StepMarks {
   std::uint64_t step = 0;
   std::uint64_t epoch = 0;
   std::size_t global_size = 0;
-  /// These four are the loader's, as in `BatchInfo`.
+  /// After the copy for a checkpoint, if one was made since the previous step.
+  Event saved{};
+  /// These five are the loader's, as in `BatchInfo`.
   Event asked{};
   Event delivered{};
+  Event normalized{};
   Event copy_started{};
   Event copied{};
   /// On the compute stream: before forward, after backward, after the wait for the gradients, after the optimizer.
@@ -26,6 +29,8 @@ struct StepMarks {
   Event computed{};
   Event reduced{};
   Event ended{};
+  /// On a GPU, the moment at which the host had queued all of the step.
+  Event queued{};
   /// On the reduce stream, before and after each bucket.
   std::vector<std::pair<Event, Event>> buckets{};
   bool replayed = false;
@@ -40,5 +45,8 @@ inline constexpr std::array kTimeParts{&TimeShares::input,    &TimeShares::copy,
 /// Divides a finished step's time, in seconds, with all its waiting for other ranks under `all_reduce`. `previous_end`
 /// is empty after a pause that is no part of training, such as set-up or an evaluation.
 TimeShares seconds_of(const StepMarks& marks, const Event& previous_end);
+
+/// Whether the GPU finished a step almost as soon as the host had queued it, and so had been waiting for launches.
+bool is_launch_bound(const StepMarks& marks);
 
 }  // namespace ringside::report

@@ -9,9 +9,12 @@
 #include <ringside/loader.hpp>
 
 #include "platform/base/clock.hpp"
+#include "runtime/report/cpu_meter.hpp"
+#include "runtime/report/gpu_meter.hpp"
 #include "runtime/report/histogram.hpp"
 #include "runtime/report/step_marks.hpp"
 #include "runtime/report/timeline.hpp"
+#include "runtime/session/rank.hpp"
 
 namespace ringside::report {
 
@@ -34,6 +37,15 @@ struct StepTotals {
     std::uint64_t samples = 0;
     TimeShares parts{};
     double seconds = 0;
+    /// The part of `parts.other` that checkpoints took, and the time of the passes that waited for launches.
+    double saving = 0;
+    double launch_bound = 0;
+  };
+
+  /// In which training stood still, by the host's clock.
+  struct Pauses {
+    double saving = 0;
+    double evaluating = 0;
   };
 
   /// Those steps, or all of them while there are none.
@@ -53,6 +65,8 @@ struct StepTotals {
   Steady steady{};
   /// By the host's clock, with pauses left out.
   double wall_seconds = 0;
+  /// Only those between two steps.
+  Pauses pauses{};
   /// For which the copy stream and the reduce stream were busy, hidden or not.
   double copying = 0;
   double reducing = 0;
@@ -95,8 +109,8 @@ class StepRecorder {
   /// The most steps that may have begun and not been collected.
   static constexpr std::size_t kMaxInFlight = 2;
 
-  /// `compute` must outlive it. With `tracing`, the timeline keeps many more steps.
-  StepRecorder(Stream& compute, int ranks, std::size_t buckets, bool tracing);
+  /// The rank must outlive it. With `tracing`, the timeline keeps many more steps.
+  StepRecorder(detail::Rank& rank, std::size_t buckets, bool tracing);
 
   /// Goes on from a checkpoint, before the first step.
   void start_at(std::uint64_t step, double loss);
@@ -112,20 +126,35 @@ class StepRecorder {
   void end_reduction();
   /// `ended` follows all of the step's work on the compute stream.
   void end_step(const Event& ended);
+  /// Since the last step ended, the compute stream has been held up for a checkpoint.
+  void end_save();
 
   /// Adds up the oldest step, which must have finished.
   FinishedStep collect(const std::optional<StepOutcome>& outcome);
   /// The time until the next step is no part of training. Every step must have been collected.
   void pause();
+  /// Says what a part of that time went to. It counts only if another step follows.
+  void add_pause(double StepTotals::Pauses::*kind, base::Seconds length);
 
   [[nodiscard]] const StepTotals& totals() const { return totals_; }
+  /// Sets `cpu_wait_fraction` and `usage`, apart from `saving_cpus`. The recorder must be paused.
+  void describe_usage(RankReport& rank) const;
   [[nodiscard]] const Timeline& timeline() const { return timeline_; }
 
  private:
   void note_loader(const detail::BatchInfo& info);
   void add_times(const StepMarks& marks, const TimeShares& parts, double seconds);
+  void start_meters();
 
   Stream& compute_;
+  /// On a GPU. Nothing runs on it, so its events show the host's time on the device's clock.
+  std::optional<Stream> idle_;
+  topology::CpuSet cpus_;
+  CpuMeter cpu_meter_;
+  std::optional<CpuCounters> counters_at_start_;
+  std::optional<GpuMeter> gpu_meter_;
+  Event saved_;
+  StepTotals::Pauses pending_pauses_;
   bool alone_;
   std::array<StepMarks, kMaxInFlight> in_flight_;
   StepMarks* current_ = nullptr;

@@ -13,6 +13,7 @@
 #include "platform/base/text.hpp"
 #include "platform/device/backend.hpp"
 #include "platform/device/transfer.hpp"
+#include "runtime/report/losses.hpp"
 #include "runtime/report/report_json.hpp"
 #include "runtime/report/verdict.hpp"
 
@@ -66,7 +67,8 @@ double straggling_share(collectives::ControlPlane& control, const std::vector<fl
   return own > 0 ? 1 - std::accumulate(least.begin(), least.end(), 0.0) / own : 0;
 }
 
-RankReport describe_rank(detail::Rank& rank, const StepTotals& totals, const RunFacts& facts) {
+RankReport describe_rank(detail::Rank& rank, const StepRecorder& recorder, const RunFacts& facts) {
+  const StepTotals& totals = recorder.totals();
   const detail::DeviceBackend& backend = *device::backend_of(rank.device);
   RankReport own{.host = rank.control.host(rank.control.rank()),
                  .device = backend.is_cuda() ? "cuda" : "cpu",
@@ -83,13 +85,16 @@ RankReport describe_rank(detail::Rank& rank, const StepTotals& totals, const Run
   for (const auto part : kTimeParts) own.shares.*part = typical.seconds > 0 ? typical.parts.*part / typical.seconds : 0;
   own.shares.straggler = own.shares.all_reduce * straggling_share(rank.control, totals.waits);
   own.shares.all_reduce -= own.shares.straggler;
+  recorder.describe_usage(own);
+  if (totals.seconds > 0) own.usage.saving_cpus = facts.saving_cpu_seconds / totals.seconds;
   if (const std::string name = base::status_fields("/proc/cpuinfo")["model name\t"]; !name.empty())
     own.processor = name;
   return own;
 }
 
-AllFigures gather_figures(detail::Rank& rank, const StepTotals& totals, const RunFacts& facts) {
-  RankFigures own{.rank = describe_rank(rank, totals, facts),
+AllFigures gather_figures(detail::Rank& rank, const StepRecorder& recorder, const RunFacts& facts) {
+  const StepTotals& totals = recorder.totals();
+  RankFigures own{.rank = describe_rank(rank, recorder, facts),
                   .cores = rank.site.cores(),
                   .seconds = totals.seconds,
                   .steady_seconds = totals.steady.seconds,
@@ -105,7 +110,6 @@ AllFigures gather_figures(detail::Rank& rank, const StepTotals& totals, const Ru
                   .skipped_samples = totals.skipped_samples};
   for (const StepTotals::Epoch& epoch : totals.epochs)
     own.epochs.push_back({epoch.loss_sum / epoch.scored, epoch.samples / epoch.seconds});
-  // This comes after the peaks of memory have been read, since measuring takes some.
   const Roof roof = facts.work && totals.steps != 0 ? facts.roof() : Roof{};
   own.roof_operations = roof.operations;
   own.roof_bytes = roof.bytes;
@@ -159,27 +163,14 @@ std::optional<Roofline> roofline_of(const Report& report, const StepTotals& tota
   if (!facts.work || !std::all_of(all.begin(), all.end(), has_roof)) return std::nullopt;
   const double full_steps = static_cast<double>(totals.typical().samples) / static_cast<double>(totals.global_batch);
   const double compute_seconds = report.shares.compute * mean_of(all, &RankFigures::typical_seconds) / full_steps;
-  return Roofline{.operations = facts.work->operations,
-                  .bytes = facts.work->bytes,
-                  .operations_per_second = facts.work->operations / compute_seconds,
-                  .peak_operations_per_second = mean_of(all, &RankFigures::roof_operations),
-                  .peak_bytes_per_second = mean_of(all, &RankFigures::roof_bytes)};
-}
-
-void add_verdict(Report& report) {
-  std::set<std::string> hosts;
-  for (const RankReport& rank : report.ranks) hosts.insert(rank.host);
-  const double loading = report.loader.read + report.loader.decode + report.loader.transform;
-  const Verdict verdict = judge(report.ranks, {.reading = loading > 0 ? report.loader.read / loading : 1,
-                                               .workers = report.loader.workers,
-                                               .hosts = static_cast<int>(hosts.size()),
-                                               .hosts_ordered = report.host_order != "ranks",
-                                               .compressed = report.gradient_bytes() < 3 * report.parameters,
-                                               .memory_bound = report.roofline && report.roofline->is_memory_bound()});
-  report.verdict = verdict.name;
-  report.advice = report.steps == report.first_step ? "" : verdict.advice;
-  report.expected_gain = verdict.gain;
-  report.slow_rank = verdict.slow_rank;
+  const double achieved = facts.work->operations / compute_seconds;
+  // The probe can meet a slow spell, and a device can do at least what it has done.
+  return Roofline{
+      .operations = facts.work->operations,
+      .bytes = facts.work->bytes,
+      .operations_per_second = achieved,
+      .peak_operations_per_second = std::max(achieved, mean_of(all, &RankFigures::roof_operations)),
+      .peak_bytes_per_second = std::max(facts.work->bytes / compute_seconds, mean_of(all, &RankFigures::roof_bytes))};
 }
 
 /// Collective.
@@ -203,7 +194,7 @@ Report summarise(detail::Rank& rank, const StepRecorder& recorder, const RunFact
   const StepTotals& totals = recorder.totals();
   rank.warnings.share(totals.warnings);
   rank.warnings.share(facts.warnings);
-  const AllFigures all = gather_figures(rank, totals, facts);
+  const AllFigures all = gather_figures(rank, recorder, facts);
 
   Report report{.steps = totals.first_step + totals.steps,
                 .samples = totals.samples,
@@ -227,7 +218,8 @@ Report summarise(detail::Rank& rank, const StepRecorder& recorder, const RunFact
                 .global_batch = totals.global_batch,
                 .bucket_bytes = facts.bucket_bytes,
                 .cores_per_rank = std::ranges::min_element(all, {}, &RankFigures::cores)->cores,
-                .host_order = rank.ring.host_order()};
+                .host_order = rank.ring.host_order(),
+                .accumulation = facts.accumulation};
   for (const NamedTensor& tensor : facts.weights) report.parameters += tensor.spec.elements();
   // Over several epochs, one damaged sample comes to several ranks.
   std::set<std::uint64_t> skipped;
@@ -240,7 +232,7 @@ Report summarise(detail::Rank& rank, const StepRecorder& recorder, const RunFact
   add_speeds(report, totals, all);
   report.hops = hops_of(report, totals, all);
   report.roofline = roofline_of(report, totals, facts, all);
-  add_verdict(report);
+  add_verdict(report, facts.execution.bf16);
   warn_of_faults(rank, report);
   report.warnings = rank.warnings.all();
   report.date = rank.control.exchange("the date", base::date_text()).front().get<std::string>();

@@ -28,6 +28,9 @@ struct RunFacts {
   std::filesystem::path trace_file{};
   std::vector<std::string> warnings{};
   Execution execution{};
+  /// Of the threads that wrote checkpoints while training went on.
+  double saving_cpu_seconds = 0;
+  int accumulation = 1;
 };
 
 /// Puts every rank's figures together. The recorder must be paused. If the ranks' weights differ, the job will fail

@@ -29,7 +29,7 @@ struct GradientSync::State {
         parameters(tensors),
         layout(train::agreed_layout(rank, tensors, bucket_bytes, wire)),
         totals(rank.device.allocate((2 + tensors.size()) * sizeof(float))),
-        recorder(rank.device.compute(), rank.control.size(), layout.buckets.size(), false),
+        recorder(rank, layout.buckets.size(), false),
         reducer(rank, layout, recorder, {.wire = wire, .reduction = Reduction::kMean}),
         queue(rank.device, rank.activity),
         loader(rank) {}
@@ -66,6 +66,7 @@ struct GradientSync::State {
   train::LoaderCheck loader;
   /// Of the current step's batch. It is null if no loader of Ringside's feeds the step.
   const BatchInfo* info = nullptr;
+  base::Clock::time_point taken_at = base::Clock::now();
   bool in_step = false;
   bool reducing = false;
   bool warned_of_unused = false;
@@ -89,7 +90,11 @@ float* GradientSync::flags() const { return state_->own_squares() + 2; }
 void GradientSync::take(const Batch& batch) {
   spec_of(batch);
   // The last batch had no backward pass, so it was an evaluation's.
-  if (state_->in_step) state_->pause();
+  if (state_->in_step) {
+    state_->pause();
+    state_->recorder.add_pause(&report::StepTotals::Pauses::evaluating, base::Clock::now() - state_->taken_at);
+  }
+  state_->taken_at = base::Clock::now();
   state_->begin_step(&batch);
 }
 

@@ -65,7 +65,7 @@ void Trainer::Impl::step(const Batch& batch) {
 
   if (!checkpointer_) return;
   saved_progress_ = {queue_.queued(), loader_->position(), batch.global_size, optimizer_.rate_ranks()};
-  checkpointer_->save_if_due(saved_progress_);
+  if (checkpointer_->save_if_due(saved_progress_)) recorder_.end_save();
 }
 
 void Trainer::Impl::retire_oldest() {

@@ -20,7 +20,7 @@ Trainer::Impl::Impl(detail::Rank& rank, Model& model, const Optimizer& optimizer
       options_(options),
       settings_(train::training_facts(optimizer, options)),
       layout_(train::agreed_layout(rank, train::parameters_of(model), options.bucket_bytes, options.wire)),
-      recorder_(rank.device.compute(), rank.control.size(), layout_.buckets.size(), !options.trace_file.empty()),
+      recorder_(rank, layout_.buckets.size(), !options.trace_file.empty()),
       reducer_(rank, layout_, recorder_, {.wire = options.wire, .accumulates = options.accumulation > 1}),
       runner_(rank, model, layout_, reducer_, options),
       replay_(rank, runner_, model.replay()),
@@ -68,7 +68,9 @@ void Trainer::Impl::drain() {
 void Trainer::Impl::save() {
   if (!checkpointer_) throw InputError("save needs a checkpoint folder: call resume first");
   drain();
+  const base::Clock::time_point start = base::Clock::now();
   checkpointer_->save_now(saved_progress_);
+  recorder_.add_pause(&report::StepTotals::Pauses::saving, base::Clock::now() - start);
 }
 
 void Trainer::Impl::stop_if_signalled() {
@@ -130,6 +132,7 @@ std::uint64_t Trainer::Impl::resume(Loader& loader, const CheckpointOptions& opt
 
 Evaluation Trainer::Impl::evaluate(Loader& loader) {
   drain();
+  const base::Clock::time_point start = base::Clock::now();
   const device::PhaseScope phase(rank_.device, train::kEvaluation);
   replay_.make_room();
   const std::uint64_t batches = loader.batches_per_epoch();
@@ -147,6 +150,7 @@ Evaluation Trainer::Impl::evaluate(Loader& loader) {
     rank_.warnings.share({"the loss on the test set is not finite, so its accuracy is unknown"});
   rank_.warnings.share(loader.warnings());
   if (metrics_) metrics_->write(queue_.queued(), {{"evaluation_loss", all.loss}, {"accuracy", all.accuracy}}, true);
+  recorder_.add_pause(&report::StepTotals::Pauses::evaluating, base::Clock::now() - start);
   return evaluation_.emplace(all);
 }
 
@@ -160,17 +164,23 @@ Report Trainer::Impl::report() {
                     runner_.parameters()[*unused_].name));
   }
   if (metrics_ && !metrics_->failure().empty()) warnings.push_back(metrics_->failure());
-  return report::summarise(
-      rank_, recorder_,
-      {.weights = runner_.parameters(),
-       .bucket_bytes = reducer_.bucket_bytes(),
-       .work = runner_.work(training_batch_),
-       .roof = [this] { return roof_ ? *roof_ : roof_.emplace(report::measure_roof(rank_.device)); },
-       .evaluation = evaluation_,
-       .interrupted = interrupted_,
-       .trace_file = options_.trace_file,
-       .warnings = warnings,
-       .execution = model_.execution()});
+  return report::summarise(rank_, recorder_,
+                           {.weights = runner_.parameters(),
+                            .bucket_bytes = reducer_.bucket_bytes(),
+                            .work = runner_.work(training_batch_),
+                            .roof =
+                                [this] {
+                                  return roof_ ? *roof_
+                                               : roof_.emplace(report::measure_roof(
+                                                     rank_.device, model_, {reducer_.gradients(), layout_.floats}));
+                                },
+                            .evaluation = evaluation_,
+                            .interrupted = interrupted_,
+                            .trace_file = options_.trace_file,
+                            .warnings = warnings,
+                            .execution = model_.execution(),
+                            .saving_cpu_seconds = checkpointer_ ? checkpointer_->background_cpu_seconds() : 0,
+                            .accumulation = options_.accumulation});
 }
 
 Progress Trainer::Impl::progress() const {

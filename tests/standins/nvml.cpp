@@ -260,6 +260,14 @@ int nvmlDeviceGetMaxClockInfo(const Gpu* gpu, unsigned clock, unsigned* megahert
   return kSuccess;
 }
 
+/// STANDIN_BUSY is the share of the time in which a kernel runs, in per cent.
+int nvmlDeviceGetUtilizationRates(const Gpu* gpu, unsigned* kernels_and_memory) {
+  STANDIN_CALL(int);
+  kernels_and_memory[0] = number_for(gpu, "STANDIN_BUSY", 100);
+  kernels_and_memory[1] = 0;
+  return kSuccess;
+}
+
 /// STANDIN_PROCESSES lists pids, where "self" is the caller's.
 int nvmlDeviceGetComputeRunningProcesses(const Gpu* gpu, unsigned* count, ProcessInfo* processes) {
   STANDIN_CALL(int);

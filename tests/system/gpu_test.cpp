@@ -276,6 +276,10 @@ TEST_F(Gpu, EveryCallsFailureEndsTheRunAndIsNamed) {
   std::set<std::string> calls = lines_of("calls");
   calls.erase("ncclKernel");
   calls.erase("ncclBootstrap");
+  // The report only lacks what these would have shown.
+  for (const char* reading : {"ClockInfo", "MaxClockInfo", "CurrentClocksEventReasons", "ComputeRunningProcesses",
+                              "UtilizationRates", "HandleByPciBusId_v2"})
+    calls.erase(std::string("nvmlDeviceGet") + reading);
   ASSERT_GE(calls.size(), 35);
   for (const std::string& call : calls) {
     SCOPED_TRACE(call);
@@ -285,6 +289,17 @@ TEST_F(Gpu, EveryCallsFailureEndsTheRunAndIsNamed) {
     const Words launcher = needs_peer ? mpirun(2) : Words{};
     expect_failure(run_command(launcher + failing + train(one_step)), call.substr(0, call.rfind("_v")));
   }
+}
+
+TEST_F(Gpu, TheReportHasWhatNvmlShowsAndOutlivesItsFailures) {
+  const auto usage_with = [&](const std::string& setting) {
+    return run_command(on_standins({setting}) + train()).json()["ranks"][0]["usage"]["gpu"];
+  };
+  const auto shared = usage_with("STANDIN_PROCESSES=self,7,8");
+  EXPECT_EQ(shared["other_processes"], 2);
+  EXPECT_EQ(shared["max_clock"], 1980);
+  EXPECT_EQ(usage_with("STANDIN_FAULTS=nvmlDeviceGetMaxClockInfo=15")["max_clock"], nullptr);
+  EXPECT_EQ(usage_with("STANDIN_FAULTS=nvmlDeviceGetHandleByPciBusId_v2=999"), nullptr);
 }
 
 TEST_F(Gpu, AnAsynchronousErrorEndsEveryRank) {

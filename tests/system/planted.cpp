@@ -22,10 +22,10 @@ struct Plan {
   std::map<std::string, double> values{{"steps", 30},
                                        {"timeout", 600},
                                        {"floats", 1000},
-                                       {"input_bytes", 12},
+
                                        {"compute_ms", 10},
                                        {"read_ms", 0},
-                                       {"decode_ms", 0},
+                                       {"program_ms", 0},
                                        // These befall one rank: extra time in each step, and then faults in step 5.
                                        {"rank", 1},
                                        {"slow_ms", 0},
@@ -44,9 +44,7 @@ class Blanks final : public rs::Dataset {
   Blanks(const Plan& plan, bool chosen) : plan_(plan), chosen_(chosen) {}
 
   [[nodiscard]] std::size_t size() const override { return 1'000'000; }
-  [[nodiscard]] rs::SampleSpec spec() const override {
-    return {.input = {rs::DataType::kUint8, {plan_.count("input_bytes") / 12, 4, 3}}, .channels_last = true};
-  }
+  [[nodiscard]] rs::SampleSpec spec() const override { return {.input = {rs::DataType::kUint8, {12}}}; }
   void read(std::size_t /*index*/, const rs::Sample& /*sample*/) const override {
     sleep_ms(chosen_ && plan_["stuck_loader"] > 0 && ++reads_ == 5 ? 1e9 : plan_["read_ms"]);
   }
@@ -91,9 +89,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): a wrong
     plan.values.at(word.substr(0, word.find('='))) = std::stod(word.substr(word.find('=') + 1));
   const auto body = [&](rs::Context& context) {
     const bool chosen = context.rank() == static_cast<int>(plan["rank"]);
-    std::shared_ptr<const rs::Dataset> data = std::make_shared<Blanks>(plan, chosen);
-    const rs::ImageStep slow{"slow", [&](const rs::Image&, std::uint64_t) { sleep_ms(plan["decode_ms"]); }};
-    if (plan["decode_ms"] > 0) data = rs::transform_images(data, {.transform = "slow", .steps = {slow}});
+    const auto data = std::make_shared<Blanks>(plan, chosen);
     rs::Loader loader(context.device(), data,
                       {.shard = context.shard(),
                        .global_batch = static_cast<std::size_t>(context.world_size()),
@@ -101,7 +97,10 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): a wrong
                        .depth = 2});
     Sleeper model(plan, chosen);
     rs::Trainer trainer(context, model, rs::Sgd{});
-    for (std::size_t step = 0; step < plan.count("steps"); ++step) trainer.step(loader.next());
+    for (std::size_t step = 0; step < plan.count("steps"); ++step) {
+      trainer.step(loader.next());
+      sleep_ms(plan["program_ms"]);
+    }
     const std::string report = rs::to_json(trainer.report());
     if (context.rank() == 0) std::fputs(report.c_str(), stdout);
   };

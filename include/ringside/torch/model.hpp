@@ -103,6 +103,16 @@ class Model : public ringside::Model {
     }
   }
 
+  bool multiply(void* memory, std::size_t size) override {
+    detail::catch_up(device_);
+    const detail::OnComputeStream stream(device_);
+    const TensorSpec matrix{runner_.bf16() ? DataType::kBfloat16 : DataType::kFloat32, {size, size}};
+    const at::Tensor matrices = detail::view_of(memory, matrix, 3, stream.device());
+    at::Tensor product = matrices[0];
+    at::mm_out(product, matrices[1], matrices[2]);
+    return true;
+  }
+
   [[nodiscard]] Execution execution() const override {
     return {.peak_device_bytes = detail::peak_bytes_of(device_), .bf16 = runner_.bf16()};
   }

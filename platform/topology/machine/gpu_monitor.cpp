@@ -54,6 +54,15 @@ struct GpuMonitor::Session {
     return found;
   }
 
+  [[nodiscard]] std::optional<double> busy_fraction() const {
+    struct {
+      unsigned kernels = 0;
+      unsigned memory = 0;
+    } percent;
+    if (!library.succeeds("nvmlDeviceGetUtilizationRates", gpu, &percent)) return std::nullopt;
+    return percent.kernels / 100.0;
+  }
+
   nvml::Nvml library;
   bool started = library.succeeds("nvmlInit_v2");
   nvml::Handle gpu = nullptr;
@@ -91,7 +100,8 @@ GpuReading GpuMonitor::read() const {
   return {.sm_clock_mhz = session_->sm_clock("nvmlDeviceGetClockInfo"),
           .max_sm_clock_mhz = session_->sm_clock("nvmlDeviceGetMaxClockInfo"),
           .throttle_reasons = session_->throttle_reasons(),
-          .pids = session_->pids()};
+          .pids = session_->pids(),
+          .busy_fraction = session_->busy_fraction()};
 }
 
 }  // namespace ringside::topology

@@ -18,6 +18,8 @@ struct GpuReading {
   std::optional<std::uint64_t> throttle_reasons{};
   /// The processes that compute on it. Their pids are the host's, which may differ from those in a container.
   std::optional<std::vector<int>> pids{};
+  /// Of the last second or less, the share in which a kernel was running.
+  std::optional<double> busy_fraction{};
 };
 
 /// The bit of `GpuReading::throttle_reasons` for the power cap, which a healthy GPU reaches under a heavy load.
@@ -37,7 +39,7 @@ class GpuMonitor {
   GpuMonitor& operator=(GpuMonitor&&) noexcept;
   ~GpuMonitor();
 
-  /// Makes four calls to the driver. Never throws: a GPU that has been lost gives an empty reading.
+  /// Makes five calls to the driver. Never throws: a GPU that has been lost gives an empty reading.
   [[nodiscard]] GpuReading read() const;
 
  private:

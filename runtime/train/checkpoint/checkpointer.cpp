@@ -1,6 +1,7 @@
 #include "runtime/train/checkpoint/checkpointer.hpp"
 
 #include <fmt/core.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <cmath>
@@ -57,6 +58,12 @@ bool differ_only_by_damage(const json& own, const json& theirs) {
   const json& samples = theirs.at("samples");
   return std::equal(own["samples"].begin(), own["samples"].end(), samples.begin(), samples.end(),
                     [](const json& a, const json& b) { return a == b || a == 0 || b == 0; });
+}
+
+double thread_cpu_seconds() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
 }
 
 }  // namespace
@@ -200,8 +207,8 @@ json Checkpointer::read_snapshot() const {
   return facts;
 }
 
-void Checkpointer::start(const SavedProgress& progress) {
-  if (!store_ || !failure_.empty() || saved_step_ == progress.step) return;
+bool Checkpointer::start(const SavedProgress& progress, bool in_background) {
+  if (!store_ || !failure_.empty() || saved_step_ == progress.step) return false;
   saved_step_ = progress.step;
   saved_at_ = base::Clock::now();
   // On the compute stream, so that the next optimizer step cannot tear the copy.
@@ -224,12 +231,15 @@ void Checkpointer::start(const SavedProgress& progress) {
              {"data", data_},
              {"fingerprint_parts", fingerprint_parts_},
              {"settings", settings_}};
-  writing_ = std::async(std::launch::async,
-                        [this, progress, contents, state = std::move(state), copied = stream.record()]() mutable {
-                          copied.synchronize();
-                          state.update(read_snapshot());
-                          store_->write(progress.step, state, contents);
-                        });
+  writing_ = std::async(std::launch::async, [this, progress, in_background, contents, state = std::move(state),
+                                             copied = stream.record()]() mutable {
+    pthread_setname_np(pthread_self(), "checkpoint");
+    copied.synchronize();
+    state.update(read_snapshot());
+    store_->write(progress.step, state, contents);
+    if (in_background) background_cpu_seconds_ += thread_cpu_seconds();
+  });
+  return true;
 }
 
 bool Checkpointer::reap(bool wait) {
@@ -243,7 +253,7 @@ bool Checkpointer::reap(bool wait) {
   return true;
 }
 
-void Checkpointer::save_if_due(const SavedProgress& progress) {
+bool Checkpointer::save_if_due(const SavedProgress& progress) {
   const bool by_steps = options_.every_steps != 0 &&
                         progress.step / options_.every_steps > saved_step_.value_or(0) / options_.every_steps;
   const bool by_time = options_.every.count() > 0 && base::Clock::now() - saved_at_ > options_.every;
@@ -251,13 +261,13 @@ void Checkpointer::save_if_due(const SavedProgress& progress) {
     const device::PhaseScope phase(rank_.device, kCheckpointing);
     reap(true);
   }
-  if ((by_steps || by_time) && reap(false)) start(progress);
+  return (by_steps || by_time) && reap(false) && start(progress, true);
 }
 
 void Checkpointer::save_now(const SavedProgress& progress) {
   const device::PhaseScope phase(rank_.device, kCheckpointing);
   reap(true);
-  start(progress);
+  start(progress, false);
   reap(true);
   share_stop_requests();
 }

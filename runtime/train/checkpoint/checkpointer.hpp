@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <atomic>
 #include <future>
 #include <optional>
 #include <string>
@@ -63,10 +64,13 @@ class Checkpointer {
   [[nodiscard]] std::string folder() const { return options_.folder; }
   /// Collective.
   std::optional<Restored> restore();
-  /// Blocks only if a save is due by steps, while the last is still being written.
-  void save_if_due(const SavedProgress& progress);
+  /// Blocks only if a save is due by steps, while the last is still being written. Returns whether it began one.
+  bool save_if_due(const SavedProgress& progress);
   /// Collective, and blocks.
   void save_now(const SavedProgress& progress);
+
+  /// The processor time of writing the saves that `save_if_due` began.
+  [[nodiscard]] double background_cpu_seconds() const { return background_cpu_seconds_; }
 
   /// Whether this rank has caught a signal, or has failed to save.
   [[nodiscard]] bool stop_requested();
@@ -86,7 +90,7 @@ class Checkpointer {
   void require_same_data(const std::string& name, const nlohmann::json& state) const;
   /// What only the copy of the device's state can tell. Runs on the writing thread.
   [[nodiscard]] nlohmann::json read_snapshot() const;
-  void start(const SavedProgress& progress);
+  bool start(const SavedProgress& progress, bool in_background);
   /// Whether no write is under way.
   bool reap(bool wait);
 
@@ -106,6 +110,7 @@ class Checkpointer {
   std::optional<std::uint64_t> saved_step_;
   base::Clock::time_point saved_at_ = base::Clock::now();
   std::string failure_;
+  std::atomic<double> background_cpu_seconds_ = 0;
   std::future<void> writing_;
 };
 

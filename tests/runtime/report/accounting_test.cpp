@@ -1,7 +1,7 @@
 #include <ringside/report.hpp>
 
+#include "platform/topology/placement/binding.hpp"
 #include "runtime/report/step_recorder.hpp"
-#include "runtime/report/verdict.hpp"
 #include "runtime/session/watchdog/watchdog.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/made_up_time.hpp"
@@ -33,37 +33,53 @@ TEST(Accounting, PutsEachPartOfAStepDownToItsCause) {
   marks.copied = event_at(-4);
   marks.delivered = event_at(1);
   EXPECT_THAT(parts(event_at(0)), ElementsAre(0, 0, 4, 14, 3, 9)) << "a copy that finished in time costs nothing";
+  marks.normalized = event_at(4);
+  EXPECT_THAT(parts(event_at(0)), ElementsAre(0, 0, 4, 17, 3, 6)) << "normalising is not the program's own code";
 }
 
-report::Verdict verdict_of(const std::vector<TimeShares>& shares) {
-  std::vector<RankReport> ranks;
-  ranks.reserve(shares.size());
-  for (const TimeShares& own : shares) ranks.push_back({.host = "h", .shares = own});
-  return report::judge(ranks, {});
+TEST(Accounting, AStepIsLaunchBoundIfTheGpuKeepsUpWithTheHost) {
+  EXPECT_TRUE(report::is_launch_bound({.begun = event_at(10), .ended = event_at(30), .queued = event_at(29)}));
+  EXPECT_FALSE(report::is_launch_bound({.begun = event_at(10), .ended = event_at(30), .queued = event_at(20)}));
+  EXPECT_FALSE(report::is_launch_bound({.begun = event_at(10), .ended = event_at(30)}));
 }
 
-TEST(Accounting, NamesTheLargestLossAndWhatItIsWorth) {
-  EXPECT_EQ(verdict_of({{.input = 0.1, .compute = 0.9}}).name, "compute");
-  EXPECT_EQ(verdict_of({{.input = 0.3, .compute = 0.7}}).name, "input");
-  EXPECT_EQ(verdict_of({{.input = 0.2, .copy = 0.3, .compute = 0.5}}).name, "copy");
-  EXPECT_EQ(
-      verdict_of({{.all_reduce = 0.4, .compute = 0.6}, {.all_reduce = 0.4, .compute = 0.55, .straggler = 0.05}}).name,
-      "communication");
-  const report::Verdict slow = verdict_of(
-      {{.compute = 0.25, .straggler = 0.75}, {.input = 0.75, .compute = 0.25}, {.compute = 0.25, .straggler = 0.75}});
-  EXPECT_EQ(slow.name, "straggler");
-  EXPECT_EQ(slow.slow_rank, 1);
-  EXPECT_EQ(slow.gain, 4);
-  EXPECT_THAT(slow.advice, HasSubstr("rank 1 on h holds the others up, mostly in its input"));
-  EXPECT_EQ(verdict_of({{.compute = 0.7, .straggler = 0.3}, {.compute = 0.75, .straggler = 0.25}}).slow_rank,
-            std::nullopt);
+TEST(Accounting, PutsTheKernelsCountersOverTheTimeOfTraining) {
+  const report::CpuCounters before{.wall = 100,
+                                   .threads = {{1, {false, 5, 5}}},
+                                   .running = 5,
+                                   .busy = 50,
+                                   .quotas = {{"job", {0.1, 0.1, 7, 7}}},
+                                   .major_faults = 3};
+  // Thread 2 only polls, and thread 3 loads. Two CPUs were each held back for half of 40 periods.
+  const report::CpuCounters after{.wall = 110,
+                                  .threads = {{1, {false, 9, 8}}, {2, {false, 0.1, 9}}, {3, {true, 1, 3}}},
+                                  .running = 11,
+                                  .busy = 58.01,
+                                  .stolen = 1.01,
+                                  .quotas = {{"job", {0.1, 0.1, 47, 11}}},
+                                  .major_faults = 10};
+  report::CpuMeter meter;
+  RankReport rank;
+  meter.describe(rank);
+  EXPECT_EQ(rank.cpu_wait_fraction, std::nullopt);
+  meter.add(before, after);
+  meter.describe(rank);
+  const RankUsage& usage = rank.usage;
+  EXPECT_THAT((std::vector{rank.cpu_wait_fraction.value_or(-1), usage.loader_cpu_wait_fraction, usage.own_cpus,
+                           usage.loader_cpus, usage.foreign_cpus, usage.steal_fraction, usage.throttled_fraction}),
+              testing::Pointwise(testing::DoubleNear(1e-9), {0.3, 0.75, 0.6, 0.1, 0.2, 0.1, 0.2}));
+  EXPECT_EQ(usage.major_faults, 7);
 }
 
-TEST(Accounting, AdvisesOnlyWhatIsLeftToDo) {
-  EXPECT_THAT(verdict_of({{.all_reduce = 0.1, .compute = 0.3, .other = 0.6}}).advice, HasSubstr("own code"));
-  const std::vector<RankReport> slow_links(4, {.shares = {.all_reduce = 0.5, .compute = 0.5}});
-  EXPECT_THAT(report::judge(slow_links, {.hosts = 4}).advice, HasSubstr("order the hosts"));
-  EXPECT_THAT(report::judge(slow_links, {.hosts = 4, .hosts_ordered = true}).advice, Not(HasSubstr("order the hosts")));
+TEST(Accounting, ReadsThisProcesssOwnCounters) {
+  std::jthread loader([](const std::stop_token& stop) { eventually([&] { return stop.stop_requested(); }); });
+  pthread_setname_np(loader.native_handle(), "loader");
+  const auto counters = report::CpuCounters::read(topology::current_cpus());
+  EXPECT_GT(counters.running, 0);
+  EXPECT_GT(counters.minor_faults, 0);
+  if (!std::filesystem::exists("/proc/self/schedstat")) GTEST_SKIP() << "this kernel keeps no figures of scheduling";
+  EXPECT_FALSE(counters.threads.at(gettid()).loads);
+  EXPECT_EQ(std::ranges::count_if(counters.threads, [](const auto& thread) { return thread.second.loads; }), 1);
 }
 
 TEST(Accounting, QuantilesAgreeWithSorting) {

@@ -1,4 +1,4 @@
-// Whole reports, from steps whose times are made up. bench/reports.py plants the same bottlenecks under a real clock.
+// Whole reports, from steps whose times are made up. bench/verdicts.py plants the same bottlenecks under a real clock.
 
 #include "runtime/report/summary.hpp"
 
@@ -7,7 +7,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include <ringside/mlp.hpp>
+
 #include "pipeline/loader/batch_info.hpp"
+#include "runtime/report/verdict.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/made_up_time.hpp"
 #include "tests/support/thread_ranks.hpp"
@@ -25,6 +28,10 @@ struct StepPlan {
   double compute = 1;
   double all_reduce = 0;
   double optimizer = 0;
+  /// These come between steps. An evaluation is a pause, and one also follows the last step.
+  double save = 0;
+  double program = 0;
+  double evaluation = 0;
 
   [[nodiscard]] double until_gradients() const { return read + decode + copy + compute; }
 };
@@ -59,6 +66,12 @@ void record_steps(report::StepRecorder& recorder, Stream& stream, MadeUpClock& c
     recorder.end_step(after(plan.optimizer));
     stream.synchronize();
     recorder.collect(std::nullopt);
+    clock += plan.save;
+    recorder.end_save();
+    clock += plan.program;
+    if (plan.evaluation == 0) continue;
+    recorder.pause();
+    recorder.add_pause(&report::StepTotals::Pauses::evaluating, base::Seconds(plan.evaluation));
   }
   recorder.pause();
 }
@@ -70,7 +83,7 @@ Report report_of(const std::vector<StepPlan>& plans, const report::RunFacts& fac
   Report result;
   const auto body = [&](Context& context) {
     Stream& compute = context.device().compute();
-    report::StepRecorder recorder(compute, context.world_size(), 1, false);
+    report::StepRecorder recorder(detail::Rank::of(context), 1, false);
     record_steps(recorder, compute, clocks[context.rank()], plans[context.rank()], slowest);
     Report own = report::summarise(detail::Rank::of(context), recorder, facts);
     if (context.rank() == 0) result = std::move(own);
@@ -78,6 +91,15 @@ Report report_of(const std::vector<StepPlan>& plans, const report::RunFacts& fac
   run_ranks(
       {.ranks = static_cast<int>(plans.size()), .device = [&](int rank) { return device_timed_by(clocks[rank]); }},
       body);
+  // What the kernel measured of these few real microseconds has no bearing on the made-up seconds.
+  for (RankReport& rank : result.ranks) {
+    rank.cpu_wait_fraction = 0;
+    rank.usage = {.saving_fraction = rank.usage.saving_fraction,
+                  .program_fraction = rank.usage.program_fraction,
+                  .saving_seconds = rank.usage.saving_seconds,
+                  .evaluating_seconds = rank.usage.evaluating_seconds};
+  }
+  report::add_verdict(result, false);
   return result;
 }
 
@@ -86,7 +108,10 @@ TEST(Summary, NamesEachPlantedBottleneckAndWhatMendingItGains) {
            {{.read = 3}, "input: reading takes 100%"},
            {{.read = 0.75, .decode = 2.25}, "input: decoding and transforming take 75%"},
            {{.copy = 3}, "copy: copy fewer bytes"},
-           {{.all_reduce = 3}, "communication: "}}) {
+           {{.all_reduce = 3}, "communication: "},
+           {{.save = 3}, "other: checkpoints take 75%"},
+           {{.program = 3}, "other: the program's own code"},
+           {{.evaluation = 3}, "other: evaluations take 75%"}}) {
     const Report report = report_of({plan, plan});
     EXPECT_THAT(report.verdict + ": " + report.advice, StartsWith(verdict));
     EXPECT_DOUBLE_EQ(report.expected_gain, 4) << verdict;
@@ -127,7 +152,7 @@ TEST(Summary, AccountsForEverySecondAndKeepsTheWarmUpApart) {
 TEST(Roofline, PutsTheModelsWorkOverItsComputeTimeBesideTheDevicesPeaks) {
   const auto with_bytes = [](double bytes) {
     const auto roof = [] { return report::Roof{.operations = 1000, .bytes = 100}; };
-    return report_of({{.compute = 4, .optimizer = 1}},
+    return report_of({{.compute = 4, .optimizer = 0.25}},
                      {.work = Work{.operations = 2000, .bytes = bytes}, .roof = roof});
   };
   const Report light = with_bytes(125);
@@ -145,9 +170,55 @@ TEST(Roofline, PutsTheModelsWorkOverItsComputeTimeBesideTheDevicesPeaks) {
 
 TEST(Roofline, TheCpuHasBothPeaks) {
   Device device = Device::cpu();
-  const report::Roof roof = report::measure_roof(device);
+  Mlp model({4, 2});
+  const report::Roof roof = report::measure_roof(device, model, {});
   EXPECT_TRUE(std::isnormal(roof.operations));
   EXPECT_TRUE(std::isnormal(roof.bytes));
+}
+
+TEST(Roofline, IsNeverExceeded) {
+  const auto low = [] { return report::Roof{.operations = 10, .bytes = 1}; };
+  const Roofline roofline = report_of({{.compute = 4}}, {.work = Work{.operations = 2000, .bytes = 100}, .roof = low})
+                                .roofline.value_or(Roofline{});
+  EXPECT_EQ(roofline.peak_operations_per_second, 500);
+  EXPECT_EQ(roofline.peak_bytes_per_second, 25);
+}
+
+/// Notes the products that it is asked for, and perhaps fails in them.
+class Multiplier final : public Model {
+ public:
+  [[nodiscard]] std::vector<Parameter> parameters() const override { return {}; }
+  void initialise(std::size_t /*parameter*/, std::span<float> /*values*/, std::uint64_t /*seed*/) const override {}
+  void prepare(Device& /*device*/, const SampleSpec& /*spec*/, std::size_t /*max_batch*/) override {}
+  void forward(Pass& /*pass*/) override {}
+  void backward(Pass& /*pass*/) override {}
+  [[nodiscard]] Execution execution() const override { return {.bf16 = true}; }
+  bool multiply(void* memory, std::size_t size) override {
+    if (fails) throw std::bad_alloc();
+    place = memory;
+    largest = std::max(largest, size);
+    clock += 1e-6;
+    return true;
+  }
+
+  MadeUpClock clock = 0;
+  bool fails = false;
+  void* place = nullptr;
+  std::size_t largest = 0;
+};
+
+TEST(Roofline, IsMeasuredInTheModelsPrecisionAndInSpareMemory) {
+  Multiplier model;
+  Device device = device_timed_by(model.clock);
+  std::vector<float> spare(3 * 1024 * 1024 / 2, 5);
+  EXPECT_NEAR(report::measure_roof(device, model, spare).operations / (2e6 * 1024 * 1024 * 1024), 1, 1e-6);
+  EXPECT_EQ(model.largest, 1024);
+  EXPECT_EQ(model.place, spare.data());
+  EXPECT_EQ(spare, std::vector<float>(spare.size()));
+
+  model.fails = true;
+  EXPECT_EQ(report::measure_roof(device, model, spare).operations, 0);
+  EXPECT_EQ(spare, std::vector<float>(spare.size()));
 }
 
 }  // namespace
