@@ -1,10 +1,13 @@
 // Stands in for libnvidia-ml. Like the real one, it lists GPUs in PCI order and ignores CUDA_VISIBLE_DEVICES.
 
 #include <strings.h>
+#include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <cstring>
 #include <span>
+#include <sstream>
 
 #include "tests/standins/world.hpp"
 
@@ -32,7 +35,12 @@ struct FieldValue {
   unsigned long long value;
 };
 
-int sessions = 0;
+struct ProcessInfo {
+  unsigned pid;
+  unsigned long long bytes;
+};
+
+std::atomic<int> sessions = 0;
 
 const std::vector<Gpu>& gpus() {
   static const std::vector<Gpu> all = gpus_in_pci_order();
@@ -81,6 +89,26 @@ unsigned link_state(const Gpu* gpu, unsigned link) {
 /// "all-ones" and "hidden" it knows no link's type, and gives an address that is all ones or that the host lacks. With
 /// "cpu" the link leads to a POWER processor, and with "fields" links' states are to be had only as field values.
 bool links_are(const char* form) { return setting("STANDIN_NVLINK") == form; }
+
+/// The items of a setting that are for this GPU. "43=7,9" gives 7 to the GPU on bus 43, and 9 to every GPU.
+std::vector<std::string> items_for(const Gpu* gpu, const char* name) {
+  const unsigned bus = checked(gpu).bus;
+  std::vector<std::string> items;
+  std::istringstream text(setting(name));
+  for (std::string item; std::getline(text, item, ',');) {
+    const std::size_t equals = item.find('=');
+    if (equals == std::string::npos || std::stoul(item, nullptr, 16) == bus) items.push_back(item.substr(equals + 1));
+  }
+  return items;
+}
+
+unsigned long long number_for(const Gpu* gpu, const char* name, unsigned long long otherwise) {
+  const std::vector<std::string> items = items_for(gpu, name);
+  return items.empty() ? otherwise : std::stoull(items.front(), nullptr, 0);
+}
+
+constexpr unsigned kSmClock = 1;
+constexpr unsigned kMaxMegahertz = 1980;
 
 }  // namespace
 
@@ -206,6 +234,41 @@ int nvmlDeviceGetNvLinkRemotePciInfo_v2(const Gpu* gpu, unsigned link, PciInfo* 
   }
   if (link >= 2 || partner(gpu) == nullptr) return kNotSupported;
   describe(*partner(gpu), *pci);
+  return kSuccess;
+}
+
+/// STANDIN_THROTTLE is a mask of reasons. Any reason but idling halves the clock.
+int nvmlDeviceGetCurrentClocksEventReasons(const Gpu* gpu, unsigned long long* reasons) {
+  STANDIN_CALL(int);
+  *reasons = number_for(gpu, "STANDIN_THROTTLE", 0);
+  return kSuccess;
+}
+
+int nvmlDeviceGetClockInfo(const Gpu* gpu, unsigned clock, unsigned* megahertz) {
+  STANDIN_CALL(int);
+  require(clock == kSmClock, "only the SM clock is stood in for");
+  const unsigned long long reasons = number_for(gpu, "STANDIN_THROTTLE", 0);
+  *megahertz = reasons == 0 ? kMaxMegahertz : reasons == 1 ? 345 : kMaxMegahertz / 2;
+  return kSuccess;
+}
+
+int nvmlDeviceGetMaxClockInfo(const Gpu* gpu, unsigned clock, unsigned* megahertz) {
+  STANDIN_CALL(int);
+  checked(gpu);
+  require(clock == kSmClock, "only the SM clock is stood in for");
+  *megahertz = kMaxMegahertz;
+  return kSuccess;
+}
+
+/// STANDIN_PROCESSES lists pids, where "self" is the caller's.
+int nvmlDeviceGetComputeRunningProcesses(const Gpu* gpu, unsigned* count, ProcessInfo* processes) {
+  STANDIN_CALL(int);
+  const std::vector<std::string> pids = items_for(gpu, "STANDIN_PROCESSES");
+  const unsigned room = *count;
+  *count = pids.size();
+  if (room < pids.size()) return kInsufficientSize;
+  for (const std::string& pid : pids)
+    *processes++ = {static_cast<unsigned>(pid == "self" ? getpid() : std::stoi(pid)), 1 << 30};
   return kSuccess;
 }
 }

@@ -8,26 +8,13 @@
 
 #include <ringside/error.hpp>
 
-#include "platform/base/shared_library.hpp"
 #include "platform/base/text.hpp"
+#include "platform/topology/machine/nvml_library.hpp"
 
 namespace ringside::topology {
 namespace {
 
-// NVML ships with the driver and its header with only some toolkits, so its stable ABI is declared here.
-using Status = int;
-using Handle = void*;
-constexpr Status kSuccess = 0;
-constexpr Status kInvalidArgument = 2;
-constexpr Status kNotSupported = 3;
-constexpr Status kNoPermission = 4;
-constexpr Status kNotFound = 6;
-constexpr Status kInsufficientPower = 8;
-constexpr Status kDriverNotLoaded = 9;
-constexpr Status kInterruptIssue = 11;
-constexpr Status kFunctionNotFound = 13;
-constexpr Status kGpuIsLost = 15;
-constexpr Status kUnknownError = 999;
+using namespace nvml;
 
 struct PciInfo {
   std::array<char, 16> legacy_bus_id;
@@ -47,61 +34,6 @@ struct FieldValue {
   unsigned value = 0;
 };
 static_assert(sizeof(FieldValue) == 40);
-
-/// A fault of one GPU, and not of the driver.
-class GpuFault : public Error {
- public:
-  using Error::Error;
-};
-
-class Nvml {
- public:
-  explicit Nvml(const base::SharedLibrary& library) : library_(library) {}
-
-  [[nodiscard]] bool has(const char* function) const { return library_.find<void()>(function) != nullptr; }
-
-  template <class... Arguments>
-  Status attempt(const char* function, Arguments... arguments) const {
-    return library_.get<Status(Arguments...)>(function)(arguments...);
-  }
-
-  [[nodiscard]] std::string explain(const char* function, Status status) const {
-    return fmt::format("{}: {}", function, library_.get<const char*(Status)>("nvmlErrorString")(status));
-  }
-
-  void check(const char* function, Status status) const {
-    if (status == kSuccess) return;
-    if (status == kGpuIsLost || status == kInsufficientPower || status == kInterruptIssue)
-      throw GpuFault(explain(function, status));
-    throw Error(explain(function, status));
-  }
-
-  template <class... Arguments>
-  void call(const char* function, Arguments... arguments) const {
-    check(function, attempt(function, arguments...));
-  }
-
-  /// For what only some GPUs and drivers have. False if this one does not.
-  template <class... Arguments>
-  bool offers(const char* function, Arguments... arguments) const {
-    if (!has(function)) return false;
-    const Status status = attempt(function, arguments...);
-    if (status == kInvalidArgument || status == kNotSupported || status == kNoPermission || status == kNotFound ||
-        status == kFunctionNotFound)
-      return false;
-    check(function, status);
-    return true;
-  }
-
-  std::string text(const char* function, Handle gpu) const {
-    std::array<char, 96> buffer{};
-    call(function, gpu, buffer.data(), static_cast<unsigned>(buffer.size()));
-    return buffer.data();
-  }
-
- private:
-  const base::SharedLibrary& library_;
-};
 
 PciAddress address_of(const PciInfo& pci) {
   // Only the text has the function number, which tells virtual GPUs apart.
@@ -242,9 +174,8 @@ std::string describe_lost(const NvmlAnswer& answer) {
 }
 
 NvmlAnswer ask_nvml(int gpus_for_links) {
-  const base::SharedLibrary library("libnvidia-ml.so.1");
-  if (!library.loaded()) return {};
-  const Nvml nvml(library);
+  const Nvml nvml;
+  if (!nvml.loaded()) return {};
   try {
     const Status status = nvml.attempt("nvmlInit_v2");
     if (status == kDriverNotLoaded) return {};

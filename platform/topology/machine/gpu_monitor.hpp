@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "platform/topology/machine/pci_address.hpp"
+
+namespace ringside::topology {
+
+/// What a GPU is doing at one moment. A field is empty if the driver does not give it.
+struct GpuReading {
+  std::optional<int> sm_clock_mhz{};
+  std::optional<int> max_sm_clock_mhz{};
+  /// NVML's bit mask of the reasons for which the clock is below its maximum.
+  std::optional<std::uint64_t> throttle_reasons{};
+  /// The processes that compute on it. Their pids are the host's, which may differ from those in a container.
+  std::optional<std::vector<int>> pids{};
+};
+
+/// The bit of `GpuReading::throttle_reasons` for the power cap, which a healthy GPU reaches under a heavy load.
+constexpr std::uint64_t kThrottledByPowerCap = 0x4;
+
+/// Those of "power cap", "thermal", "power brake" and "hardware slowdown" that the mask holds. Idling and clocks that
+/// were set on purpose are left out.
+std::vector<std::string> throttle_names(std::uint64_t reasons);
+
+/// Watches one GPU through NVML, which it keeps started. It does not start CUDA, and any thread may use it.
+class GpuMonitor {
+ public:
+  /// Empty if there is no NVML, or it does not show this GPU.
+  static std::optional<GpuMonitor> open(const PciAddress& address);
+
+  GpuMonitor(GpuMonitor&&) noexcept;
+  GpuMonitor& operator=(GpuMonitor&&) noexcept;
+  ~GpuMonitor();
+
+  /// Makes four calls to the driver. Never throws: a GPU that has been lost gives an empty reading.
+  [[nodiscard]] GpuReading read() const;
+
+ private:
+  struct Session;
+  explicit GpuMonitor(std::unique_ptr<Session> session);
+
+  std::unique_ptr<Session> session_;
+};
+
+}  // namespace ringside::topology
