@@ -21,6 +21,8 @@ void add_train(CLI::App& root);
 void add_scale(CLI::App& root, const Arguments& program);
 void add_probe(CLI::App& root);
 void add_fabric_probe(CLI::App& fabric);
+/// The part of `doctor` that measures hosts.
+void add_doctor_hosts(CLI::App& root);
 void add_data(CLI::App& root);
 void add_bench_allreduce(CLI::App& bench);
 void add_bench_copy(CLI::App& bench);

@@ -1,13 +1,15 @@
 #include <algorithm>
-#include <array>
 
 #include <ringside/error.hpp>
 
+#include "cli/acceptance_options.hpp"
 #include "cli/commands.hpp"
 #include "cli/placement_options.hpp"
 #include "platform/base/json.hpp"
+#include "platform/base/plugin.hpp"
 #include "platform/base/processes.hpp"
 #include "platform/base/table.hpp"
+#include "runtime/launcher/process.hpp"
 #include "tools/doctor/checkup.hpp"
 #include "tools/doctor/guest_alignment.hpp"
 
@@ -16,14 +18,12 @@ namespace {
 
 using nlohmann::json;
 
-/// By `Severity`.
-constexpr std::array kSeverities{"error", "warning", "info"};
-
 struct DoctorOptions : doctor::CheckupRequest {
   bool align = false;
   std::string gpus;
   std::optional<topology::CpuSet> cpus;
-  bool as_json = false;
+  AcceptanceOptions acceptance;
+  std::vector<const CLI::Option*> for_worker;
 };
 
 /// A domain for `--align` to fill, when it is given none. Each GPU gets 8 vCPUs and 32 GiB.
@@ -64,46 +64,64 @@ int align(const DoctorOptions& options) {
   return 0;
 }
 
+std::vector<std::string> gpus_of(const doctor::ProcessState& process) {
+  std::vector<std::string> gpus;
+  gpus.reserve(process.gpus.size());
+  for (const topology::PciAddress& gpu : process.gpus) gpus.push_back(gpu.to_string());
+  return gpus;
+}
+
 std::string json_of(const doctor::Checkup& checkup) {
-  json document{{"version", 1}, {"findings", json::array()}, {"processes", json::array()}};
-  for (const doctor::Finding& finding : checkup.findings) {
-    document["findings"].push_back({{"severity", kSeverities[static_cast<std::size_t>(finding.severity)]},
-                                    {"message", finding.message},
-                                    {"fix", finding.fix}});
-  }
+  json document{{"version", 1}, {"findings", checkup.findings}, {"processes", json::array()}};
   for (const doctor::ProcessState& process : checkup.processes) {
     json pages = json::object();
     for (const auto& [node, bytes] : process.bytes_by_node) pages[std::to_string(node)] = bytes;
-    document["processes"].push_back(
-        {{"pid", process.pid}, {"name", process.name}, {"cpus", process.cpus.to_string()}, {"bytes_by_node", pages}});
+    document["processes"].push_back({{"pid", process.pid},
+                                     {"name", process.name},
+                                     {"cpus", process.cpus.to_string()},
+                                     {"bytes_by_node", pages},
+                                     {"gpus", gpus_of(process)}});
   }
   return base::json_text(document);
 }
 
 std::string text_of(const doctor::Checkup& checkup) {
-  base::Table table({"pid", "name", "cpus", "memory"});
+  base::Table table({"pid", "name", "cpus", "memory", "gpus"});
   for (const doctor::ProcessState& process : checkup.processes) {
     std::string pages;
     for (const auto& [node, bytes] : process.bytes_by_node) {
       pages += fmt::format("{}{:.1f} MB on node {}", pages.empty() ? "" : ", ", static_cast<double>(bytes) / 1e6, node);
     }
-    table.add({std::to_string(process.pid), process.name, process.cpus.to_string(), pages});
+    table.add({std::to_string(process.pid), process.name, process.cpus.to_string(), pages,
+               fmt::to_string(fmt::join(gpus_of(process), ", "))});
   }
   std::string text = checkup.processes.empty() ? "" : table.to_string() + '\n';
-  for (const doctor::Finding& finding : checkup.findings) {
-    text += fmt::format("{}: {}\n  fix: {}\n", kSeverities[static_cast<std::size_t>(finding.severity)],
-                        base::printable(finding.message), finding.fix);
-  }
+  for (const doctor::Finding& finding : checkup.findings) text += doctor::finding_text(finding);
   return checkup.findings.empty() ? text + "No problems found.\n" : text;
+}
+
+/// Measuring needs MPI and the GPUs, which only the worker has.
+[[noreturn]] void accept_in_worker(const DoctorOptions& options) {
+  if (!options.nccl_file.empty())
+    throw InputError("--expect checks the NCCL topology file that NCCL would load: name it in NCCL_TOPO_FILE");
+  const launcher::Environment environment = launcher::read_environment();
+  if (environment.world_size > 1 && !environment.has_mpi)
+    throw InputError("--expect needs MPI to compare the hosts: use Open MPI's mpirun, or srun --mpi=pmix");
+  Arguments command{base::installation() / "libexec" / "ringside-worker", "doctor"};
+  launcher::extend(command, as_arguments(options.for_worker));
+  launcher::replace_process(command);
 }
 
 int run_doctor(DoctorOptions& options) {
   if (options.align) return align(options);
+  options.expected_file = options.acceptance.expected_file;
+  if (!options.expected_file.empty() && options.machine_file.empty()) accept_in_worker(options);
   const doctor::Checkup checkup = doctor::examine(options);
+  const bool as_json = options.acceptance.as_json;
   const std::string heading =
-      !options.as_json && launcher::read_environment().world_size > 1 ? fmt::format("On {}:\n", base::this_host()) : "";
-  fmt::print("{}{}", heading, options.as_json ? json_of(checkup) : text_of(checkup));
-  return checkup.findings.empty() || checkup.findings.front().severity == doctor::Severity::kInfo ? 0 : 1;
+      !as_json && launcher::read_environment().world_size > 1 ? fmt::format("On {}:\n", base::this_host()) : "";
+  fmt::print("{}{}", heading, as_json ? json_of(checkup) : text_of(checkup));
+  return std::ranges::any_of(checkup.findings, doctor::is_problem) ? 1 : 0;
 }
 
 }  // namespace
@@ -121,9 +139,11 @@ void add_doctor(CLI::App& root) {
   add_integer(app, "--pid", 1, options.pid, "Audit this process and those below it, instead of the host");
   add_text(app, "--libvirt", "FILE", options.libvirt_file,
            "Audit this libvirt domain against the host, instead of the host itself");
-  app.add_flag("--json", options.as_json, "Print JSON");
+  options.for_worker = options.acceptance.add_to(app);
+  app.get_option("--expect")->excludes("--pid", "--libvirt");
+  app.get_option("--machine")->excludes("--drain", "--size", "--seconds");
   app.add_flag("--align", options.align, "Print the domain, or a new one, with its vCPUs, memory and GPUs aligned")
-      ->excludes("--json", "--pid");
+      ->excludes("--json", "--pid", "--expect");
   add_text(app, "--gpus", "LIST", options.gpus,
            "For --align: the GPUs' indices or PCI addresses (default: the domain's own)")
       ->needs("--align");

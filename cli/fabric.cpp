@@ -11,6 +11,8 @@
 #include "platform/topology/fabric/fabric_file.hpp"
 #include "platform/topology/fabric/host_choice.hpp"
 #include "platform/topology/fabric/hostlist.hpp"
+#include "platform/topology/fabric/slurm_states.hpp"
+#include "runtime/launcher/process.hpp"
 
 namespace ringside::cli {
 namespace {
@@ -21,6 +23,8 @@ struct FabricCommandOptions : FabricOptions {
   int slots = 0;
   topology::HostRequest request{.count = 0};
   std::string busy;
+  bool slurm = false;
+  std::string partition;
   bool as_json = false;
   bool svg = false;
   bool nodelist = false;
@@ -82,8 +86,21 @@ std::vector<int> busy_hosts(const topology::Fabric& fabric, const std::vector<st
   return hosts;
 }
 
+base::Source ask_sinfo(const std::string& partition) {
+  const launcher::Outcome sinfo = launcher::capture(topology::sinfo_command(partition));
+  if (sinfo.status != 0)
+    throw Error(fmt::format("sinfo failed with status {}, so which hosts are free is unknown", sinfo.status));
+  if (base::trim(sinfo.output).empty()) {
+    throw InputError(partition.empty()
+                         ? "sinfo lists no node"
+                         : fmt::format("sinfo lists no node in the partition '{}'", base::excerpt(partition)));
+  }
+  return {"sinfo's output", sinfo.output};
+}
+
 int place_job(FabricCommandOptions& options) {
-  const topology::Fabric fabric = load_and_warn(options);
+  topology::Fabric fabric = load_and_warn(options);
+  if (options.slurm) topology::apply_slurm_states(fabric, ask_sinfo(options.partition));
   options.request.busy = busy_hosts(fabric, hosts_in(options.busy));
   const topology::HostChoice choice = topology::choose_hosts(fabric, options.request);
   const std::vector<std::string> hosts = fabric.names_of(choice.hosts);
@@ -154,6 +171,9 @@ void add_fabric_place(CLI::App& fabric) {
       ->type_name("LIST")
       ->multi_option_policy(
           CLI::MultiOptionPolicy::Throw);  // Otherwise the first of two lists would be taken for free.
+  app.add_flag("--slurm", options.slurm, "Ask sinfo, and leave out the hosts that are busy, drained or down");
+  add_text(app, "-p,--partition", "NAME", options.partition, "For --slurm: take only this partition's hosts")
+      ->needs("--slurm");
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include <ringside/context.hpp>
 
+#include "cli/acceptance_options.hpp"
 #include "cli/commands.hpp"
 #include "cli/status_line.hpp"
 #include "platform/base/output_file.hpp"
@@ -15,8 +16,6 @@
 
 namespace ringside::cli {
 namespace {
-
-constexpr Quantity kProbeSeconds{"X", base::parse_number, 0.01, kNumber.max, "a number, 0.01 or more"};
 
 struct FabricProbeOptions {
   std::string out;

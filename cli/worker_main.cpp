@@ -17,6 +17,7 @@ int run_worker(Arguments arguments) {
   add_scale(root, program);
   add_probe(root);
   add_fabric_probe(*root.add_subcommand("fabric"));
+  add_doctor_hosts(root);
   add_data(root);
   CLI::App& bench = add_command(root, "bench", "Measure one part of the path",
                                 "mpirun -np 2 ringside bench allreduce -b 4K -e 64M -f 4");

@@ -76,20 +76,6 @@ void describe(const Gpu& gpu, PciInfo& pci) {
   give(gpu.bus_id(8), pci.bus_id.data(), pci.bus_id.size());
 }
 
-/// Neighbours in PCI order are pairs, with two links between them. A third link is down, and a fourth leads to a
-/// switch.
-constexpr unsigned kLinks = 4;
-constexpr unsigned kSwitchLink = 3;
-
-unsigned link_state(const Gpu* gpu, unsigned link) {
-  return link == kSwitchLink || (link < 2 && partner(gpu) != nullptr) ? 1 : 0;
-}
-
-/// STANDIN_NVLINK says how the driver shows the fourth link. By default it gives the type and no address. With
-/// "all-ones" and "hidden" it knows no link's type, and gives an address that is all ones or that the host lacks. With
-/// "cpu" the link leads to a POWER processor, and with "fields" links' states are to be had only as field values.
-bool links_are(const char* form) { return setting("STANDIN_NVLINK") == form; }
-
 /// The items of a setting that are for this GPU. "43=7,9" gives 7 to the GPU on bus 43, and 9 to every GPU.
 std::vector<std::string> items_for(const Gpu* gpu, const char* name) {
   const unsigned bus = checked(gpu).bus;
@@ -106,6 +92,21 @@ unsigned long long number_for(const Gpu* gpu, const char* name, unsigned long lo
   const std::vector<std::string> items = items_for(gpu, name);
   return items.empty() ? otherwise : std::stoull(items.front(), nullptr, 0);
 }
+
+/// Neighbours in PCI order are pairs, with two links between them. A third link is down, and a fourth leads to a
+/// switch. STANDIN_DEAD_LINKS is a mask of more that are down.
+constexpr unsigned kLinks = 4;
+constexpr unsigned kSwitchLink = 3;
+
+unsigned link_state(const Gpu* gpu, unsigned link) {
+  if ((number_for(gpu, "STANDIN_DEAD_LINKS", 0) >> link & 1U) != 0) return 0;
+  return link == kSwitchLink || (link < 2 && partner(gpu) != nullptr) ? 1 : 0;
+}
+
+/// STANDIN_NVLINK says how the driver shows the fourth link. By default it gives the type and no address. With
+/// "all-ones" and "hidden" it knows no link's type, and gives an address that is all ones or that the host lacks. With
+/// "cpu" the link leads to a POWER processor, and with "fields" links' states are to be had only as field values.
+bool links_are(const char* form) { return setting("STANDIN_NVLINK") == form; }
 
 constexpr unsigned kSmClock = 1;
 constexpr unsigned kMaxMegahertz = 1980;
@@ -165,7 +166,7 @@ int nvmlDeviceGetPciInfo_v3(const Gpu* gpu, PciInfo* pci) {
 
 int nvmlDeviceGetName(const Gpu* gpu, char* name, unsigned size) {
   STANDIN_CALL(int);
-  return give(checked(gpu).name, name, size);
+  return give(setting("STANDIN_MODEL", checked(gpu).name), name, size);
 }
 
 int nvmlDeviceGetUUID(const Gpu* gpu, char* uuid, unsigned size) {
@@ -257,6 +258,24 @@ int nvmlDeviceGetMaxClockInfo(const Gpu* gpu, unsigned clock, unsigned* megahert
   checked(gpu);
   require(clock == kSmClock, "only the SM clock is stood in for");
   *megahertz = kMaxMegahertz;
+  return kSuccess;
+}
+
+/// STANDIN_ECC counts the uncorrected errors since the driver was loaded. Every GPU has had others, which do no harm.
+int nvmlDeviceGetTotalEccErrors(const Gpu* gpu, unsigned kind, unsigned period, unsigned long long* count) {
+  STANDIN_CALL(int);
+  if (kind > 1 || period > 1) return kInvalidArgument;
+  *count = number_for(gpu, "STANDIN_ECC", 0) + (kind == 1 && period == 0 ? 0 : 3);
+  return kSuccess;
+}
+
+/// STANDIN_REMAP is 1 for a remapping that is pending, and 2 for one that has failed.
+int nvmlDeviceGetRemappedRows(const Gpu* gpu, unsigned* corrected, unsigned* uncorrected, unsigned* pending,
+                              unsigned* failed) {
+  STANDIN_CALL(int);
+  *corrected = *uncorrected = 1;
+  *pending = number_for(gpu, "STANDIN_REMAP", 0) == 1 ? 1 : 0;
+  *failed = number_for(gpu, "STANDIN_REMAP", 0) == 2 ? 1 : 0;
   return kSuccess;
 }
 

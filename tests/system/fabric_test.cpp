@@ -16,6 +16,34 @@ Words all_reduce() {
   return ringside() + Words{"bench", "allreduce", "--json", "-b", "4M", "-e", "4M", "-n", "1", "-w", "0"};
 }
 
+TEST(FabricCommand, TakesOnlyTheHostsThatSinfoShowsAsIdle) {
+  const Scratch folder;
+  const std::string file = folder.write("topology.conf", "SwitchName=a Nodes=n[1-9]\n");
+  const auto place = [&](const std::string& sinfo, const Words& options) {
+    std::filesystem::permissions(folder.write("sinfo", "#!/bin/sh\n" + sinfo), std::filesystem::perms::owner_all);
+    return run_command(Words{"env", "PATH=" + folder.path().string()} +
+                       fabric({"place", file, "--slurm", "--nodelist", "-n"}) + options);
+  };
+  const std::string states =
+      "echo 'n1 idle down\nn1 idle up\nn2 idle* up\nn3 idle~ up\nn4 mixed up\nn5 draining up\nn6 idle drain\n"
+      "n7 idle$ up\nn8 idle up\nn8 idle inact\nlogin idle up'";
+  EXPECT_EQ(place(states, {"3"}).out, "n[1,3,8]\n");
+  EXPECT_EQ(place(states, {"2", "--busy", "n3"}).out, "n[1,8]\n");
+  const Result full = place(states, {"4"});
+  EXPECT_EQ(full.status, 1);
+  EXPECT_THAT(full.err, AllOf(HasSubstr("n2 (not responding"), HasSubstr("n5 (draining in Slurm)"),
+                              HasSubstr("n9 (not listed by sinfo)")));
+  EXPECT_THAT(place(R"([ "$4" = --partition=gpu ] && echo n4 idle up)", {"1", "--partition", "gpu"}).out, "n4\n");
+  for (const auto& [sinfo, cause] : std::map<std::string, std::string>{{"echo n1 idle up; exit 1", "sinfo failed"},
+                                                                       {"", "lists no node"},
+                                                                       {"echo n1 idle", "sinfo's output:1"},
+                                                                       {"echo n01 idle up", "--names"}}) {
+    const Result refused = place(sinfo, {"1"});
+    EXPECT_EQ(refused.out, "");
+    EXPECT_THAT(refused.messages("error"), ElementsAre(HasSubstr(cause)));
+  }
+}
+
 TEST(FabricCommand, PlansAndPlacesForMpirunAndSrun) {
   const Scratch folder;
   const std::string file = folder.write("topology.conf", kRacks);

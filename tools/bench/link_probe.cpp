@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <set>
 
 #include "platform/topology/fabric/inference.hpp"
 
@@ -49,15 +50,28 @@ double stream(const collectives::ControlPlane& control, int partner, const colle
 
 }  // namespace
 
+std::vector<int> first_ranks(const collectives::ControlPlane& control) {
+  std::vector<int> ranks;
+  std::set<std::string> seen;
+  for (int rank = 0; rank < control.size(); ++rank) {
+    if (seen.insert(control.host(rank)).second) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+double probe_partner(collectives::ControlPlane& control, int partner, base::Seconds length) {
+  const std::vector<std::byte> chunk(collectives::kChunkBytes);
+  const collectives::ControlPlane::Links links = control.connect(partner, partner);
+  if (partner >= 0) stream(control, partner, links, chunk, base::Seconds{});  // MPI connects at the first message.
+  control.exchange("probing", {});
+  return partner >= 0 ? stream(control, partner, links, chunk, length) : 0;
+}
+
 LinkRates probe_links(collectives::ControlPlane& control, base::Seconds each_round,
                       const std::function<void(int, int)>& progress) {
   LinkRates rates;
-  std::vector<int> leaders;
-  for (int rank = 0; rank < control.size(); ++rank) {
-    if (std::ranges::find(rates.hosts, control.host(rank)) != rates.hosts.end()) continue;
-    rates.hosts.push_back(control.host(rank));
-    leaders.push_back(rank);
-  }
+  const std::vector<int> leaders = first_ranks(control);
+  for (const int rank : leaders) rates.hosts.push_back(control.host(rank));
   const auto hosts = static_cast<int>(leaders.size());
   if (hosts < 2 || hosts > LinkRates::kMaxHosts) {
     throw InputError(
@@ -65,15 +79,11 @@ LinkRates probe_links(collectives::ControlPlane& control, base::Seconds each_rou
                     LinkRates::kMaxHosts, hosts));
   }
   const auto own = static_cast<int>(std::ranges::find(leaders, control.rank()) - leaders.begin());
-  const std::vector<std::byte> chunk(collectives::kChunkBytes);
   std::vector<double> arrivals(own < hosts ? hosts : 0);
   for (int round = 0; round < topology::rounds_for(hosts); ++round) {
     const int other = own < hosts ? topology::partner_in_round(own, round, hosts) : -1;
-    const int partner = other < 0 ? -1 : leaders[other];
-    const collectives::ControlPlane::Links links = control.connect(partner, partner);
-    if (other >= 0) stream(control, partner, links, chunk, base::Seconds{});  // MPI connects at the first message.
-    control.exchange("probing", {});
-    if (other >= 0) arrivals[other] = stream(control, partner, links, chunk, each_round);
+    const double rate = probe_partner(control, other < 0 ? -1 : leaders[other], each_round);
+    if (other >= 0) arrivals[other] = rate;
     progress(round + 1, topology::rounds_for(hosts));
   }
   const auto all = control.exchange("probing", arrivals);

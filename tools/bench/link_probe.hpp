@@ -17,6 +17,13 @@ struct LinkRates {
   std::vector<std::vector<double>> bandwidth{};
 };
 
+/// The lowest rank on each host, ascending.
+std::vector<int> first_ranks(const collectives::ControlPlane& control);
+
+/// Streams data to and from a rank that names this one in turn, and returns the bytes per second that arrived here.
+/// Collective: a rank that rests gives -1.
+double probe_partner(collectives::ControlPlane& control, int partner, base::Seconds length);
+
 /// Streams data between each host's first rank and every other's. All hosts are paired at once, so that the pairs
 /// which share an uplink slow each other down, as they would in a ring. Collective.
 LinkRates probe_links(collectives::ControlPlane& control, base::Seconds each_round,

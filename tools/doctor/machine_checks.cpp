@@ -19,10 +19,6 @@ constexpr const char* kAlignGuest =
     "DOMAIN.xml --align'";
 constexpr const char* kShowLocality = "in a guest, give each node a pxb-pcie root; on bare metal, update the firmware";
 
-std::string gpus_named(const std::vector<std::string>& labels) {
-  return fmt::format("GPU{} {}", labels.size() == 1 ? "" : "s", fmt::join(labels, ", "));
-}
-
 void check_localities(const topology::Machine& machine, bool virtual_machine, Findings& findings) {
   std::vector<std::string> unknown;
   std::map<std::string, std::vector<std::string>> excluded;
@@ -63,34 +59,6 @@ void check_localities(const topology::Machine& machine, bool virtual_machine, Fi
   for (const auto& [node, gpus] : memoryless) {
     warn(findings, fmt::format("NUMA node {}, beside {}, has no memory that a job may use", node, gpus_named(gpus)),
          "add the node to the cpuset's memory (--cpuset-mems in Docker), or fit memory to it");
-  }
-}
-
-void check_link(const std::string& device, const topology::Attachment& at, double expected, bool may_idle,
-                Findings& findings) {
-  if (!at.link_bandwidth || *at.link_bandwidth >= 0.9 * expected) return;
-  const bool narrowed = at.lane_share < 1;
-  const bool harmless = may_idle && at.link_capacity && !narrowed;
-  const std::string message = fmt::format("the PCIe link of {} has trained below its speed{}: {:.1f} GB/s of {:.1f}",
-                                          device, narrowed ? ", on too few lanes" : "", *at.link_bandwidth, expected);
-  std::string fix = "reseat the card, and check its slot, riser and firmware settings";
-  if (may_idle && !narrowed) fix.insert(0, "an idle GPU slows its link, so look again under load; if it stays slow, ");
-  findings.push_back({harmless ? Severity::kInfo : Severity::kWarning, message, fix});
-}
-
-void check_links(const topology::Machine& machine, Findings& findings) {
-  for (int index = 0; index < std::ssize(machine.gpus); ++index) {
-    const topology::Gpu& gpu = machine.gpus[index];
-    // A description does not say what a link could do, but another GPU of the same model may show it.
-    double best_of_its_kind = 0;
-    for (const topology::Gpu& other : machine.gpus) {
-      if (other.name == gpu.name) best_of_its_kind = std::max(best_of_its_kind, other.at.link_bandwidth.value_or(0));
-    }
-    check_link("GPU " + machine.gpu_label(index), gpu.at, gpu.at.link_capacity.value_or(best_of_its_kind), true,
-               findings);
-  }
-  for (const topology::Nic& nic : machine.nics) {
-    if (nic.up) check_link("network card " + nic.name, nic.at, nic.at.link_capacity.value_or(0), false, findings);
   }
 }
 
@@ -137,10 +105,12 @@ HostSettings read_host_settings() {
           .shared_memory_bytes = free_shared_memory()};
 }
 
-Findings check_machine(const topology::Machine& machine, bool virtual_machine) {
+Findings check_machine(const topology::Machine& machine, bool virtual_machine, const LiveLinks& live) {
   Findings findings;
   check_localities(machine, virtual_machine, findings);
-  check_links(machine, findings);
+  append(findings, check_pcie(machine, live));
+  append(findings, check_nvlinks(machine, virtual_machine, live));
+  append(findings, check_rdma_ports(machine));
   return findings;
 }
 

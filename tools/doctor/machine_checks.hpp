@@ -7,6 +7,7 @@
 #include "platform/topology/machine/formats/nccl_xml.hpp"
 #include "platform/topology/machine/machine.hpp"
 #include "tools/doctor/finding.hpp"
+#include "tools/doctor/link_checks.hpp"
 
 namespace ringside::doctor {
 
@@ -24,8 +25,8 @@ struct HostSettings {
 
 HostSettings read_host_settings();
 
-/// Checks the GPUs' localities, the cpuset and PCIe links.
-Findings check_machine(const topology::Machine& machine, bool virtual_machine);
+/// Checks the GPUs' localities, the cpuset, PCIe links, NVLinks and RDMA ports.
+Findings check_machine(const topology::Machine& machine, bool virtual_machine, const LiveLinks& live = {});
 
 Findings check_settings(const topology::Machine& machine, const HostSettings& settings);
 

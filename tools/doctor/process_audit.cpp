@@ -10,6 +10,7 @@
 
 #include "platform/base/processes.hpp"
 #include "platform/base/text.hpp"
+#include "tools/doctor/gpu_health.hpp"
 
 namespace ringside::doctor {
 namespace {
@@ -30,7 +31,6 @@ void collect(int pid, const std::multimap<int, int>& children, std::vector<Proce
                           .value_or(topology::CpuSet());
     }
     process.bytes_by_node = own_bytes_by_node(base::process_file(pid, "numa_maps"));
-    process.gpu = topology::PciAddress::parse(base::process_variable(pid, "RINGSIDE_GPU").value_or(""));
     if (!process.cpus.empty()) job.push_back(process);
   }
   for (auto child = first; child != last; ++child) collect(child->second, children, job);
@@ -38,10 +38,20 @@ void collect(int pid, const std::multimap<int, int>& children, std::vector<Proce
 
 }  // namespace
 
-std::vector<ProcessState> read_job(int pid) {
+std::vector<ProcessState> read_job(int pid, const topology::Machine& machine) {
   std::vector<ProcessState> job;
   collect(pid, base::children_by_parent(), job);
   if (job.empty()) throw InputError(fmt::format("there is no process {}", pid));
+  const std::map<int, GpuHealth> gpus = read_gpu_health(machine);
+  for (ProcessState& process : job) {
+    for (const auto& [index, health] : gpus) {
+      const auto& pids = health.reading.pids;
+      const auto& address = machine.gpus[index].at.pci;
+      if (address && pids && std::ranges::count(*pids, process.pid) != 0) process.gpus.push_back(*address);
+    }
+    const auto given = topology::PciAddress::parse(base::process_variable(process.pid, "RINGSIDE_GPU").value_or(""));
+    if (process.gpus.empty() && given) process.gpus.push_back(*given);
+  }
   return job;
 }
 
@@ -73,13 +83,19 @@ Findings check_process(const topology::Machine& machine, const ProcessState& pro
                      fmt::join(nodes, ", ")),
          kUseExec);
   }
-  const auto gpu = process.gpu ? machine.find_gpu(*process.gpu) : std::nullopt;
-  if (gpu && !machine.gpus[*gpu].at.cpus.empty() && !machine.gpus[*gpu].at.cpus.intersects(process.cpus)) {
+  // A process often holds a context on a GPU that it does not work on, so one near GPU is enough.
+  topology::CpuSet beside;
+  std::vector<std::string> labels;
+  for (const topology::PciAddress& address : process.gpus) {
+    const auto gpu = machine.find_gpu(address);
+    if (!gpu) continue;
+    beside |= machine.gpus[*gpu].at.cpus.empty() ? process.cpus : machine.gpus[*gpu].at.cpus;
+    labels.push_back(address.to_string());
+  }
+  if (!labels.empty() && !beside.intersects(process.cpus)) {
     warn(findings,
-         fmt::format("{} runs on CPUs {}, away from its GPU {}", name, process.cpus.to_string(),
-                     machine.gpu_label(*gpu)),
-         fmt::format("allow it the CPUs {}, and check that nothing binds it again later",
-                     machine.gpus[*gpu].at.cpus.to_string()));
+         fmt::format("{} runs on CPUs {}, away from its {}", name, process.cpus.to_string(), gpus_named(labels)),
+         fmt::format("allow it the CPUs {}, and check that nothing binds it again later", beside.to_string()));
   }
   double all = 0;
   double far = 0;

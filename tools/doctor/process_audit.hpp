@@ -18,13 +18,13 @@ struct ProcessState {
   topology::CpuSet cpus{};
   /// Its own pages, leaving out the files that it maps.
   std::map<int, std::uint64_t> bytes_by_node{};
-  /// The GPU that `ringside exec` gave it.
-  std::optional<topology::PciAddress> gpu{};
+  /// The GPUs that the driver lists it on, or else the one that `ringside exec` gave it.
+  std::vector<topology::PciAddress> gpus{};
 };
 
 /// The processes that do a job's work: those below `pid`, itself included, except for launchers and shells that only
-/// wait for their children.
-std::vector<ProcessState> read_job(int pid);
+/// wait for their children. The driver is asked about the machine's GPUs.
+std::vector<ProcessState> read_job(int pid, const topology::Machine& machine);
 
 /// Reads `ProcessState::bytes_by_node` from the text of /proc/PID/numa_maps.
 std::map<int, std::uint64_t> own_bytes_by_node(const std::string& numa_maps);

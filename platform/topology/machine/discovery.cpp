@@ -60,16 +60,21 @@ void read_link(Attachment& at, const std::filesystem::path& sysfs) {
   const auto number = [](const std::filesystem::path& file) {
     return std::strtod(base::first_line(file).c_str(), nullptr);
   };
-  // A link can do what the weaker of the device and its port can.
-  const auto capacity = [&](const char* name) {
-    const double port = number(device / ".." / name);
-    return port > 0 ? std::min(port, number(device / name)) : number(device / name);
-  };
+  const double speed = number(device / "current_link_speed");
   const double lanes = number(device / "current_link_width");
-  const double max_lanes = capacity("max_link_width");
-  at.link_capacity = pcie_bandwidth(capacity("max_link_speed"), static_cast<int>(max_lanes));
-  at.link_bandwidth = pcie_bandwidth(number(device / "current_link_speed"), static_cast<int>(lanes));
+  const double card_speed = number(device / "max_link_speed");
+  const double card_lanes = number(device / "max_link_width");
+  // A link can do what the weaker of the device and its port can. A port that it outruns is a hypervisor's pretence.
+  const double port_speed = number(device / "../max_link_speed");
+  const double port_lanes = number(device / "../max_link_width");
+  const bool is_real = (port_speed == 0 || port_speed >= speed) && (port_lanes == 0 || port_lanes >= lanes);
+  const auto weaker = [&](double card, double port) { return is_real && port > 0 ? std::min(card, port) : card; };
+  const double max_lanes = weaker(card_lanes, port_lanes);
+  at.link_bandwidth = pcie_bandwidth(speed, static_cast<int>(lanes));
+  at.link_capacity = pcie_bandwidth(weaker(card_speed, port_speed), static_cast<int>(max_lanes));
+  at.card_capacity = pcie_bandwidth(card_speed, static_cast<int>(card_lanes));
   at.lane_share = at.link_bandwidth && at.link_capacity ? std::min(1.0, lanes / max_lanes) : 1;
+  at.slot_lane_share = at.card_capacity ? max_lanes / card_lanes : 1;
 }
 
 }  // namespace
@@ -86,9 +91,10 @@ void read_link_states(Machine& machine, const std::filesystem::path& sysfs) {
   for (Gpu& gpu : machine.gpus) read_link(gpu.at, sysfs);
   for (Nic& nic : machine.nics) {
     read_link(nic.at, sysfs);
+    const std::filesystem::path rdma = sysfs / "class/infiniband" / nic.name;
+    nic.model = base::trim(base::first_line(rdma / "board_id") + ' ' + base::first_line(rdma / "ports/1/link_layer"));
     // "400 Gb/sec (4X NDR)", or a number of Mbit/s.
-    const std::filesystem::path speed =
-        nic.rdma ? sysfs / "class/infiniband" / nic.name / "ports/1/rate" : sysfs / "class/net" / nic.name / "speed";
+    const std::filesystem::path speed = nic.rdma ? rdma / "ports/1/rate" : sysfs / "class/net" / nic.name / "speed";
     if (const double rate = std::strtod(base::first_line(speed).c_str(), nullptr); rate > 0)
       nic.bandwidth = rate / (nic.rdma ? 8 : 8000);
     // A card with no interface belongs to a guest, to another network namespace, or to no driver.

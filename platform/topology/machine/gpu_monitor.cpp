@@ -94,4 +94,20 @@ GpuReading GpuMonitor::read() const {
           .pids = session_->pids()};
 }
 
+MemoryErrors GpuMonitor::memory_errors() const {
+  constexpr unsigned kUncorrected = 1;
+  constexpr unsigned kSinceLoading = 0;
+  MemoryErrors errors;
+  unsigned long long count = 0;
+  if (session_->library.succeeds("nvmlDeviceGetTotalEccErrors", session_->gpu, kUncorrected, kSinceLoading, &count))
+    errors.uncorrected = count;
+  unsigned corrected_rows = 0, uncorrected_rows = 0, pending = 0, failed = 0;
+  if (session_->library.succeeds("nvmlDeviceGetRemappedRows", session_->gpu, &corrected_rows, &uncorrected_rows,
+                                 &pending, &failed)) {
+    errors.remap_pending = pending != 0;
+    errors.remap_failed = failed != 0;
+  }
+  return errors;
+}
+
 }  // namespace ringside::topology

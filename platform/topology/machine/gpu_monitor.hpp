@@ -20,6 +20,17 @@ struct GpuReading {
   std::optional<std::vector<int>> pids{};
 };
 
+/// The faults of a GPU's memory. A GPU without ECC, or a driver that does not say, shows none.
+struct MemoryErrors {
+  /// Since the driver was loaded. Older ones have been mended by setting their rows aside.
+  std::uint64_t uncorrected = 0;
+  /// A faulty row waits for a reset to be set aside; or there was no spare row for one.
+  bool remap_pending = false;
+  bool remap_failed = false;
+};
+
+/// The bit of `GpuReading::throttle_reasons` for a GPU that has nothing to run.
+constexpr std::uint64_t kThrottledByIdling = 0x1;
 /// The bit of `GpuReading::throttle_reasons` for the power cap, which a healthy GPU reaches under a heavy load.
 constexpr std::uint64_t kThrottledByPowerCap = 0x4;
 
@@ -39,6 +50,7 @@ class GpuMonitor {
 
   /// Makes four calls to the driver. Never throws: a GPU that has been lost gives an empty reading.
   [[nodiscard]] GpuReading read() const;
+  [[nodiscard]] MemoryErrors memory_errors() const;
 
  private:
   struct Session;

@@ -41,6 +41,9 @@ struct Attachment {
   std::optional<double> link_capacity{};
   /// Below 1 if the link has lost lanes, and not just the speed that an idle device sheds.
   double lane_share = 1;
+  /// The most that the device would support in a better slot, and the share of its lanes that this slot has.
+  std::optional<double> card_capacity{};
+  double slot_lane_share = 1;
 
   [[nodiscard]] bool located() const { return numa_node || !cpus.empty(); }
   bool operator==(const Attachment&) const = default;
@@ -75,6 +78,8 @@ struct Nic {
   bool up = true;
   /// The rate of its network link.
   std::optional<double> bandwidth{};
+  /// An RDMA card's board and link layer, as in "MT_0000000838 InfiniBand"; empty if unknown.
+  std::string model{};
 
   bool operator==(const Nic&) const = default;
 };

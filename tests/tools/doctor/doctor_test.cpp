@@ -1,9 +1,7 @@
 #include "platform/base/xml.hpp"
-#include "platform/topology/machine/discovery.hpp"
 #include "platform/topology/machine/nvml.hpp"
 #include "platform/topology/machine/overlay.hpp"
 #include "tests/support/descriptions.hpp"
-#include "tests/support/files.hpp"
 #include "tests/support/findings.hpp"
 #include "tests/support/machines.hpp"
 #include "tools/doctor/machine_checks.hpp"
@@ -34,36 +32,6 @@ TEST(Doctor, FindsACpusetThatExcludesAGpusNode) {
   EXPECT_THAT(said(doctor::check_machine(machine, false)),
               ElementsAre(HasSubstr("(0-1) excludes NUMA node 1, beside GPUs 0000:02:00.0, 0000:03:00.0"),
                           HasSubstr("node 0, beside GPU 0000:01:00.0, has no memory")));
-}
-
-TEST(Doctor, FindsLinksThatHaveTrainedLow) {
-  topology::Machine machine = make_machine(1, 2, 1, {0, 0, 0, 0});
-  const Scratch sysfs;
-  const auto link = [&](int gpu, const char* port_speed, const char* speed, const char* width) {
-    const std::string port = "port" + std::to_string(gpu);
-    sysfs.write(port + "/max_link_speed", port_speed);
-    sysfs.write(port + "/gpu/max_link_speed", "32.0 GT/s PCIe\n");
-    sysfs.write(port + "/gpu/max_link_width", "16\n");
-    sysfs.write(port + "/gpu/current_link_speed", speed);
-    sysfs.write(port + "/gpu/current_link_width", width);
-    std::filesystem::create_directories(sysfs.path() / "bus/pci/devices");
-    std::filesystem::create_directory_symlink(sysfs.path() / port / "gpu",
-                                              sysfs.path() / "bus/pci/devices" / machine.gpu_label(gpu));
-  };
-  link(0, "16.0 GT/s PCIe\n", "16.0 GT/s PCIe\n", "16\n");  // All that its slot can do.
-  link(1, "32.0 GT/s PCIe\n", "32.0 GT/s PCIe\n", "4\n");
-  link(2, "32.0 GT/s PCIe\n", "2.5 GT/s PCIe\n", "16\n");
-  link(3, "Unknown\n", "Unknown\n", "0\n");
-  topology::read_link_states(machine, sysfs.path());
-  EXPECT_THAT(said(doctor::check_machine(machine, false)),
-              ElementsAre(HasSubstr("warning: the PCIe link of GPU 0000:02:00.0 has trained below its speed, on too "
-                                    "few lanes: 15.8 GB/s of 63.0"),
-                          AllOf(HasSubstr("info: "), HasSubstr("4.0 GB/s of 63.0"), HasSubstr("under load"))));
-
-  topology::Machine described = make_machine(1, 2, 1, {0, 0});
-  described.gpus[0].at.link_bandwidth = 31.5;
-  described.gpus[1].at.link_bandwidth = 7.9;
-  EXPECT_THAT(said(doctor::check_machine(described, false)), ElementsAre(HasSubstr("7.9 GB/s of 31.5")));
 }
 
 TEST(Doctor, FindsHarmfulSettings) {
@@ -107,12 +75,14 @@ TEST(Doctor, AuditsWhereAProcessIs) {
   EXPECT_EQ(bytes, (std::map<int, std::uint64_t>{{0, 3 * 4096 + (2 << 20)}, {1, 2 * 4096}}));
   const topology::Machine machine = make_machine(2, 2, 1, {0, 1});
   const auto check = [&](const char* list, unsigned bus) {
-    return said(doctor::check_process(machine, {7, "job", cpus(list), bytes, topology::PciAddress{.bus = bus}}));
+    return said(doctor::check_process(machine, {7, "job", cpus(list), bytes, {topology::PciAddress{.bus = bus}}}));
   };
   EXPECT_THAT(check("0-1", 1), IsEmpty());
   EXPECT_THAT(check("1-2", 1), ElementsAre(HasSubstr("span NUMA nodes 0, 1")));
   EXPECT_THAT(check("2", 1), ElementsAre(HasSubstr("away from its GPU 0000:01:00.0"),
                                          HasSubstr("100% of the memory of process 7 (job)")));
+  EXPECT_THAT(said(doctor::check_process(machine, {7, "job", cpus("0"), bytes, {{.bus = 2}, {.bus = 1}}})), IsEmpty())
+      << "a stray context on a far GPU";
 }
 
 TEST(Locality, ComesFromTheDriverWhenTheFirmwareHasNone) {

@@ -41,7 +41,9 @@ json device_json(const Attachment& at, json rest) {
                {"path", at.path},
                {"link_bandwidth", at.link_bandwidth},
                {"link_capacity", at.link_capacity},
-               {"lane_share", at.lane_share}});
+               {"lane_share", at.lane_share},
+               {"card_capacity", at.card_capacity},
+               {"slot_lane_share", at.slot_lane_share}});
   return rest;
 }
 
@@ -81,7 +83,9 @@ Attachment attachment_in(const json& device, const Machine& machine) {
                 .path = field<std::vector<std::string>>(device, "path"),
                 .link_bandwidth = field<std::optional<double>>(device, "link_bandwidth"),
                 .link_capacity = field<std::optional<double>>(device, "link_capacity"),
-                .lane_share = field(device, "lane_share", 1.0)};
+                .lane_share = field(device, "lane_share", 1.0),
+                .card_capacity = field<std::optional<double>>(device, "card_capacity"),
+                .slot_lane_share = field(device, "slot_lane_share", 1.0)};
   if (!address.empty() && !at.pci) throw InputError(fmt::format("\"{:.60}\" is not a PCI address", address));
   if (at.path.size() > 100) throw InputError("the path has more than 100 switches");
   if (!at.numa_node) return at;
@@ -214,8 +218,11 @@ std::string machine_json(const Machine& machine) {
                                                     {"measured_bandwidth", by_node(gpu.measured_bandwidth)}}));
   }
   for (const Nic& nic : machine.nics) {
-    document["nics"].push_back(device_json(
-        nic.at, {{"name", known(nic.name)}, {"rdma", nic.rdma}, {"up", nic.up}, {"bandwidth", nic.bandwidth}}));
+    document["nics"].push_back(device_json(nic.at, {{"name", known(nic.name)},
+                                                    {"rdma", nic.rdma},
+                                                    {"up", nic.up},
+                                                    {"bandwidth", nic.bandwidth},
+                                                    {"model", known(nic.model)}}));
   }
   for (const GpuLink& link : machine.gpu_links) {
     document["gpu_links"].push_back({{"from", link.from}, {"to", link.to}, {"count", link.count}});
@@ -247,7 +254,8 @@ Machine read_machine_json(const base::Source& source) {
   document.each("gpus", [&](const json& gpu) { machine.gpus.push_back(gpu_in(gpu, machine)); });
   document.each("nics", [&](const json& nic) {
     machine.nics.push_back({attachment_in(nic, machine), field<std::string>(nic, "name"), field<bool>(nic, "rdma"),
-                            field(nic, "up", true), field<std::optional<double>>(nic, "bandwidth")});
+                            field(nic, "up", true), field<std::optional<double>>(nic, "bandwidth"),
+                            field<std::string>(nic, "model")});
   });
   document.each("gpu_links", [&](const json& link) { add_link(link, machine); });
   machine.sort_devices();

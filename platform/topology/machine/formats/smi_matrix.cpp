@@ -159,15 +159,20 @@ class SmiReader {
   }
 
   void add_links() {
+    // If one GPU's links must go through switches then all do, even those of a GPU that has few left.
+    bool switched = false;
+    std::vector<int> widest(gpus_);
     for (std::size_t a = 0; a < gpus_; ++a) {
       int total = 0;
-      int widest = 0;
       for (std::size_t b = 0; b < gpus_; ++b) {
         total += nvlinks_in(cell(a, b));
-        widest = std::max(widest, nvlinks_in(cell(a, b)));
+        widest[a] = std::max(widest[a], nvlinks_in(cell(a, b)));
       }
-      if (total > kMaxDirectLinks && total > widest) {
-        machine_.link_gpus(static_cast<int>(a), std::nullopt, widest);
+      switched = switched || (total > kMaxDirectLinks && total > widest[a]);
+    }
+    for (std::size_t a = 0; a < gpus_; ++a) {
+      if (switched) {
+        machine_.link_gpus(static_cast<int>(a), std::nullopt, widest[a]);
         continue;
       }
       for (std::size_t b = 0; b < gpus_; ++b)
