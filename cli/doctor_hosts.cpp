@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include <ringside/context.hpp>
 
@@ -169,27 +170,25 @@ std::vector<HostResult> check_hosts(collectives::ControlPlane& control, OwnHost&
 
   std::vector<HostResult> hosts =
       gather_results(control, leaders, leads ? own_host.examine(control.host(control.rank()), good) : HostResult());
-  // A slow copy gets more tries, since a passing disturbance is no reason to drain a host.
-  for (int tries = 0; tries < 3; ++tries) {
-    const std::vector<std::set<int>> slow = doctor::slow_copies(hosts, good);
-    if (std::ranges::all_of(slow, [](const std::set<int>& some) { return some.empty(); })) break;
+  // A passing disturbance is no reason to drain a host, so a copy must stay slow for three more tries. A better try may
+  // raise the median, and so make others look slow that have had none.
+  std::vector<std::set<int>> slow;
+  for (int tries = 0, unchanged = 0; tries < 12; ++tries) {
+    const std::vector<std::set<int>> before = std::exchange(slow, doctor::slow_copies(hosts, good));
+    unchanged = slow == before ? unchanged + 1 : 0;
+    if (unchanged == 3 || std::ranges::all_of(slow, [](const std::set<int>& some) { return some.empty(); })) break;
     hosts = gather_results(control, leaders, leads ? own_host.measure(slow[own]) : HostResult());
   }
 
-  const auto measure_links = [&](const doctor::Pairing& pairing) {
-    if (std::ranges::max(pairing) < 0) return;
+  doctor::survey_links(hosts, [&](const doctor::Pairing& pairing) {
     const int partner = leads && pairing[own] >= 0 ? leaders[pairing[own]] : -1;
-    const auto arrivals =
+    const auto all =
         control.exchange("measuring links", bench::probe_partner(control, partner, base::Seconds(options.seconds)));
-    for (std::size_t host = 0; host < hosts.size(); ++host) {
-      if (pairing[host] < 0) continue;
-      double& best = hosts[host].links[pairing[host]];
-      best = std::max(best,
-                      std::min(arrivals[leaders[host]].get<double>(), arrivals[leaders[pairing[host]]].get<double>()));
-    }
-  };
-  for (const doctor::Pairing& round : doctor::neighbour_rounds(static_cast<int>(hosts.size()))) measure_links(round);
-  for (const int direction : {1, -1}) measure_links(doctor::second_opinions(hosts, direction));
+    std::vector<double> arrivals;
+    arrivals.reserve(leaders.size());
+    for (const int rank : leaders) arrivals.push_back(all[rank]);
+    return arrivals;
+  });
   doctor::name_outliers(hosts, good);
   return hosts;
 }

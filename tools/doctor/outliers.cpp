@@ -45,6 +45,58 @@ double usual_link(const std::vector<HostResult>& hosts) {
 
 bool is_below(const HostResult& host, double rate) { return host.best_link().value_or(rate) < kOutlier * rate; }
 
+std::vector<Pairing> neighbour_rounds(int hosts) {
+  std::vector<Pairing> rounds;
+  // Two hosts have one link between them. In a ring of odd length, the link that closes it needs a round of its own.
+  for (int first = 0; first < (hosts > 2 ? hosts : hosts - 1); ++first) {
+    const int second = (first + 1) % hosts;
+    const std::size_t round = second == 0 && hosts % 2 == 1 ? 2 : first % 2;
+    if (round == rounds.size()) rounds.emplace_back(hosts, -1);
+    rounds[round][first] = second;
+    rounds[round][second] = first;
+  }
+  return rounds;
+}
+
+Pairing slow_pairs(const std::vector<HostResult>& hosts, Pairing round) {
+  const double usual = usual_link(hosts);
+  for (std::size_t host = 0; host < round.size(); ++host) {
+    if (round[host] >= 0 && hosts[host].links.at(round[host]) >= kOutlier * usual) round[host] = -1;
+  }
+  return round;
+}
+
+/// Pairs each host whose links were all slow with the nearest sound one in a direction, 1 or -1.
+Pairing second_opinions(const std::vector<HostResult>& hosts, int direction) {
+  const auto count = static_cast<int>(hosts.size());
+  const double usual = usual_link(hosts);
+  Pairing pairing(count, -1);
+  for (int suspect = 0; suspect < count; ++suspect) {
+    if (!is_below(hosts[suspect], usual)) continue;
+    for (int step = 1; step < count && pairing[suspect] < 0; ++step) {
+      const int other = (suspect + count + direction * step) % count;
+      if (pairing[other] >= 0 || is_below(hosts[other], usual)) continue;
+      pairing[suspect] = other;
+      pairing[other] = suspect;
+    }
+  }
+  return pairing;
+}
+
+/// A few pairs take turns, so that they cannot disturb each other. Many would take too long.
+std::vector<Pairing> in_turns(const Pairing& pairing) {
+  constexpr std::size_t kMostTurns = 4;
+  std::vector<Pairing> turns;
+  for (int host = 0; host < std::ssize(pairing); ++host) {
+    if (pairing[host] < host) continue;
+    if (turns.size() == kMostTurns) return {pairing};
+    Pairing& turn = turns.emplace_back(pairing.size(), -1);
+    turn[host] = pairing[host];
+    turn[pairing[host]] = host;
+  }
+  return turns;
+}
+
 void judge_links(std::vector<HostResult>& hosts) {
   const double usual = usual_link(hosts);
   for (int index = 0; index < std::ssize(hosts); ++index) {
@@ -86,33 +138,22 @@ std::optional<double> HostResult::best_link() const {
   return best;
 }
 
-std::vector<Pairing> neighbour_rounds(int hosts) {
-  std::vector<Pairing> rounds;
-  // Two hosts have one link between them. In a ring of odd length, the link that closes it needs a round of its own.
-  for (int first = 0; first < (hosts > 2 ? hosts : hosts - 1); ++first) {
-    const int second = (first + 1) % hosts;
-    const std::size_t round = second == 0 && hosts % 2 == 1 ? 2 : first % 2;
-    if (round == rounds.size()) rounds.emplace_back(hosts, -1);
-    rounds[round][first] = second;
-    rounds[round][second] = first;
-  }
-  return rounds;
-}
-
-Pairing second_opinions(const std::vector<HostResult>& hosts, int direction) {
-  const auto count = static_cast<int>(hosts.size());
-  const double usual = usual_link(hosts);
-  Pairing pairing(count, -1);
-  for (int suspect = 0; suspect < count; ++suspect) {
-    if (!is_below(hosts[suspect], usual)) continue;
-    for (int step = 1; step < count && pairing[suspect] < 0; ++step) {
-      const int other = (suspect + count + direction * step) % count;
-      if (pairing[other] >= 0 || is_below(hosts[other], usual)) continue;
-      pairing[suspect] = other;
-      pairing[other] = suspect;
+void survey_links(std::vector<HostResult>& hosts, const std::function<std::vector<double>(const Pairing&)>& measure) {
+  const auto run = [&](const Pairing& pairing) {
+    if (std::ranges::max(pairing) < 0) return;
+    const std::vector<double> arrivals = measure(pairing);
+    for (std::size_t host = 0; host < hosts.size(); ++host) {
+      if (pairing[host] < 0) continue;
+      double& best = hosts[host].links[pairing[host]];
+      best = std::max(best, std::min(arrivals[host], arrivals[pairing[host]]));
     }
+  };
+  const std::vector<Pairing> rounds = neighbour_rounds(static_cast<int>(hosts.size()));
+  for (const Pairing& round : rounds) run(round);
+  for (const Pairing& round : rounds) run(slow_pairs(hosts, round));
+  for (const int direction : {1, -1, 1, -1}) {
+    for (const Pairing& turn : in_turns(second_opinions(hosts, direction))) run(turn);
   }
-  return pairing;
 }
 
 std::vector<std::set<int>> slow_copies(const std::vector<HostResult>& hosts, const topology::Machine& good) {

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "platform/topology/machine/machine.hpp"
@@ -36,12 +36,10 @@ struct HostResult {
 /// For each host, the one that it is paired with in a round of measurements, or -1.
 using Pairing = std::vector<int>;
 
-/// At most three rounds, in which each host meets the one before it and the one after it in a ring.
-std::vector<Pairing> neighbour_rounds(int hosts);
-
-/// Pairs each host whose links were all slow with the nearest sound one in a direction, 1 or -1, so that it is not
-/// blamed for its neighbours.
-Pairing second_opinions(const std::vector<HostResult>& hosts, int direction);
+/// Fills in the hosts' links. `measure` runs one round, and returns the rate that arrived at each host. Each host meets
+/// the one before it and the one after it in a ring, and a slow link gets a second try. A host whose links were all
+/// slow then meets the nearest sound ones, so that it is not blamed for its neighbours.
+void survey_links(std::vector<HostResult>& hosts, const std::function<std::vector<double>(const Pairing&)>& measure);
 
 /// For each host, the keys of those of its copies that are far slower than the same copy on the median host, or on
 /// the known good one.

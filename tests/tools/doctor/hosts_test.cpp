@@ -89,18 +89,19 @@ std::vector<doctor::HostResult> named_hosts(int count) {
 /// Takes the measurements that `doctor` would, in a cluster whose links have these rates.
 std::vector<doctor::HostResult> survey(int count, const std::function<double(int, int)>& rate) {
   std::vector<doctor::HostResult> hosts = named_hosts(count);
-  const auto measure = [&](const doctor::Pairing& pairing) {
+  int rounds = 0;
+  doctor::survey_links(hosts, [&](const doctor::Pairing& pairing) {
+    std::vector<double> arrivals(count);
     for (int host = 0; host < count; ++host) {
       if (pairing[host] < 0) continue;
       EXPECT_EQ(pairing[pairing[host]], host);
-      hosts[host].links[pairing[host]] = rate(host, pairing[host]);
+      arrivals[host] = rate(pairing[host], host);
     }
-  };
-  const std::vector<doctor::Pairing> rounds = doctor::neighbour_rounds(count);
-  EXPECT_LE(rounds.size(), 3);
-  for (const doctor::Pairing& round : rounds) measure(round);
+    ++rounds;
+    return arrivals;
+  });
+  EXPECT_LE(rounds, 22);
   for (int host = 0; count > 1 && host < count; ++host) EXPECT_TRUE(hosts[host].links.contains((host + 1) % count));
-  for (const int direction : {1, -1}) measure(doctor::second_opinions(hosts, direction));
   doctor::name_outliers(hosts, {});
   return hosts;
 }
@@ -124,7 +125,13 @@ TEST(Outliers, AreTheHostsWithSlowCardsAndNotTheirNeighboursOrThoseAtAThinUplink
   }
   for (const int count : {1, 2, 3, 5})
     EXPECT_THAT(doctor::hosts_to_drain(survey(count, [](int, int) { return 1e9; })), IsEmpty());
-  EXPECT_THAT(doctor::hosts_to_drain(survey(3, [](int a, int b) { return a + b == 1 ? 1e9 : 0; })), ElementsAre("n2"));
+  EXPECT_THAT(doctor::hosts_to_drain(survey(3, [](int from, int) { return from == 2 ? 0 : 1e9; })), ElementsAre("n2"));
+}
+
+TEST(Outliers, LeaveOutALinkThatWasSlowOnlyOnce) {
+  int disturbed = 2;
+  const auto hosts = survey(6, [&](int a, int b) { return a + b == 1 && disturbed-- > 0 ? 1e6 : 1e9; });
+  EXPECT_THAT(hosts[0].links, ElementsAre(std::pair(1, 1e9), std::pair(5, 1e9)));
 }
 
 TEST(Outliers, AmongCopiesGoByTheSameGpuOfOtherHostsOrOfTheKnownGoodOne) {
@@ -142,8 +149,8 @@ TEST(Outliers, AmongCopiesGoByTheSameGpuOfOtherHostsOrOfTheKnownGoodOne) {
               ElementsAre(ElementsAre(1), ElementsAre(1), ElementsAre(0, 1), ElementsAre(1)));
   doctor::name_outliers(hosts, {});
   EXPECT_THAT(doctor::hosts_text(hosts),
-              AllOf(testing::ContainsRegex("\nn1 +2 +0 +0 +25.0 GB/s +- +ok\nn2 .* drain: copies to GPU A reach 25.0 "
-                                           "GB/s, where 50.0 GB/s is usual\n"),
+              AllOf(testing::ContainsRegex("\nn1 +2 +0 +0 +25 GB/s +- +ok\nn2 .* drain: copies to GPU A reach 25.0 "
+                                           "GB/s, where 50 GB/s is usual\n"),
                     HasSubstr("\nOn n[0-3]:\ninfo: all have this\n")));
   const auto document = nlohmann::json::parse(doctor::hosts_json(hosts));
   EXPECT_EQ(document.at("drain"), nlohmann::json({"n2"}));
