@@ -159,7 +159,8 @@ TEST_F(DoctorOnRigs, AcceptsSoundHostsAcrossAThinUplink) {
 TEST_F(DoctorOnRigs, DrainsTheHostsWithASlowCardAndASlowGpuAndNoOther) {
   const Result result = run_command(rig("two-racks") + mpirun(4) + accept(R"(case $(uname -n) in
     a2) tc qdisc change dev eth0 root tbf rate 40mbit burst 128k latency 50ms ;;
-    b2) export STANDIN_FAR_MS=120 ;; esac)"));
+    b2) export STANDIN_FAR_MS=120 ;; esac)") +
+                                    Words{"--seconds", "0.25"});
   EXPECT_EQ(result.status, 1);
   EXPECT_EQ(drained(), "a2\nb2\n") << result.out;
   EXPECT_THAT(result.out,
@@ -171,7 +172,7 @@ TEST_F(DoctorOnRigs, DrainsTheHostsWithASlowCardAndASlowGpuAndNoOther) {
 TEST_F(DoctorOnRigs, UnderSlurmItsListDrainsAHostThatPlaceThenLeavesOutWithTheBusyOne) {
   const std::string script = R"sh(ringside=$1 list=$2; shift 2
     srun -N2 "$@" 2>&1 | grep -q 'needs MPI' || exit 3
-    srun --mpi=pmix -N2 "$@" >&2 && exit 4
+    srun --mpi=pmix -w n1,n2 "$@" >&2 && exit 4
     scontrol update nodename="$(paste -sd, "$list")" state=drain reason=doctor
     scontrol show topology | salloc -Q -w n3 "$ringside" fabric place - --slurm --count 2 --nodelist)sh";
   const Result result = run_command(

@@ -149,7 +149,7 @@ TEST(Outliers, AmongCopiesGoByTheSameGpuOfOtherHostsOrOfTheKnownGoodOne) {
               ElementsAre(ElementsAre(1), ElementsAre(1), ElementsAre(0, 1), ElementsAre(1)));
   doctor::name_outliers(hosts, {});
   EXPECT_THAT(doctor::hosts_text(hosts),
-              AllOf(testing::ContainsRegex("\nn1 +2 +0 +0 +25 GB/s +- +ok\nn2 .* drain: copies to GPU A reach 25.0 "
+              AllOf(testing::ContainsRegex("\nn1 +2 +0 +0 +25 GB/s +- +ok\nn2 .* drain: copies to GPU A reach 25 "
                                            "GB/s, where 50 GB/s is usual\n"),
                     HasSubstr("\nOn n[0-3]:\ninfo: all have this\n")));
   const auto document = nlohmann::json::parse(doctor::hosts_json(hosts));
