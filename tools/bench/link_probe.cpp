@@ -18,14 +18,23 @@ double stream(const collectives::ControlPlane& control, int partner, const colle
   base::Seconds first{};
   base::Seconds last{};
   double bytes = 0;
+  // A rank that was kept waiting for its CPU may send or receive too little to time in that way. So it sends at least
+  // one message, and the rate is then that of all that arrived.
+  bool must_send = length > base::Seconds{};
+  double all_bytes = 0;
   bool sending = true;
   bool receiving = true;
   for (base::Backoff idle; sending || receiving || links.out->in_flight() != 0;) {
     const base::Seconds now = base::Clock::now() - start;
-    bool moved = sending && links.out->try_send(now < length ? chunk : chunk.first(0));
-    if (moved && now >= length) sending = false;
+    const bool is_over = now >= length && !must_send;
+    bool moved = sending && links.out->try_send(is_over ? chunk.first(0) : chunk);
+    if (moved) {
+      sending = !is_over;
+      must_send = false;
+    }
     if (const auto message = receiving ? links.in->peek() : std::nullopt) {
       receiving = !message->empty();
+      all_bytes += static_cast<double>(message->size());
       // On a slow link, the second message to arrive may be the first that can be timed.
       if (receiving && (now < length / 4 || first == base::Seconds{})) {
         first = now;
@@ -45,7 +54,7 @@ double stream(const collectives::ControlPlane& control, int partner, const colle
       idle.pause();
     }
   }
-  return bytes == 0 ? 0 : bytes / (last - first).count();
+  return bytes == 0 ? all_bytes / base::Seconds(base::Clock::now() - start).count() : bytes / (last - first).count();
 }
 
 }  // namespace
