@@ -120,6 +120,7 @@ TEST(Outliers, AreTheHostsWithSlowCardsAndNotTheirNeighboursOrThoseAtAThinUplink
       return noise * (slow.contains(a) || slow.contains(b) ? 12e9 : a / rack == b / rack ? 50e9 : uplink);
     });
     std::vector<std::string> expected;
+    expected.reserve(slow.size());
     for (const int host : slow) expected.push_back(hosts[host].name);
     EXPECT_EQ(doctor::hosts_to_drain(hosts), expected) << doctor::hosts_text(hosts);
   }
