@@ -54,6 +54,8 @@ TEST(Train, IsRepeatableAndHeedsItsOptions) {
   const auto plain = run({});
   EXPECT_EQ(plain.at("steps"), 12);
   EXPECT_TRUE(plain.at("accuracy").is_null());
+  EXPECT_EQ(plain.at("accumulation"), 1);
+  EXPECT_EQ(run({"--accumulate", "2"}).at("accumulation"), 2);
   EXPECT_EQ(run({"--workers", "3"}).at("weights_digest"), plain.at("weights_digest"));
   EXPECT_NE(run({"--seed", "1"}).at("weights_digest"), plain.at("weights_digest"));
   EXPECT_NE(run({"--optimizer", "sgd"}).at("weights_digest"), plain.at("weights_digest"));
