@@ -20,6 +20,7 @@ struct GpuReading {
   std::optional<std::vector<int>> pids{};
   /// Of the last second or less, the share in which a kernel was running.
   std::optional<double> busy_fraction{};
+};
 
 /// The faults of a GPU's memory. A GPU without ECC, or a driver that does not say, shows none.
 struct MemoryErrors {
