@@ -24,15 +24,18 @@ double wait_due_to(const RankReport& rank, double cpus) {
   return std::min({cpus, part * rank.cpu_wait_fraction.value_or(0), exposed_share(rank)});
 }
 
-/// They delay the steps, and also the loader, which matters as far as the steps wait for that.
-double lost_to_other_programs(const RankReport& rank) {
+/// They delay the steps, and also the loader, which matters as far as the steps wait for that. Where the all-reduce
+/// uses no link, it is work for the same cores, and is delayed as much as the rest of a step.
+double lost_to_other_programs(const RankReport& rank, bool reduces_on_cores) {
   const RankUsage& usage = rank.usage;
   if (usage.foreign_cpus <= 0) return 0;
   const double taken = usage.foreign_cpus / (usage.foreign_cpus + usage.own_cpus);
   const double from_loader = std::min(
       {rank.shares.input, usage.loader_cpu_wait_fraction, taken,
        usage.loader_cpu_wait_fraction * usage.loader_cpus / std::max(1 - usage.loader_cpu_wait_fraction, 0.01)});
-  return std::max(wait_due_to(rank, usage.foreign_cpus), from_loader);
+  const double from_steps = wait_due_to(rank, usage.foreign_cpus);
+  const double with_all_reduce = std::min(taken, from_steps / std::max(1 - rank.shares.all_reduce, 0.01));
+  return std::max({from_loader, from_steps, reduces_on_cores ? with_all_reduce : 0});
 }
 
 /// On the CPU, a loader that has no cores of its own takes its time from the model.
@@ -120,8 +123,11 @@ std::vector<Loss> losses_of(const Report& report) {
   const auto on_host = [](double RankUsage::*fraction) {
     return [fraction](const RankReport& rank) { return std::min(rank.usage.*fraction, exposed_share(rank)); };
   };
+  const bool reduces_on_cores = std::ranges::all_of(
+      ranks, [&](const RankReport& rank) { return rank.device != "cuda" && rank.host == ranks.front().host; });
+  const auto crowded_out = [=](const RankReport& rank) { return lost_to_other_programs(rank, reduces_on_cores); };
   std::vector<Loss> losses{of_worst_rank(Cause::kQuota, ranks, on_host(&RankUsage::throttled_fraction)),
-                           of_worst_rank(Cause::kOtherPrograms, ranks, lost_to_other_programs),
+                           of_worst_rank(Cause::kOtherPrograms, ranks, crowded_out),
                            of_worst_rank(Cause::kSteal, ranks, on_host(&RankUsage::steal_fraction)),
                            of_worst_rank(Cause::kGpuClock, ranks, lost_to_clock),
                            of_worst_rank(Cause::kCheckpoints, ranks, [](const RankReport& rank) {

@@ -74,6 +74,15 @@ TEST(Verdict, BlamesWhoeverTookTheCoreAndNotTheWaitsThatFollow) {
                "input: decoding", 10);
 }
 
+TEST(Verdict, ASharedCoreSlowsTheAllReduceTooUnlessThatWaitsForALink) {
+  const RankReport crowded =
+      rank_with({.all_reduce = 0.25, .compute = 0.75}, 0.5, {.own_cpus = 0.3, .foreign_cpus = 0.7});
+  RankReport waiting = rank_with({.all_reduce = 0.25, .compute = 0.25, .straggler = 0.5});
+  expect_named(judged({waiting, crowded}), "contention: shared cores", 3, 1);
+  waiting.host = "elsewhere";
+  expect_named(judged({waiting, crowded}), "contention: shared cores", 2, 1);
+}
+
 TEST(Verdict, OtherProcessesCostNothingUnlessARankWaitsForThem) {
   expect_named(judged({rank_with({.compute = 1}, 0.01, {.own_cpus = 1, .foreign_cpus = 3})}), "compute: model", 1);
   const RankUsage crowded{
