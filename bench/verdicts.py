@@ -186,6 +186,8 @@ def main() -> None:
     print(f"{right} of {count} verdicts are right, and {close} promised gains are within {GAIN_TOLERANCE:.0%}.")
     if right < LEAST_RIGHT * count:
         sys.exit("too many verdicts are wrong")
+    if close < count:
+        sys.exit("a promised gain is too far from the real one")
 
 
 if __name__ == "__main__":

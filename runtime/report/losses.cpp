@@ -25,7 +25,7 @@ double wait_due_to(const RankReport& rank, double cpus) {
 }
 
 /// They delay the steps, and also the loader, which matters as far as the steps wait for that. Where the all-reduce
-/// uses no link, it is work for the same cores, and is delayed as much as the rest of a step.
+/// uses no link, it is work for the same cores, and the wait for it is mostly their doing too.
 double lost_to_other_programs(const RankReport& rank, bool reduces_on_cores) {
   const RankUsage& usage = rank.usage;
   if (usage.foreign_cpus <= 0) return 0;
@@ -34,7 +34,7 @@ double lost_to_other_programs(const RankReport& rank, bool reduces_on_cores) {
       {rank.shares.input, usage.loader_cpu_wait_fraction, taken,
        usage.loader_cpu_wait_fraction * usage.loader_cpus / std::max(1 - usage.loader_cpu_wait_fraction, 0.01)});
   const double from_steps = wait_due_to(rank, usage.foreign_cpus);
-  const double with_all_reduce = std::min(taken, from_steps / std::max(1 - rank.shares.all_reduce, 0.01));
+  const double with_all_reduce = std::min(taken, from_steps + std::min(from_steps, rank.shares.all_reduce));
   return std::max({from_loader, from_steps, reduces_on_cores ? with_all_reduce : 0});
 }
 
@@ -45,6 +45,15 @@ double lost_to_input(const RankReport& rank) {
   constexpr double kSaturated = 0.85;
   const auto cpus = static_cast<double>(topology::CpuSet::parse_list(rank.cpus).value_or(topology::CpuSet{0}).size());
   return rank.usage.own_cpus >= kSaturated * cpus ? std::max(waiting, rank.usage.loader_cpus / cpus) : waiting;
+}
+
+/// Steps stand still for a save, and wait for the core that its writer has. A wait within a standstill counts once.
+double lost_to_checkpoints(const RankReport& rank) {
+  const RankUsage& usage = rank.usage;
+  const double stepping = 1 - usage.saving_fraction;
+  const double runnable = usage.own_cpus - usage.saving_cpus - usage.loader_cpus + rank.cpu_wait_fraction.value_or(0);
+  const double outside_saves = runnable > stepping ? stepping / std::min(runnable, 1.0) : 1;
+  return usage.saving_fraction + outside_saves * wait_due_to(rank, usage.saving_cpus);
 }
 
 /// A GPU under load is meant to meet its power cap, and then runs up to a fifth below its highest clock.
@@ -130,9 +139,7 @@ std::vector<Loss> losses_of(const Report& report) {
                            of_worst_rank(Cause::kOtherPrograms, ranks, crowded_out),
                            of_worst_rank(Cause::kSteal, ranks, on_host(&RankUsage::steal_fraction)),
                            of_worst_rank(Cause::kGpuClock, ranks, lost_to_clock),
-                           of_worst_rank(Cause::kCheckpoints, ranks, [](const RankReport& rank) {
-                             return rank.usage.saving_fraction + wait_due_to(rank, rank.usage.saving_cpus);
-                           })};
+                           of_worst_rank(Cause::kCheckpoints, ranks, lost_to_checkpoints)};
   const Loss checkpoints = losses.back();
 
   // The waits that those have caused are no losses of their own.

@@ -74,11 +74,17 @@ TEST(Verdict, BlamesWhoeverTookTheCoreAndNotTheWaitsThatFollow) {
                "input: decoding", 10);
 }
 
+/// The steps' thread runs for 0.4 and waits for 0.2, so a third of the half that it spends on steps is waiting.
+TEST(Verdict, CountsAWaitForTheWritersCoreDuringASaveOnce) {
+  const RankUsage usage{.own_cpus = 0.7, .saving_cpus = 0.3, .saving_fraction = 0.5};
+  expect_named(judged({rank_with({.compute = 0.5, .other = 0.5}, 0.2, usage)}), "other: checkpoints", 3);
+}
+
 TEST(Verdict, ASharedCoreSlowsTheAllReduceTooUnlessThatWaitsForALink) {
   const RankReport crowded =
       rank_with({.all_reduce = 0.25, .compute = 0.75}, 0.5, {.own_cpus = 0.3, .foreign_cpus = 0.7});
   RankReport waiting = rank_with({.all_reduce = 0.25, .compute = 0.25, .straggler = 0.5});
-  expect_named(judged({waiting, crowded}), "contention: shared cores", 3, 1);
+  expect_named(judged({waiting, crowded}), "contention: shared cores", 1 / 0.3, 1);
   waiting.host = "elsewhere";
   expect_named(judged({waiting, crowded}), "contention: shared cores", 2, 1);
 }
