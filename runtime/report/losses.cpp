@@ -38,6 +38,11 @@ double lost_to_other_programs(const RankReport& rank, bool reduces_on_cores) {
   return std::max({from_loader, from_steps, reduces_on_cores ? with_all_reduce : 0});
 }
 
+/// A quota or a hypervisor stops each rank at other moments, so ranks also wait for each other while they can run.
+double lost_to_stops(const RankReport& rank, double stopped) {
+  return std::min(stopped + (1 - stopped) * std::min(stopped, rank.shares.straggler), exposed_share(rank));
+}
+
 /// On the CPU, a loader that has no cores of its own takes its time from the model.
 double lost_to_input(const RankReport& rank) {
   const double waiting = rank.shares.input + wait_due_to(rank, rank.usage.loader_cpus);
@@ -130,7 +135,7 @@ TimeShares mean_shares(const std::vector<RankReport>& ranks) {
 std::vector<Loss> losses_of(const Report& report) {
   const std::vector<RankReport>& ranks = report.ranks;
   const auto on_host = [](double RankUsage::*fraction) {
-    return [fraction](const RankReport& rank) { return std::min(rank.usage.*fraction, exposed_share(rank)); };
+    return [fraction](const RankReport& rank) { return lost_to_stops(rank, rank.usage.*fraction); };
   };
   const bool reduces_on_cores = std::ranges::all_of(
       ranks, [&](const RankReport& rank) { return rank.device != "cuda" && rank.host == ranks.front().host; });

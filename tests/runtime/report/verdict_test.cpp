@@ -80,6 +80,11 @@ TEST(Verdict, CountsAWaitForTheWritersCoreDuringASaveOnce) {
   expect_named(judged({rank_with({.compute = 0.5, .other = 0.5}, 0.2, usage)}), "other: checkpoints", 3);
 }
 
+TEST(Verdict, AQuotaAlsoCostsTheWaitsOfRanksThatItStopsInTurn) {
+  const RankReport stopped = rank_with({.compute = 0.8, .straggler = 0.2}, 0.5, {.throttled_fraction = 0.5});
+  expect_named(judged({stopped, stopped}), "contention: CPU quota", 2.5);
+}
+
 TEST(Verdict, ASharedCoreSlowsTheAllReduceTooUnlessThatWaitsForALink) {
   const RankReport crowded =
       rank_with({.all_reduce = 0.25, .compute = 0.75}, 0.5, {.own_cpus = 0.3, .foreign_cpus = 0.7});
