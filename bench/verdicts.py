@@ -13,7 +13,6 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -166,21 +165,24 @@ def try_variant(name: str, seed: int, rounds: int) -> tuple[bool, float, float]:
         sys.exit(f"{name} took {first['wall_seconds']} s, of which the report accounts for {first['seconds']}")
     planted, mended = (max(runs, key=lambda report: report["steady_samples_per_second"]) for runs in reports.values())
     gain = mended["steady_samples_per_second"] / planted["steady_samples_per_second"]
-    print(f"{name} {seed}: {first['verdict']}, {first['cause']}; {planted['expected_gain']:.2f} for {gain:.2f}", file=sys.stderr)
+    promise = planted["expected_gain"]
+    print(f"{name} {seed}: {first['verdict']}, {first['cause']}; {promise:.2f} for {gain:.2f}", file=sys.stderr)
     is_right = (first["verdict"], first["cause"], first["slow_rank"]) == (verdict, cause, variant.slow_rank)
-    return is_right, planted["expected_gain"], gain
+    return is_right, promise, gain
 
 
 def main() -> None:
     options = arguments(__doc__, *CAUSES)
     rows, right, close = [], 0, 0
     for name in options.parts:
-        verdicts, promised, gains = zip(*map(partial(try_variant, name, rounds=options.rounds), range(VARIANTS)), strict=True)
+        tried = [try_variant(name, seed, options.rounds) for seed in range(VARIANTS)]
+        verdicts, promised, gains = zip(*tried, strict=True)
         errors = [promise / gain - 1 for promise, gain in zip(promised, gains, strict=True)]
         right += sum(verdicts)
         close += sum(abs(error) <= GAIN_TOLERANCE for error in errors)
         expected = ": ".join(CAUSES[name][1:])
-        rows.append([name, expected, sum(verdicts), f"{min(gains):.2f} to {max(gains):.2f}", f"{min(errors):+.0%} to {max(errors):+.0%}"])
+        ranges = f"{min(gains):.2f} to {max(gains):.2f}", f"{min(errors):+.0%} to {max(errors):+.0%}"
+        rows.append([name, expected, sum(verdicts), *ranges])
     table(["Planted", "Verdict", f"Right, of {VARIANTS}", "Gain without it", "Error of the promised gain"], rows)
     count = VARIANTS * len(rows)
     print(f"{right} of {count} verdicts are right, and {close} promised gains are within {GAIN_TOLERANCE:.0%}.")
