@@ -5,6 +5,7 @@
 #include <csignal>
 #include <cstring>
 #include <numeric>
+#include <span>
 
 #include "platform/base/standard_streams.hpp"
 
@@ -169,13 +170,17 @@ Arguments as_arguments(const std::vector<const CLI::Option*>& options) {
   Arguments arguments;
   for (const CLI::Option* option : options) {
     if (option->empty()) continue;
-    const std::string& value = option->results().back();
     if (option->get_items_expected() == 0) {
       if (option->as<bool>()) arguments.push_back(option->get_name());
-    } else if (value.empty()) {
-      arguments.insert(arguments.end(), {option->get_name(), value});  // "--name=" would take the next argument.
-    } else {
-      arguments.push_back(option->get_name() + '=' + value);
+      continue;
+    }
+    const bool repeats = option->get_multi_option_policy() == CLI::MultiOptionPolicy::TakeAll;
+    for (const std::string& value : std::span(option->results()).last(repeats ? option->results().size() : 1)) {
+      if (value.empty()) {
+        arguments.insert(arguments.end(), {option->get_name(), value});  // "--name=" would take the next argument.
+      } else {
+        arguments.push_back(option->get_name() + '=' + value);
+      }
     }
   }
   return arguments;

@@ -18,6 +18,7 @@ void add_doctor(CLI::App& root);
 
 // In `ringside-worker`.
 void add_train(CLI::App& root);
+void add_evaluate(CLI::App& root);
 void add_scale(CLI::App& root, const Arguments& program);
 void add_report(CLI::App& root);
 void add_probe(CLI::App& root);

@@ -33,9 +33,11 @@ json describe(const pipeline::BuiltinDataset& data) {
   const auto tensor = [](const TensorSpec& one) {
     return json{{"type", base::names_of(one.type).numpy}, {"shape", one.shape}};
   };
-  json fields{tensor(spec.input), tensor(spec.target)};
-  fields[0]["name"] = "input";
-  fields[1]["name"] = "target";
+  json fields = json::array();
+  for (const FieldSpec& field : spec.fields()) {
+    fields.push_back(tensor(field.tensor));
+    fields.back()["name"] = field.name;
+  }
   json left_out = json::array();
   for (const pipeline::LeftOut& some : data.origin.left_out)
     left_out.push_back({{"what", some.what}, {"count", some.count}});

@@ -15,10 +15,13 @@ struct DataOptions {
   void add_reading_to(CLI::App& app) {
     add_text(app, "--format", "NAME", dataset.format,
              "Read only images, shards, arrays, idx, cifar, tokens, text or jsonl, and leave out all else");
-    add_text(app, "--input", "FIELD", dataset.input,
-             "The shard's member (rgb.jpg), the array or the JSON key that is the input");
+    add_repeated(app, "--input", "FIELD",
+                 "The shard's member (rgb.jpg), the array or the JSON key that is the input. Repeat it for more fields",
+                 "a value", [this](const std::string& name) { return add_input(name); });
     add_text(app, "--target", "FIELD", dataset.target,
              "The shard's member (json:label) or the array that has the label");
+    add_repeated(app, "--pad", "FIELD=N", "Pad a shard's npy field, whose length varies, to N",
+                 "a field and a length, such as tokens.npy=128", [this](const std::string& text) { return pad(text); });
     add_text(app, "--validation-data", "PATH", dataset.validation_data,
              "The test set (default: the one beside the data, by its name)");
     app.add_option("--transform", dataset.transform,
@@ -46,6 +49,19 @@ struct DataOptions {
     add_integer(app, "--shuffle-block", 0, loading.shuffle_block,
                 "For cold disks: shuffle blocks of N neighbours, or single samples if 0");
     add_integer(app, "--shuffle-window", 1, loading.shuffle_window, "Blocks whose samples are mixed");
+  }
+
+  bool add_input(const std::string& name) {
+    (dataset.input.empty() ? dataset.input : dataset.extra_inputs.emplace_back()) = name;
+    return !name.empty();
+  }
+
+  bool pad(const std::string& text) {
+    const std::size_t equals = text.rfind('=');
+    const auto bound = base::parse_integer<std::size_t>(base::trim(text.substr(equals + 1)));
+    if (equals == std::string::npos || !bound) return false;
+    dataset.pad_to[std::string(base::trim(text.substr(0, equals)))] = *bound;
+    return true;
   }
 
   std::string path;

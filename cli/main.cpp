@@ -28,6 +28,7 @@ int run_front(const Arguments& given) {
   set_up_root(root);
   root.footer("'ringside COMMAND --help' lists a command's options.\nExample: mpirun -np 2 ringside train");
   add_in_worker(root, "train", "Train a model, under mpirun or alone");
+  add_in_worker(root, "evaluate", "Score weights on a data set, without training");
   add_in_worker(root, "scale", "Train at several rank counts and report the scaling efficiency");
   add_in_worker(root, "report", "Show a saved report as text, or write it as a page");
   add_predict(root);

@@ -50,6 +50,19 @@ inline CLI::Option* add_checked(CLI::App& app, const std::string& name, const st
   return app.add_option_function<std::string>(name, store, help)->type_name(placeholder);
 }
 
+/// Lets an option be given several times, and has `read` called for each.
+inline CLI::Option* add_repeated(CLI::App& app, const std::string& name, const std::string& placeholder,
+                                 const std::string& help, const std::string& expected,
+                                 const std::function<bool(const std::string&)>& read) {
+  const auto store = [=](const CLI::results_t& texts) {
+    for (const std::string& text : texts) {
+      if (!read(text)) throw InputError(fmt::format("{} takes {}, not '{}'", name, expected, text));
+    }
+    return true;
+  };
+  return app.add_option(name, store, help)->type_name(placeholder)->take_all();
+}
+
 /// For a string or a path, which may not be empty.
 template <class Text>
 CLI::Option* add_text(CLI::App& app, const std::string& name, const std::string& placeholder, Text& target,

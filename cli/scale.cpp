@@ -51,6 +51,7 @@ scale::ScalingStudy study_of(const ScaleOptions& options) {
     study.mpirun_options.insert(study.mpirun_options.end(), {"--hostfile", options.hostfile});
   if (!train.saving.folder.empty()) study.output_folders.emplace_back("--checkpoint", train.saving.folder);
   if (!train.trainer.log_folder.empty()) study.output_folders.emplace_back("--log", train.trainer.log_folder);
+  if (!train.export_folder.empty()) study.output_folders.emplace_back("--export", train.export_folder);
   if (!train.trainer.trace_file.empty()) study.output_files.emplace_back("--trace", train.trainer.trace_file);
   study.command = as_arguments(options.app->get_options(is_for_train));
   study.command.insert(study.command.begin(), {launcher::ringside_program(), "train"});
@@ -72,6 +73,7 @@ std::vector<base::NamedPath> inputs_of(const ScaleOptions& options) {
                                {"--from", options.from},
                                {"--hostfile", options.hostfile},
                                {"--fabric", options.train.context.fabric},
+                               {"--weights", options.train.model.weights},
                                {"--data", data.path},
                                {"--validation-data", data.dataset.validation_data}});
   std::error_code missing;
@@ -115,7 +117,8 @@ void add_scale(CLI::App& root, const Arguments& program) {
       root, "scale",
       "Train at each rank count, with the same cores per rank, and report the scaling efficiency and its losses\n"
       "Each rank's batch stays the same (weak scaling), unless --global-batch is given (strong scaling).\n"
-      "Each run gets a folder of its own inside those of --checkpoint and --log, and a file named after --trace.\n"
+      "Each run gets a folder of its own inside those of --checkpoint, --log and --export, and a file named after "
+      "--trace.\n"
       "After '--' it takes any program that uses Ringside's API, in place of 'ringside train'.",
       "ringside scale --ranks 1,2 --epochs 1 --html report.html");
   ScaleOptions& options = on_run(app, run_study);

@@ -29,12 +29,14 @@ class StatusLine {
     if (!terminal_) *end++ = '\n';
     base::print_progress({text.data(), end});
   }
+  /// Has the next `show` print.
+  void make_due() { due_ = Clock::now(); }
   /// Prints at once, before a long pause.
   template <class... Values>
   void show_now(fmt::format_string<const Values&...> format, const Values&... values) {
-    due_ = Clock::now();
+    make_due();
     show(format, values...);
-    due_ = Clock::now();  // The next line ends the pause, however short it was.
+    make_due();  // The next line ends the pause, however short it was.
   }
   /// A bar, with the time that is left.
   void show_share(std::uint64_t done, std::uint64_t total);

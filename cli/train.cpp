@@ -9,7 +9,6 @@
 #include "cli/commands.hpp"
 #include "cli/status_line.hpp"
 #include "cli/train_options.hpp"
-#include "models/catalog.hpp"
 #include "pipeline/open.hpp"
 #include "platform/base/output_file.hpp"
 #include "platform/base/standard_streams.hpp"
@@ -19,23 +18,17 @@
 #include "runtime/session/rank.hpp"
 #include "runtime/session/watchdog/signal_trap.hpp"
 #include "runtime/train/checkpoint/store.hpp"
+#include "runtime/train/weights/export.hpp"
 #include "tools/data/check.hpp"
 
 namespace ringside::cli {
 namespace {
 
-Optimizer optimizer_of(const TrainOptions& options) {
-  if (options.use_sgd) return Sgd{options.learning_rate, options.momentum, options.weight_decay.value_or(0)};
-  return AdamW{.learning_rate = options.learning_rate,
-               .weight_decay = options.weight_decay.value_or(AdamW{}.weight_decay)};
-}
-
-TrainerOptions trainer_options(const TrainOptions& options, std::uint64_t steps) {
+TrainerOptions trainer_options(const TrainOptions& options, std::uint64_t steps, std::uint64_t steps_per_epoch) {
   TrainerOptions trainer = options.trainer;
   trainer.seed = options.data.loading.seed;
-  Schedule& schedule = trainer.schedule;
-  if (schedule.decay_steps == 0)
-    schedule.decay_steps = steps > schedule.warmup_steps ? steps - schedule.warmup_steps : 1;
+  trainer.schedule = options.recipe.schedule_for(steps, steps_per_epoch);
+  trainer.groups = options.recipe.groups;
   return trainer;
 }
 
@@ -51,19 +44,24 @@ struct Data {
   std::shared_ptr<const pipeline::BuiltinDataset> test;
 };
 
-/// Rank 0 also says what was read, and refuses outputs that clash with that or with each other.
+/// Rank 0 also says what was read.
 Data open_data(const Context& context, const TrainOptions& options) {
   if (options.data.path == TrainOptions::kDefaultData && !std::filesystem::exists(options.data.path)) {
     throw InputError(
         fmt::format("{} is missing: install Debian's dataset-fashion-mnist, or pass --data", options.data.path));
   }
   pipeline::OpenData opened(options.data.path, options.data.dataset);
-  Data data{opened.training(), options.evaluate ? opened.open_test() : nullptr};
+  Data data{opened.training(), options.evaluate || options.validates() ? opened.open_test() : nullptr};
+  if (options.validates() && !data.test) {
+    throw InputError(
+        fmt::format("--validate-every needs a test set, and none with labels lies beside {}: see --validation-data",
+                    base::printable(options.data.path)));
+  }
   if (context.rank() != 0) return data;
-  std::vector<base::NamedPath> inputs = pipeline::inputs_of(*data.training);
   std::vector<std::string> lines = pipeline::describe_data(*data.training, "data");
+  if (std::string line = options.model.preprocessing_line(options.data, *data.training); !line.empty())
+    lines.push_back(std::move(line));
   if (data.test) {
-    for (base::NamedPath& input : pipeline::inputs_of(*data.test)) inputs.push_back(std::move(input));
     for (std::string& line : pipeline::describe_data(*data.test, "test set")) lines.push_back(std::move(line));
   } else if (options.evaluate) {
     lines.push_back(
@@ -71,42 +69,35 @@ Data open_data(const Context& context, const TrainOptions& options) {
                     base::printable(options.data.path)));
   }
   for (const std::string& line : lines) base::print_message(line);
+  return data;
+}
+
+/// Refuses outputs that clash with what is read, or with each other.
+void check_train_outputs(const TrainOptions& options, const Data& data, const WeightScheme& scheme) {
+  std::vector<base::NamedPath> inputs = options.model.inputs();
+  for (const auto& set : {data.training, data.test}) {
+    if (!set) continue;
+    for (base::NamedPath& input : pipeline::inputs_of(*set)) inputs.push_back(std::move(input));
+  }
   inputs.insert(inputs.end(),
                 {{"--fabric", options.context.fabric}, {"--validation-data", options.data.dataset.validation_data}});
   // A test set that is not scored is the user's data all the same.
   std::error_code missing;
-  if (!options.evaluate && (std::filesystem::exists(options.save, missing) ||
+  if (!options.evaluate && (!options.export_folder.empty() || std::filesystem::exists(options.save, missing) ||
                             std::filesystem::exists(options.trainer.trace_file, missing))) {
     for (const std::string& path : pipeline::paths_of_data(options.data.path, options.data.dataset))
       inputs.push_back({"the data in", path});
   }
   for (base::NamedPath& input : launcher::described_inputs()) inputs.push_back(std::move(input));
-  base::check_outputs({{"--save", options.save},
-                       {"--trace", options.trainer.trace_file},
-                       {"--log", options.trainer.log_folder, report::MetricsLog::entries()},
-                       {"--checkpoint", options.saving.folder, train::CheckpointStore::entries()}},
-                      inputs);
-  return data;
-}
-
-std::unique_ptr<Model> model_for(Context& context, const TrainOptions& options, const pipeline::BuiltinDataset& data) {
-  pipeline::require_several_classes(data);
-  const bool classifies = !options.model.name.starts_with("gpt");
-  if ((classifies || data.spec().target == pipeline::no_target()) && !data.origin.why_no_classes.empty() &&
-      data.spec().input != data.spec().target)
-    throw InputError(fmt::format("{} cannot be trained on this data: {}{}", options.model.name,
-                                 data.origin.why_no_classes,
-                                 classifies ? "" : "; for a row of tokens, pass --format tokens"));
-  models::ModelRequest request = options.model;
-  request.spec = pipeline::delivered_spec(data);
-  request.seed = options.data.loading.seed;
-  auto model = models::make_model(request, context);
-  try {
-    model->prepare(context.device(), request.spec, 1);
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("{}: {}", options.data.path, error.what()));
+  std::vector<base::NamedPath> outputs{{"--save", options.save},
+                                       {"--trace", options.trainer.trace_file},
+                                       {"--log", options.trainer.log_folder, report::MetricsLog::entries()},
+                                       {"--checkpoint", options.saving.folder, train::CheckpointStore::entries()}};
+  if (!options.export_folder.empty()) {
+    for (base::NamedPath& file : train::export_outputs(options.export_folder, scheme))
+      outputs.push_back(std::move(file));
   }
-  return model;
+  base::check_outputs(outputs, inputs);
 }
 
 /// Whatever would stop the evaluation is to stop the run now, rather than after the training.
@@ -126,55 +117,103 @@ void take_steps(const Context& context, Trainer& trainer, Loader& loader, bool t
   StatusLine line(context.rank() == 0, 0);
   const auto epoch_of = [&](std::uint64_t number) { return (number - 1) / loader.batches_per_epoch() + 1; };
   std::set<std::size_t> tuned_sizes;
-  for (; step < steps; ++step) {
+  std::string validated;
+  for (; step < steps && !trainer.should_stop(); ++step) {
     const Batch& batch = loader.next();
     if (tunes && tuned_sizes.insert(batch.global_size).second)
       line.show_now("step {}/{}  cuDNN is trying its algorithms on batches of {}", step + 1, steps, batch.global_size);
     trainer.step(batch);
     const Progress done = trainer.progress();
     if (done.steps == 0) continue;
-    line.show("epoch {}/{}  step {}/{}  loss {:.4f}  {} samples/s", epoch_of(done.steps), epoch_of(steps), done.steps,
-              steps, done.loss, base::significant(done.samples_per_second));
+    if (!trainer.evaluations().empty() && trainer.evaluations().back().step == step + 1) {
+      validated = fmt::format("  validation at step {}: {}", step + 1, to_text(trainer.evaluations().back()));
+      line.make_due();
+    }
+    line.show("epoch {}/{}  step {}/{}  loss {:.4f}  {} samples/s{}", epoch_of(done.steps), epoch_of(steps), done.steps,
+              steps, done.loss, base::significant(done.samples_per_second), validated);
   }
 }
 
-void train_on_rank(Context& context, const TrainOptions& options) {
+/// A checkpoint wins over the weights. Returns the step to go on from.
+std::uint64_t start(Context& context, const TrainOptions& options, Trainer& trainer, Loader& loader,
+                    std::uint64_t steps) {
+  const std::optional<Weights>& weights = options.model.request.weights;
+  std::uint64_t first = 0;
+  if (!options.saving.folder.empty()) {
+    first = trainer.resume(loader, options.saving);
+  } else if (weights || !options.export_folder.empty()) {
+    trainer.prepare(loader);
+  }
+  if (weights) trainer.load_weights(*weights);
+  if (first > steps)
+    detail::Rank::of(context).warnings.share(
+        {fmt::format("the checkpoint is past step {}, so all results are those of step {}", steps, first)});
+  return first;
+}
+
+/// The report's own accuracy is of the last weights, on the whole test set.
+void score_at_end(Context& context, const TrainOptions& options, Trainer& trainer, Loader& test_loader,
+                  std::size_t samples) {
+  StatusLine line(context.rank() == 0, 0);
+  line.show("scoring {} of the test set", base::counted(samples, "sample"));
+  Evaluation result;
+  if (options.validates()) result = trainer.validate();
+  if (!options.validates() || options.validation.max_batches != 0) result = trainer.evaluate(test_loader);
+  if (!std::isfinite(result.loss) && detail::Rank::of(context).failure_at_close.empty())
+    detail::Rank::of(context).failure_at_close = "the model's outputs on the test set are not finite";
+}
+
+/// A failure here must not cost the report, so it only makes the job fail in the end.
+void export_weights(Context& context, Trainer& trainer, const std::string& folder) {
+  try {
+    const std::uint64_t step = trainer.export_weights(folder);
+    if (context.rank() == 0)
+      base::print_message(fmt::format("exported the weights of step {} to {}", step, base::printable(folder)));
+  } catch (const collectives::SharedFailure& failure) {
+    detail::Rank::of(context).failure_at_close = failure.what();
+  }
+}
+
+void train_on_rank(Context& context, TrainOptions& options) {
+  options.model.open(options.data);
   const Data data = open_data(context, options);
+  const auto model = options.model.make(context, options.data, *data.training);
+  if (context.rank() == 0) check_train_outputs(options, data, model->weight_scheme());
   LoaderOptions loading = options.data.loading;
   loading.shard = context.shard();
-  const auto model = model_for(context, options, *data.training);
   loading.layout = model->input_layout();
   loading.vocabulary = model->vocabulary();
   LoaderOptions scoring = loading;
-  scoring.shuffle = scoring.drop_last = false;
+  scoring.drop_last = false;
+  scoring.shuffle = options.validation.max_batches != 0;  // A set in order may start with only one class.
+  scoring.shuffle_block = 0;
   const auto test_set = data.test ? data::refusing_non_finite(data.test) : nullptr;
   if (test_set) check_test_set(context, test_set, scoring);
 
   Loader loader(context.device(), data.training, loading);
-  const std::uint64_t steps = total_steps(options, loader.batches_per_epoch());
-  Trainer trainer(context, *model, optimizer_of(options), trainer_options(options, steps));
-  const bool saves = !options.saving.folder.empty();
   std::optional<Loader> test_loader;
+  const auto open_test_loader = [&]() -> Loader& {
+    return test_loader ? *test_loader : test_loader.emplace(context.device(), test_set, scoring);
+  };
+  const std::uint64_t steps = total_steps(options, loader.batches_per_epoch());
+  Trainer trainer(context, *model, options.recipe.optimizer(),
+                  trainer_options(options, steps, loader.batches_per_epoch()));
+  if (options.validate_every_epoch) options.validation.every_steps = loader.batches_per_epoch();
+  if (options.validates()) trainer.validate_with(open_test_loader(), options.validation);
+  const bool saves = !options.saving.folder.empty();
   try {
-    const std::uint64_t first = saves ? trainer.resume(loader, options.saving) : 0;
-    if (first > steps)
-      detail::Rank::of(context).warnings.share(
-          {fmt::format("the checkpoint is past step {}, so all results are those of step {}", steps, first)});
-    take_steps(context, trainer, loader, model->execution().tunes, first, steps);
+    take_steps(context, trainer, loader, model->execution().tunes, start(context, options, trainer, loader, steps),
+               steps);
     if (saves) trainer.save();
-    if (test_set) {
-      StatusLine line(context.rank() == 0, 0);
-      line.show("scoring {} of the test set", base::counted(test_set->size(), "sample"));
-      const Evaluation result = trainer.evaluate(test_loader.emplace(context.device(), test_set, scoring));
-      if (!std::isfinite(result.loss) && detail::Rank::of(context).failure_at_close.empty())
-        detail::Rank::of(context).failure_at_close = "the model's outputs on the test set are not finite";
-    }
+    if (test_set && options.evaluate) score_at_end(context, options, trainer, open_test_loader(), test_set->size());
+    if (saves && options.validates()) trainer.save();  // The checkpoint has yet to get the last result.
+    if (!options.export_folder.empty()) export_weights(context, trainer, options.export_folder);
   } catch (const Interrupted& interruption) {
     if (context.rank() == 0) base::print_message(interruption.what());
   }
   // While the loaders live: to end, they must wait for reads that nobody needs, and one of those may hang.
   Report report = trainer.report();
-  report.model = options.model.name;
+  report.model = options.model.request.name;
   if (context.rank() != 0) return;
   base::write_results(
       {.files = {{options.save, to_json(report)}},

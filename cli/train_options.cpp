@@ -1,30 +1,22 @@
 #include "cli/train_options.hpp"
 
 #include "cli/context_options.hpp"
+#include "models/catalog.hpp"
 #include "platform/base/data_types.hpp"
 
 namespace ringside::cli {
 
-using models::Choice;
-using models::Precision;
-using Decay = Schedule::Decay;
-using Scaling = Schedule::Scaling;
-
 void TrainOptions::add_to(CLI::App& app) {
   const Choices<Choice> fast_path{{"auto", Choice::kAuto}, {"on", Choice::kOn}, {"off", Choice::kOff}};
-  Schedule& schedule = trainer.schedule;
   app.option_defaults()->group("Data");
   add_text(app, "--data", "PATH", data.path, kDataHelp);
   data.add_to(app);
 
   app.option_defaults()->group("Training");
-  add_choice(app, "--model", choices_of(models::kModelNames), model.name,
-             "Sized for the data; all but mlp run on LibTorch");
-  add_choice(app, "--precision",
-             {{"fp32", Precision::kFloat32}, {"tf32", Precision::kTf32}, {"bf16", Precision::kBfloat16}},
-             model.precision, "tf32 lets a GPU's tensor cores round products' inputs; bf16 is mixed precision");
-  add_choice(app, "--replay", fast_path, model.replay, "Whether a network's passes are replayed as CUDA graphs");
-  add_choice(app, "--fused", fast_path, model.fused, "Whether a network runs fused layers, in bf16 on a GPU");
+  model.add_to(app);
+  add_choice(app, "--replay", fast_path, model.request.replay,
+             "Whether a network's passes are replayed as CUDA graphs");
+  add_choice(app, "--fused", fast_path, model.request.fused, "Whether a network runs fused layers, in bf16 on a GPU");
   add_integer(app, "--global-batch", 1, data.loading.global_batch, "Samples in a step, over all ranks");
   add_choice(app, "--last-batch", {{"keep", false}, {"drop", true}}, data.loading.drop_last,
              "What becomes of an epoch's last batch if it is short");
@@ -32,22 +24,29 @@ void TrainOptions::add_to(CLI::App& app) {
   add_integer(app, "--epochs", 1, epochs, "Stop after N epochs (default: 3, unless --steps is given)");
   add_integer(app, "--steps", 0, steps, "Stop after N steps, counted from the start of training");
   add_integer(app, "--seed", 0, data.loading.seed, "For the first weights and the order of samples");
+  add_quantity(app, "--label-smoothing", kNumber, model.request.label_smoothing,
+               "The share of a label's probability that is spread over all classes");
+  add_quantity(app, "--dropout", kNumber, model.request.dropout,
+               "GPT-2's (default: as its weights' config.json says, or 0)");
+
+  app.option_defaults()->group("Validation");
   add_choice(app, "--evaluate", {{"yes", true}, {"no", false}}, evaluate, "Whether to score the test set at the end");
+  const auto read_interval = [this](const std::string& text) {
+    validate_every_epoch = text == "epoch";
+    validation.every_steps = base::parse_integer<std::uint64_t>(text).value_or(0);
+    return validates();
+  };
+  CLI::Option* every = add_checked(app, "--validate-every", "N",
+                                   "Also score it every N steps, or each 'epoch', and keep the best weights",
+                                   "a number of steps, 1 or more, or 'epoch'", read_interval);
+  add_integer(app, "--validate-batches", 1, validation.max_batches, "Validate on only N batches, the same each time")
+      ->needs(every);
+  add_text(app, "--best-by", "METRIC", validation.metric, "loss, accuracy, top5_accuracy or perplexity")->needs(every);
+  add_integer(app, "--patience", 1, validation.patience, "Stop after N validations in a row that are not the best")
+      ->needs(every);
 
   app.option_defaults()->group("Optimizer");
-  add_choice(app, "--optimizer", {{"adamw", false}, {"sgd", true}}, use_sgd, "The optimizer");
-  add_quantity(app, "--learning-rate", kNumber, learning_rate, "The learning rate");
-  add_quantity(app, "--momentum", kNumber, momentum, "The momentum of sgd");
-  add_quantity(app, "--weight-decay", kNumber, weight_decay, "The weight decay (default: 0.01 for adamw, 0 for sgd)");
-  add_choice(app, "--scale-rate",
-             {{"none", Scaling::kNone}, {"linear", Scaling::kLinear}, {"sqrt", Scaling::kSquareRoot}}, schedule.scaling,
-             "How the learning rate grows with the ranks");
-  add_integer(app, "--warmup-steps", 0, schedule.warmup_steps, "Steps over which it rises");
-  add_choice(app, "--decay", {{"none", Decay::kNone}, {"cosine", Decay::kCosine}, {"step", Decay::kStep}},
-             schedule.decay, "How it then falls");
-  add_integer(app, "--decay-steps", 1, schedule.decay_steps,
-              "The cosine's length (default: the rest of the run), or the steps between drops");
-  add_quantity(app, "--decay-factor", kNumber, schedule.decay_factor, "What each drop multiplies it by");
+  recipe.add_to(app);
   add_quantity(app, "--clip-norm", kNumber, trainer.clip_norm, "The most that the gradient's global norm may be, or 0");
   add_choice(app, "--non-finite", {{"stop", false}, {"skip", true}}, trainer.skip_non_finite,
              "What all ranks do when a gradient is not finite");
@@ -73,6 +72,8 @@ void TrainOptions::add_to(CLI::App& app) {
   add_integer(app, "--checkpoint-steps", 1, saving.every_steps, "Also save every N steps")->needs(folder);
   add_quantity(app, "--checkpoint-seconds", kNumber, saving.every, "Save this often, or 0")->needs(folder);
   add_integer(app, "--keep", 1, saving.keep, "Checkpoints to keep")->needs(folder);
+  add_text(app, "--export", "DIR", export_folder,
+           "Write the best weights here, or without validation the last, for other tools");
   add_text(app, "--log", "DIR", trainer.log_folder,
            "Append each step's metrics here, as JSON Lines and for TensorBoard");
   add_text(app, "--save", "FILE", save, "Also write the result here, as JSON");
@@ -80,18 +81,11 @@ void TrainOptions::add_to(CLI::App& app) {
 }
 
 void TrainOptions::check() const {
-  const Schedule& schedule = trainer.schedule;
   if (context.timeout.count() == 0) throw InputError("--timeout takes a number of seconds above 0");
-  if (schedule.decay == Decay::kStep && schedule.decay_steps == 0) throw InputError("--decay step needs --decay-steps");
-  if (schedule.decay == Decay::kNone && schedule.decay_steps != 0)
-    throw InputError("--decay-steps needs --decay cosine or --decay step");
-  if (model.name == "mlp" && model.precision != Precision::kFloat32) {
-    throw InputError(fmt::format("--precision {} needs a LibTorch model: the MLP computes in fp32",
-                                 model.precision == Precision::kTf32 ? "tf32" : "bf16"));
-  }
-  if (model.name == "mlp" && (model.replay == Choice::kOn || model.fused == Choice::kOn))
-    throw InputError("--replay on and --fused on need a LibTorch model: the MLP runs Ringside's own kernels");
-  if (model.fused == Choice::kOn && model.precision != Precision::kBfloat16)
+  recipe.check();
+  const ModelRequest& request = model.request;
+  if (request.name == "mlp" || (request.name.empty() && model.weights.empty())) models::require_mlp_can(request);
+  if (request.fused == Choice::kOn && request.precision != Precision::kBfloat16)
     throw InputError("--fused on needs --precision bf16");
 }
 

@@ -7,7 +7,8 @@
 #include <ringside/trainer.hpp>
 
 #include "cli/data_options.hpp"
-#include "models/catalog.hpp"
+#include "cli/model_options.hpp"
+#include "cli/recipe_options.hpp"
 
 namespace ringside::cli {
 
@@ -20,20 +21,22 @@ struct TrainOptions {
   void add_to(CLI::App& app);
   /// Checks what no single option can.
   void check() const;
+  [[nodiscard]] bool validates() const { return validate_every_epoch || validation.every_steps != 0; }
 
   /// Its seed is also the model's and the trainer's.
   DataOptions data{.path = kDefaultData, .dataset = {}, .loading = {}};
-  models::ModelRequest model{.name = "mlp", .spec = {}};
+  ModelOptions model;
   std::optional<std::uint64_t> epochs;
   std::optional<std::uint64_t> steps;
   bool evaluate = true;
-  bool use_sgd = false;
-  float learning_rate = 1e-3F;
-  float momentum = 0.9F;
-  std::optional<float> weight_decay;
+  /// Its `every_steps` is not yet set if it is to be an epoch's.
+  ValidationOptions validation;
+  bool validate_every_epoch = false;
+  RecipeOptions recipe;
   TrainerOptions trainer;
   ContextOptions context;
   CheckpointOptions saving;
+  std::string export_folder;
   std::string save;
   bool as_json = false;
 };

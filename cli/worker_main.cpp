@@ -14,6 +14,7 @@ int run_worker(Arguments arguments) {
   CLI::App root("This program is a part of 'ringside': run that instead");
   set_up_root(root);
   add_train(root);
+  add_evaluate(root);
   add_scale(root, program);
   add_report(root);
   add_probe(root);

@@ -7,7 +7,10 @@
 #include <ringside/error.hpp>
 #include <ringside/mlp.hpp>
 
+#include "models/blueprint.hpp"
+#include "models/metrics.hpp"
 #include "platform/base/random.hpp"
+#include "platform/base/text.hpp"
 #include "platform/device/backend.hpp"
 
 namespace ringside {
@@ -18,7 +21,9 @@ constexpr std::size_t bias_of(std::size_t layer) { return 2 * layer + 1; }
 
 }  // namespace
 
-Mlp::Mlp(std::vector<std::size_t> widths) : widths_(std::move(widths)) {
+Mlp::Mlp(std::vector<std::size_t> widths, float label_smoothing)
+    : widths_(std::move(widths)), label_smoothing_(label_smoothing) {
+  models::require_share("label smoothing", label_smoothing);
   const auto unfit = [](std::size_t width) { return width == 0 || width > std::numeric_limits<int>::max(); };
   if (widths_.size() < 2 || std::any_of(widths_.begin(), widths_.end(), unfit)) {
     throw InputError(
@@ -44,6 +49,7 @@ void Mlp::initialise(std::size_t parameter, std::span<float> values, std::uint64
 
 void Mlp::prepare(Device& device, const SampleSpec& spec, std::size_t max_batch) {
   const std::string name = fmt::format("the {} MLP", fmt::join(widths_, "-"));
+  models::require_no_extra_fields(name, spec);
   if (spec.input.elements() != widths_.front()) {
     throw InputError(fmt::format("{} takes {} values, but the data's samples have {} ({})", name, widths_.front(),
                                  spec.input.elements(), fmt::join(spec.input.shape, " x ")));
@@ -79,6 +85,16 @@ std::optional<Work> Mlp::work(std::size_t samples) const {
   return work;
 }
 
+std::vector<std::string> Mlp::sums() const { return {models::kTopFive}; }
+
+Metrics Mlp::metrics(const Evaluation& summed) const { return models::classifier_metrics(summed); }
+
+WeightScheme Mlp::weight_scheme() const {
+  return {.head = {fmt::format("layers.{}", layers() - 1)}, .config = R"({"ringside": {"model": "mlp"}})"};
+}
+
+Execution Mlp::execution() const { return {.settings = {{"label_smoothing", base::as_written(label_smoothing_)}}}; }
+
 const float* Mlp::input_of(std::size_t layer, const Batch& batch) const {
   if (layer > 0) return outputs_[layer - 1].data<float>();
   return scaled_inputs_.bytes() != 0 ? scaled_inputs_.data<float>() : static_cast<const float*>(batch.inputs);
@@ -107,7 +123,9 @@ void Mlp::forward(Pass& pass) {
                                                       .labels = static_cast<const std::int64_t*>(batch.targets),
                                                       .scale = 1.0F / static_cast<float>(batch.global_size),
                                                       .samples = batch.size,
-                                                      .classes = widths_.back()});
+                                                      .classes = widths_.back(),
+                                                      .smoothing = pass.training() ? label_smoothing_ : 0,
+                                                      .in_top_five = pass.sums()});
 }
 
 void Mlp::backward(Pass& pass) {
@@ -118,11 +136,15 @@ void Mlp::backward(Pass& pass) {
     const std::size_t out = widths_[layer + 1];
     const float* input = input_of(layer, batch);
     const float* above = output_gradients_[layer].data<float>();
-    device::launch(stream, kernels::SumColumns{pass.gradient(bias_of(layer)), above, batch.size, out});
-    pass.gradient_ready(bias_of(layer));
-    device::launch(stream,
-                   device::Gemm{pass.gradient(weight_of(layer)), above, input, true, false, out, in, batch.size});
-    pass.gradient_ready(weight_of(layer));
+    if (pass.trains(bias_of(layer))) {
+      device::launch(stream, kernels::SumColumns{pass.gradient(bias_of(layer)), above, batch.size, out});
+      pass.gradient_ready(bias_of(layer));
+    }
+    if (pass.trains(weight_of(layer))) {
+      device::launch(stream,
+                     device::Gemm{pass.gradient(weight_of(layer)), above, input, true, false, out, in, batch.size});
+      pass.gradient_ready(weight_of(layer));
+    }
     if (layer == 0) break;
     auto* below = output_gradients_[layer - 1].data<float>();
     device::launch(stream,

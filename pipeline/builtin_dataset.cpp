@@ -96,6 +96,8 @@ std::vector<std::string> describe_data(const BuiltinDataset& data, const std::st
     text += fmt::format(", {} ({})", base::counted(origin.files, "file"), names);
   }
   text += fmt::format(", {} of {}", base::counted(data.size(), "sample"), describe_tensor(spec.input));
+  for (const FieldSpec& field : spec.extra)
+    text += fmt::format(" with {} {}", base::printable(field.name), describe_tensor(field.tensor));
   if (spec.classes && spec.target.elements() > 1) text += fmt::format(" from a vocabulary of {}", *spec.classes);
   if (spec.classes && spec.target.elements() == 1) text += " in " + base::counted(*spec.classes, "class");
   if (!origin.class_names.empty())
@@ -115,6 +117,8 @@ void require_several_classes(const Dataset& data) {
 }  // namespace ringside::pipeline
 
 namespace ringside {
+
+SampleSpec spec_on_device(const Dataset& data) { return pipeline::delivered_spec(data); }
 
 std::string Dataset::name(std::size_t index) const { return fmt::format("sample {}", index); }
 

@@ -2,8 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "pipeline/formats/shards.hpp"
+#include "pipeline/fields.hpp"
 #include "pipeline/image/image_dataset.hpp"
+#include "pipeline/open_shards.hpp"
 #include "platform/base/bytes.hpp"
 
 namespace ringside::pipeline {
@@ -30,23 +31,51 @@ void check_options(const DatasetOptions& options) {
         fmt::format("the sequence length is at most {}, and the vocabulary at most {}", kLongestSequence, UINT32_MAX));
   }
   static_cast<void>(parse_format(options.format));
+  if (!options.extra_inputs.empty() && options.input.empty()) throw InputError("extra inputs need the first one named");
+  for (const std::string& name : options.extra_inputs) {
+    if (name == options.input || name == kInputField || name == kTargetField)
+      throw InputError(fmt::format("two fields would have the name '{}'", base::printable(name)));
+  }
+  for (const auto& [name, bound] : options.pad_to) {
+    if (name.empty() ||
+        (name != options.input && name != options.target && !base::is_among(name, options.extra_inputs)))
+      throw InputError(fmt::format("--pad {} is not a field that --input or --target names", base::printable(name)));
+    if (bound < 1 || bound > kLongestSequence)
+      throw InputError(fmt::format("--pad takes a length from 1 to {}, not {}", kLongestSequence, bound));
+  }
 }
 
 /// An option that named a field and was ignored would leave the user with other labels than were asked for.
 void require_fields_apply(Kind format, const DatasetOptions& options) {
+  if (format != Kind::kShards && !options.pad_to.empty())
+    throw InputError("--pad is for the npy fields of shards, and this data has no field whose length varies");
   if (format == Kind::kShards || format == Kind::kArrays) return;
+  if (format == Kind::kJsonLines && !options.extra_inputs.empty())
+    throw InputError("JSON Lines gives one text for each line, so --input cannot be repeated");
   if (options.target.empty() && (options.input.empty() || format == Kind::kJsonLines)) return;
   throw InputError(fmt::format("{} names a field of shards or arrays, and this data has none",
                                options.target.empty() ? "--input" : "--target"));
 }
 
-bool has_transform(const DatasetOptions& options) {
-  return !base::trim(options.transform).empty() && base::trim(options.transform) != "none";
-}
+bool has_transform(const std::string& text) { return !base::trim(text).empty() && base::trim(text) != "none"; }
 
 std::shared_ptr<BuiltinDataset> transformed(const std::shared_ptr<const Dataset>& data, const Transform& transform) {
   return base::with_error_context([&] { return "cannot transform " + data->name(0); },
                                   [&] { return transform_arrays(data, transform); });
+}
+
+/// A default transform is only for what is plainly a picture.
+bool needs_transform(const BuiltinDataset& data, const DatasetOptions& options) {
+  if (data.decodes_images()) return false;
+  if (!base::trim(options.transform).empty()) return has_transform(options.transform);
+  const TensorSpec input = data.spec().input;
+  return has_transform(options.default_transform) && input.type == DataType::kUint8 &&
+         (input.shape.size() == 2 || input.shape.size() == 3);
+}
+
+Transform transform_of(const DatasetOptions& options) {
+  const bool is_given = !base::trim(options.transform).empty();
+  return parse_transform(is_given ? options.transform : options.default_transform, options.steps);
 }
 
 /// Chooses the format's reader. Only image files are transformed here, since a crop saves decoding.
@@ -58,11 +87,8 @@ std::shared_ptr<BuiltinDataset> open_files(Inventory& set, const Transform& tran
       for (FolderFiles& some : set.images) names.push_back({some.folder, std::move(some.names)});
       return decode_images(index_images(set.image_root, std::move(names), set.classes), transform, options.apply_exif);
     }
-    case Kind::kShards: {
-      auto shards = std::make_unique<ShardIndex>(set.files, options);
-      if (shards->content() != ShardContent::kImages) return decode_members(std::move(shards), options, training);
-      return decode_images(std::move(shards), transform, options.apply_exif);
-    }
+    case Kind::kShards:
+      return open_shards(set.files, transform, options, training);
     case Kind::kArrays:
       return open_arrays(set.files, options, training);
     case Kind::kIdx:
@@ -80,6 +106,7 @@ std::shared_ptr<BuiltinDataset> open_files(Inventory& set, const Transform& tran
 
 std::vector<std::string> guarded_paths(const Inventory& set) {
   std::vector<std::string> paths = set.files;
+  paths.insert(paths.end(), set.extra_files.begin(), set.extra_files.end());
   for (const std::string& path : set.files) {
     if (const auto index = megatron_index_of(path)) paths.push_back(*index);
   }
@@ -107,7 +134,12 @@ std::shared_ptr<BuiltinDataset> open_set(Inventory& set, const Transform& transf
     origin.paths = set.files;
     origin.files = set.files.size();
   }
-  return has_transform(options) && !data->decodes_images() ? transformed(data, transform) : data;
+  std::vector<FieldSource> more;
+  if (set.format == Kind::kShards) more = open_shard_fields(set.files, transform, options, origin);
+  for (std::size_t index = 0; index < set.extra_files.size(); ++index)
+    more.push_back({options.extra_inputs[index], open_arrays({set.extra_files[index]}, options, nullptr)});
+  const auto input = needs_transform(*data, options) ? transformed(data, transform) : data;
+  return more.empty() ? input : join_fields(input, std::move(more), options.vocabulary);
 }
 
 std::shared_ptr<BuiltinDataset> open_synthetic_set(const std::string& settings, const Transform& transform,
@@ -116,7 +148,7 @@ std::shared_ptr<BuiltinDataset> open_synthetic_set(const std::string& settings, 
   const auto data =
       base::with_error_context([] { return "the synthetic set"; }, [&] { return open_synthetic(settings, options); });
   data->origin.format = "synthetic";
-  return has_transform(options) ? transformed(data, transform) : data;
+  return needs_transform(*data, options) ? transformed(data, transform) : data;
 }
 
 void require_agreement(const BuiltinDataset& test, const BuiltinDataset& training) {
@@ -126,6 +158,12 @@ void require_agreement(const BuiltinDataset& test, const BuiltinDataset& trainin
   if (own.input != wanted.input)
     throw InputError(fmt::format("{} has inputs of {}, and the training set of {}", name, describe_tensor(own.input),
                                  describe_tensor(wanted.input)));
+  for (std::size_t index = 0; index < std::min(own.extra.size(), wanted.extra.size()); ++index) {
+    if (own.extra[index] == wanted.extra[index]) continue;
+    throw InputError(fmt::format("{} has {} as {}, and the training set as {}", name,
+                                 base::printable(own.extra[index].name), describe_tensor(own.extra[index].tensor),
+                                 describe_tensor(wanted.extra[index].tensor)));
+  }
   if (wanted.classes && !own.classes && !test.origin.why_no_classes.empty())
     throw InputError(fmt::format("in {}, {}", name, test.origin.why_no_classes));
   if (own.target.type != wanted.target.type || own.target.elements() != wanted.target.elements())
@@ -159,9 +197,9 @@ auto with_input_errors(Open open) {
 
 }  // namespace
 
-OpenData::OpenData(const fs::path& path, DatasetOptions options) : options_(std::move(options)) {
+OpenData::OpenData(const fs::path& path, DatasetOptions options, Use use) : options_(std::move(options)) {
   check_options(options_);
-  const Transform transform = parse_transform(options_.transform, options_.steps);
+  const Transform transform = use == Use::kTraining ? transform_of(options_) : transform_of(options_).for_evaluation();
   if (const auto settings = synthetic_settings(path)) {
     training_ = open_synthetic_set(*settings, transform, options_);
     return;
@@ -169,12 +207,14 @@ OpenData::OpenData(const fs::path& path, DatasetOptions options) : options_(std:
   training_ = with_input_errors([&] {
     inventory_ = take_inventory(path, options_);
     adopt_training_classes(inventory_, options_);
+    adopt_given_classes(inventory_, options_);
     return open_set(inventory_, transform, options_, nullptr);
   });
+  if (use == Use::kEvaluation) training_->origin.one_class = false;
 }
 
 std::shared_ptr<BuiltinDataset> OpenData::open_test() {
-  const Transform transform = parse_transform(options_.transform, options_.steps).for_evaluation();
+  const Transform transform = transform_of(options_).for_evaluation();
   const SampleSpec spec = training_->spec();
   std::shared_ptr<BuiltinDataset> test;
   try {
@@ -231,7 +271,7 @@ std::shared_ptr<const Dataset> open_test_dataset(const std::filesystem::path& pa
 std::shared_ptr<const Dataset> transform_images(std::shared_ptr<const Dataset> images, const DatasetOptions& options) {
   if (!images) throw InputError("a transform needs a data set, and was given a null pointer");
   const pipeline::Transform transform = pipeline::parse_transform(options.transform, options.steps);
-  return pipeline::has_transform(options) ? pipeline::transformed(images, transform) : std::move(images);
+  return pipeline::has_transform(options.transform) ? pipeline::transformed(images, transform) : std::move(images);
 }
 
 }  // namespace ringside

@@ -18,7 +18,10 @@ namespace ringside::pipeline {
 /// A training set that has been opened, and the way to its test set. It takes one inventory for both.
 class OpenData {
  public:
-  OpenData(const std::filesystem::path& path, DatasetOptions options);
+  /// For evaluation, even the set that the path stands for goes without the transform's random steps.
+  enum class Use { kTraining, kEvaluation };
+
+  OpenData(const std::filesystem::path& path, DatasetOptions options, Use use = Use::kTraining);
 
   [[nodiscard]] const std::shared_ptr<BuiltinDataset>& training() const { return training_; }
   /// Whether the path itself holds a test set, or the options name one.

@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
 namespace ringside::pipeline {
+
+struct Transform;
 
 /// What one of the manual's rules left out of a data set.
 struct LeftOut {
@@ -37,6 +40,10 @@ struct Origin {
   /// Every sample has the same label.
   bool one_class = false;
   std::int64_t least_label = 0;
+  /// The tokens are the bytes of a text.
+  bool is_text = false;
+  /// What is done to the images. Null for other data, and for arrays that stay as they are.
+  std::shared_ptr<const Transform> transform{};
 };
 
 }  // namespace ringside::pipeline

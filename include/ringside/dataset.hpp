@@ -3,10 +3,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <ringside/data_type.hpp>
@@ -17,12 +19,21 @@ namespace ringside {
 
 namespace detail {
 struct SampleCosts;
+struct SlotLayout;
 }  // namespace detail
 
 /// A target that counts in no loss, as in PyTorch. Text that is shorter than a sequence is padded with it.
 inline constexpr std::int64_t kIgnoredTarget = -100;
 
-/// What every sample of a data set looks like.
+/// One of a sample's named tensors.
+struct FieldSpec {
+  std::string name{};
+  TensorSpec tensor{};
+
+  bool operator==(const FieldSpec&) const = default;
+};
+
+/// What every sample of a data set looks like. A sample is a list of fields, which starts with "input" and "target".
 struct SampleSpec {
   TensorSpec input{};
   TensorSpec target{.type = DataType::kInt64};
@@ -33,7 +44,14 @@ struct SampleSpec {
   bool channels_last = false;
   /// The input is an image folded as `InputLayout::folded` says. Its channels are then last.
   bool folded = false;
+  /// The fields after those two, such as a mask.
+  std::vector<FieldSpec> extra{};
+  /// The names of the fields whose first axis differs between samples. Their shapes give its bound, to which they are
+  /// padded: with zeros, or an int64 target with `kIgnoredTarget`. Each adds an int64 field "NAME.length".
+  std::vector<std::string> varying{};
 
+  /// The input, the target, the extra fields, and then the lengths. Throws if two have one name.
+  [[nodiscard]] std::vector<FieldSpec> fields() const;
   bool operator==(const SampleSpec&) const = default;
 };
 
@@ -57,6 +75,16 @@ struct Sample {
   std::uint64_t seed = 0;
   /// For Ringside's own data sets.
   detail::SampleCosts* costs = nullptr;
+  /// For `field`: the slot, and the sample's place in its batch.
+  const detail::SlotLayout* layout = nullptr;
+  std::byte* slot = nullptr;
+  std::size_t place = 0;
+
+  /// The room for any field. Throws if the data set has none of that name.
+  [[nodiscard]] std::span<std::byte> field(std::string_view name) const;
+  /// For a field that varies: records its length, pads the rest, and returns the room for that many rows. A length
+  /// beyond the bound is an `InputError`, since nothing is ever cut short.
+  [[nodiscard]] std::span<std::byte> field(std::string_view name, std::size_t length) const;
 };
 
 /// Maps an index to a sample. Loaders share its ownership, and call it from several threads at once.
@@ -104,6 +132,15 @@ struct DatasetOptions {
   std::filesystem::path validation_data{};
   /// Keeps an array of floating-point targets as float32, for regression, even if they are all whole numbers.
   bool float_targets = false;
+  /// Further members or arrays, which become fields under these names.
+  std::vector<std::string> extra_inputs{};
+  /// For a shard's .npy members whose first axis varies: the length to pad each to, by the name that `input`, `target`
+  /// or `extra_inputs` has for it.
+  std::map<std::string, std::size_t> pad_to{};
+  /// Stands in for an empty `transform` if the samples are images of bytes. Pass on `Weights::transform`.
+  std::string default_transform{};
+  /// Gives class folders their places in this list as labels. Pass on `Weights::class_names` to score a model.
+  std::vector<std::string> class_names{};
 };
 
 /// Opens data in any format of docs/data.md. `path` is a file, a folder, the start of a name ("data/train"), a pattern
@@ -116,6 +153,9 @@ std::shared_ptr<const Dataset> open_dataset(const std::filesystem::path& path, c
 /// the training set too, and throws unless the two agree in their shapes and labels. The transform's random steps
 /// become their counterparts for evaluation.
 std::shared_ptr<const Dataset> open_test_dataset(const std::filesystem::path& path, const DatasetOptions& options = {});
+
+/// The samples as a loader without a `layout` delivers them: after any normalisation.
+SampleSpec spec_on_device(const Dataset& data);
 
 /// Applies `options.transform` to a data set whose inputs are images of bytes.
 std::shared_ptr<const Dataset> transform_images(std::shared_ptr<const Dataset> images, const DatasetOptions& options);

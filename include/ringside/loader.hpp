@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <ringside/dataset.hpp>
@@ -16,6 +17,7 @@ namespace ringside {
 
 namespace detail {
 struct BatchInfo;
+struct FieldAddresses;
 }  // namespace detail
 
 /// Which part of each global batch is this rank's.
@@ -80,11 +82,17 @@ struct Batch {
   /// Samples on all ranks: what a mean loss divides by.
   std::size_t global_size = 0;
   std::uint64_t epoch = 0;
-  /// For Ringside's own use. A batch without it cannot be given to a trainer.
+  /// For Ringside's own use. A trainer takes a program's own batches as `Tensors` instead.
   const detail::BatchInfo* info = nullptr;
   /// In order, the places in this batch where a sound sample stands in for a damaged one. An evaluation must leave
   /// them out, or it would count those samples twice. It is empty unless `LoaderOptions::max_skipped` is set.
   std::span<const std::size_t> replaced{};
+  /// For `field`: where the fields of the whole share lie, and how many of its samples come before these.
+  const detail::FieldAddresses* addresses = nullptr;
+  std::size_t first = 0;
+
+  /// Any of `SampleSpec::fields`, for all the samples. Throws if there is none of that name.
+  [[nodiscard]] const void* field(std::string_view name) const;
 };
 
 /// Reads ahead into a fixed pool of pinned slots, and copies each to the device while earlier batches compute.

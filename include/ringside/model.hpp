@@ -10,6 +10,8 @@
 #include <ringside/dataset.hpp>
 #include <ringside/device.hpp>
 #include <ringside/loader.hpp>
+#include <ringside/report.hpp>
+#include <ringside/weights.hpp>
 
 namespace ringside {
 
@@ -43,6 +45,11 @@ struct Execution {
   std::uint64_t peak_device_bytes = 0;
   /// Its products are in bf16.
   bool bf16 = false;
+  /// For a model of text: how many tokens a loss weight of 1 stands for.
+  double tokens_per_weight = 0;
+  /// Its own settings that change the arithmetic, such as "dropout". A resume names any that differ, and takes one that
+  /// a checkpoint lacks for 0.
+  Metrics settings{};
 };
 
 /// What a model works on during one pass. All pointers are to device memory, and all work goes on `stream`; on the
@@ -62,10 +69,15 @@ class Pass {
   /// Two floats for each sample, which `Model::forward` fills: its loss, then 1 if it was predicted rightly, else 0.
   /// Where the second is not known, it is NaN.
   [[nodiscard]] virtual float* scores() = 0;
-  /// One float for each sample, which is 1 until the model writes it: the share of its targets that are not ignored.
-  /// Its scores and its part of the gradient must then be the sums over the others, divided by the number of all. The
-  /// trainer divides by the sum of these weights, and so gets the mean over the targets that count.
+  /// One float for each sample, which is 1 until the model writes it: how much it counts, such as its number of tokens
+  /// or the share of its targets that are not ignored. Its scores and its part of the gradient must be multiplied by
+  /// that. The trainer divides by the weights' sum over all ranks and parts, and so gets the weighted mean.
   [[nodiscard]] virtual float* loss_weights() { return nullptr; }
+  /// In an evaluation: for each sample, a float for each of `Model::sums`, which is 0 until the model writes it.
+  /// It is null in training.
+  [[nodiscard]] virtual float* sums() { return nullptr; }
+  /// False for a frozen parameter. Its gradient is ignored, so a model need neither work it out nor signal it.
+  [[nodiscard]] virtual bool trains(std::size_t /*parameter*/) const { return true; }
   /// Says that all the work that writes this gradient is queued, so that its reduction can start. Another thread may
   /// call it while `Model::backward` waits. A parameter that no rank signals is left as it is in this step.
   virtual void gradient_ready(std::size_t parameter) = 0;
@@ -96,6 +108,12 @@ class Model {
   /// Device tensors that are kept but not trained, such as BatchNorm's statistics. They must not move after the first
   /// `prepare`. Rank 0's go to all ranks at the start and before an evaluation, and into checkpoints.
   [[nodiscard]] virtual std::vector<NamedTensor> state() { return {}; }
+  /// The names of what an evaluation adds up over all samples, such as the counts for F1. See `Pass::sums`.
+  [[nodiscard]] virtual std::vector<std::string> sums() const { return {}; }
+  /// What an evaluation reports, from one whose metrics are those sums. The names must be the same for any values, and
+  /// have up to 64 letters, digits, '_', '-' and '.'.
+  [[nodiscard]] virtual Metrics metrics(const Evaluation& summed) const { return summed.metrics; }
+  [[nodiscard]] virtual WeightScheme weight_scheme() const { return {}; }
   /// For a batch of this many samples, after `prepare`. With it, the report has a roofline.
   [[nodiscard]] virtual std::optional<Work> work(std::size_t /*samples*/) const { return {}; }
   /// For the roofline's peak: queues one product of two `size` by `size` matrices in the model's own precision, on the

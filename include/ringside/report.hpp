@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <map>
 #include <numeric>
 #include <optional>
 #include <string>
@@ -88,11 +90,18 @@ struct EpochReport {
   double samples_per_second = 0;
 };
 
+/// Values by their names, such as "perplexity".
+using Metrics = std::map<std::string, double>;
+
 struct Evaluation {
   std::uint64_t samples = 0;
   double loss = 0;
   /// NaN if the model does not say which samples were right, or if the loss is not finite.
   double accuracy = 0;
+  /// The steps that the weights had been trained for.
+  std::uint64_t step = 0;
+  /// As `Model::metrics` gives them.
+  Metrics metrics{};
 };
 
 /// Quantiles of the time of a step on the slowest rank, in seconds.
@@ -224,7 +233,19 @@ struct Report {
   std::optional<std::string> model{};
   /// The parts in which a trainer's ranks ran each batch.
   int accumulation = 1;
+  /// Every validation since the start of training, across resumes. Without validation, those of `Trainer::evaluate`.
+  std::vector<Evaluation> evaluations{};
+  /// The step of the best of them, by the chosen metric, and whether training has stopped for want of a better one.
+  std::optional<std::uint64_t> best_step{};
+  bool stopped_early = false;
+  /// For a model of text: the targets that counted, at the steady rate if there is one.
+  std::optional<double> tokens_per_second{};
 
+  /// The evaluation at `best_step`, or null.
+  [[nodiscard]] const Evaluation* best() const {
+    const auto found = std::ranges::find_if(evaluations, [&](const Evaluation& one) { return one.step == best_step; });
+    return found == evaluations.end() ? nullptr : &*found;
+  }
   [[nodiscard]] std::size_t gradient_bytes() const {
     return std::accumulate(bucket_bytes.begin(), bucket_bytes.end(), std::size_t{0});
   }
@@ -232,5 +253,7 @@ struct Report {
 
 std::string to_text(const Report& report);
 std::string to_json(const Report& report);
+/// Such as "loss 0.2140, accuracy 93.10%, top5_accuracy 0.9985".
+std::string to_text(const Evaluation& evaluation);
 
 }  // namespace ringside

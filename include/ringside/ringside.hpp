@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ringside/buffer.hpp>
+#include <ringside/builtin_models.hpp>
 #include <ringside/communicator.hpp>
 #include <ringside/context.hpp>
 #include <ringside/data_type.hpp>
@@ -15,3 +16,4 @@
 #include <ringside/report.hpp>
 #include <ringside/tensor.hpp>
 #include <ringside/trainer.hpp>
+#include <ringside/weights.hpp>

@@ -26,7 +26,7 @@ class Task {
   void operator()() const { call_(storage_.data()); }
 
  private:
-  static constexpr std::size_t kCapacity = 120;
+  static constexpr std::size_t kCapacity = 152;
 
   void (*call_)(const std::byte*) = [](const std::byte*) {};
   alignas(void*) std::array<std::byte, kCapacity> storage_{};

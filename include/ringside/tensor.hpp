@@ -29,4 +29,8 @@ struct NamedTensor {
   void* data = nullptr;
 };
 
+/// A rank's share of a batch that a program has made itself, in device memory. Each tensor's first axis counts the
+/// samples. One is called "input", the targets if there are any "target", and the others become extra fields.
+using Tensors = std::vector<NamedTensor>;
+
 }  // namespace ringside

@@ -4,7 +4,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include <ringside/context.hpp>
@@ -12,6 +15,7 @@
 #include <ringside/model.hpp>
 #include <ringside/optimizer.hpp>
 #include <ringside/report.hpp>
+#include <ringside/weights.hpp>
 
 namespace ringside {
 
@@ -35,6 +39,7 @@ struct TrainerOptions {
   std::filesystem::path log_folder{};
   /// Where `Trainer::report` has rank 0 write a timeline of all ranks' latest steps, for Perfetto.
   std::filesystem::path trace_file{};
+  std::vector<ParameterGroup> groups{};
 };
 
 struct CheckpointOptions {
@@ -44,9 +49,26 @@ struct CheckpointOptions {
   /// steps waits for it, and one that is due by time is put off.
   std::uint64_t every_steps = 0;
   std::chrono::duration<double> every = std::chrono::minutes(1);
-  /// Each checkpoint stays until this many newer ones exist, whatever a later run is told.
+  /// Each checkpoint stays until this many newer ones exist, whatever a later run is told. The best stays too.
   int keep = 3;
 };
+
+struct ValidationOptions {
+  /// `step` validates after each step whose number is a multiple of this. With 0, only `validate` does.
+  std::uint64_t every_steps = 0;
+  /// Scores only the first batches, which are the same each time. 0 scores them all.
+  std::uint64_t max_batches = 0;
+  /// What the best weights are chosen by: "loss", "accuracy" or one of `Model::metrics`.
+  std::string metric = "loss";
+  /// By default, only a lower loss or perplexity is better.
+  std::optional<bool> lower_is_better{};
+  /// `should_stop` turns true after this many validations in a row without a better result, or with 0 never.
+  std::uint64_t patience = 0;
+};
+
+/// Gives this rank's batch of a number, from 0, or no tensors once there are no more. Ranks may have different numbers
+/// of batches. Each is used as `Trainer::step` uses one, before the next is asked for.
+using BatchSource = std::function<Tensors(std::uint64_t number)>;
 
 /// The steps that the device is known to have finished.
 struct Progress {
@@ -58,8 +80,8 @@ struct Progress {
   double samples_per_second = 0;
 };
 
-/// Data-parallel training of one model. Use it from one thread. All but `progress` and `weights` are collective: every
-/// rank calls them in the same order. The context and the model must outlive it.
+/// Data-parallel training of one model. Use it from one thread. All but `weights` and the const members are collective:
+/// every rank calls them in the same order. The context and the model must outlive it.
 class Trainer {
  public:
   Trainer(Context& context, Model& model, const Optimizer& optimizer, const TrainerOptions& options = {});
@@ -68,19 +90,46 @@ class Trainer {
   /// Waits for the queued steps, and for a checkpoint that is being written.
   ~Trainer();
 
+  /// Gets the model ready for such batches, and takes no step. The first `step`, or a `resume` with a loader, does too.
+  void prepare(Loader& loader);
+  void prepare(const Tensors& example);
+  /// Starts from rank 0's `weights`, unless a checkpoint has been resumed, and logs what became of their tensors. Only
+  /// what the model's `weight_scheme` allows may differ. Call it once the model is ready, before the first step.
+  LoadedWeights load_weights(const Weights& weights);
+  /// Sets up validation, before `resume`. It moves the loader about, which must outlive the last validation.
+  void validate_with(Loader& loader, const ValidationOptions& options);
+  void validate_with(BatchSource source, const ValidationOptions& options);
+
   /// Loads the newest sound checkpoint if there is one, moves `loader` to where it was, and returns its step or 0.
   /// From then on `step` saves checkpoints. After SIGTERM or SIGUSR1 to any rank, it saves and throws `Interrupted`.
   /// Call it before the first step. The loader must outlive the last one.
   std::uint64_t resume(Loader& loader, const CheckpointOptions& options);
+  /// The same for a program that makes its own batches, and finds its place in them by the step. Call `prepare` first.
+  std::uint64_t resume(const CheckpointOptions& options);
   /// Saves a checkpoint now, and blocks until it is safe on disk. If that fails, every rank throws.
   void save();
 
-  /// Queues forward, backward, all-reduce and the optimizer. It blocks only to stay within two steps of the device,
-  /// so a step's failure may be thrown by a later call.
+  /// Queues forward, backward, all-reduce and the optimizer. It blocks only to stay within two steps of the device, or
+  /// to validate, so a step's failure may be thrown by a later call.
   void step(const Batch& batch);
+  /// Ranks may have different sizes and shapes, and a rank may have no samples. They tell each other, which takes a
+  /// message. On a GPU, the tensors must be ready on the compute stream, and only later work there may change them. On
+  /// the CPU, it returns once it is done with them.
+  void step(const Tensors& batch);
   /// Scores one whole epoch of `loader`, counting each sample once and leaving out those that are damaged. Blocks.
   /// After `resume`, a signal makes it save and throw `Interrupted`.
   Evaluation evaluate(Loader& loader);
+  /// The model must be ready.
+  Evaluation evaluate(const BatchSource& source);
+  /// Validates now, unless this step has been, and keeps the weights if they are the best so far.
+  Evaluation validate();
+  /// As `Report::evaluations`.
+  [[nodiscard]] const std::vector<Evaluation>& evaluations() const;
+  /// Whether `ValidationOptions::patience` has run out. It is the same on every rank.
+  [[nodiscard]] bool should_stop() const;
+  /// Has rank 0 write model.safetensors, config.json and any companions, with the best weights, or without validation
+  /// the latest. It replaces only an earlier export. Returns the weights' step.
+  std::uint64_t export_weights(const std::filesystem::path& folder);
   /// Waits for the queued steps, and gathers every rank's figures.
   [[nodiscard]] Report report();
   /// Does not block.
@@ -92,5 +141,15 @@ class Trainer {
   class Impl;
   std::unique_ptr<Impl> impl_;
 };
+
+struct TimedEvaluation {
+  Evaluation result{};
+  /// On this rank, without loading the weights.
+  double seconds = 0;
+};
+
+/// Scores one epoch of `loader` with rank 0's `weights`, which must fit the whole model. It sets no memory aside for
+/// training. Collective, and blocks.
+TimedEvaluation evaluate(Context& context, Model& model, const Weights& weights, Loader& loader);
 
 }  // namespace ringside

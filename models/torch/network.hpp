@@ -14,7 +14,8 @@ class Network : public Layer {
 
   /// A fused network trains on fused layers, in bf16. Evaluation takes LibTorch's own, and gives the accuracy too.
   torch::Scores score(const Tensor& inputs, const Tensor& targets) {
-    if (!fused_ || !is_training()) return torch::classify((*this)(inputs), targets);
+    if (!is_training()) return score_outside_training(inputs, targets);
+    if (!fused_) return torch::classify((*this)(inputs), targets, label_smoothing);
     const torch::Autocast autocast(inputs.device());
     return score_fused(inputs, targets);
   }
@@ -22,7 +23,19 @@ class Network : public Layer {
   /// Of a forward and a backward pass, over samples like the latest.
   [[nodiscard]] virtual Work work(double samples) const = 0;
 
+  /// It applies only in training.
+  double label_smoothing = 0;
+
  private:
+  torch::Scores score_outside_training(const Tensor& inputs, const Tensor& targets) {
+    const Tensor logits = (*this)(inputs);
+    torch::Scores scores = torch::classify(logits, targets);
+    scores.sums = {count(logits, targets)};
+    return scores;
+  }
+
+  /// For each sample, what the network's metrics are summed from.
+  [[nodiscard]] virtual Tensor count(const Tensor& logits, const Tensor& targets) const = 0;
   virtual torch::Scores score_fused(const Tensor& inputs, const Tensor& targets) = 0;
 
   bool fused_;

@@ -175,6 +175,12 @@ struct ResNet : Network {
   std::shared_ptr<Linear> last;
 
  private:
+  /// Whether the label is among the five best classes.
+  [[nodiscard]] Tensor count(const Tensor& logits, const Tensor& targets) const override {
+    const Tensor best = std::get<1>(logits.topk(std::min<std::int64_t>(5, logits.size(1))));
+    return best.eq(targets.reshape({-1, 1})).any(1);
+  }
+
   torch::Scores score_fused(const Tensor& inputs, const Tensor& targets) override {
     return fused::score(*this, inputs, targets);
   }

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "pipeline/fields.hpp"
 #include "pipeline/formats/shards.hpp"
 #include "pipeline/formats/token_files.hpp"
 #include "platform/base/bytes.hpp"
@@ -16,6 +17,7 @@ class Texts final : public BuiltinDataset {
  public:
   Texts(std::unique_ptr<ShardIndex> shards, std::size_t length) : shards_(std::move(shards)), length_(length) {
     origin = shards_->origin;
+    origin.is_text = true;
     for (std::size_t text = 0; text < shards_->size(); ++text) {
       firsts_.push_back(size_);
       const std::size_t bytes = shards_->input_bytes(text).value_or(2);  // One that cannot be used takes one place.
@@ -58,48 +60,86 @@ class Texts final : public BuiltinDataset {
   std::size_t size_ = 0;
 };
 
-/// Each sample is a .npy file, which must have the shape and the type of the first.
+/// Each sample is a .npy file, which must have the type of the first, and its shape but for an axis that varies.
 class ArrayMembers final : public FileDataset {
  public:
-  explicit ArrayMembers(std::unique_ptr<const FileSet> files) : FileDataset(std::move(files)) {
+  ArrayMembers(std::unique_ptr<const FileSet> files, std::string field, std::optional<std::size_t> bound)
+      : FileDataset(std::move(files)), field_(std::move(field)), bound_(bound) {
     for (std::size_t index = 0;; ++index) {
       try {
         const storage::ArrayView first = array_of(index, {});
-        input_ = {first.type().natural_type(), first.shape()};
-        return;
+        tensor_ = {type_of(first), first.shape()};
+        break;
       } catch (const InputError&) {
         if (index + 1 == size()) throw;
       }
     }
+    if (!bound_) return;
+    if (tensor_.shape.empty()) throw InputError(name(0) + " is a single number, which --pad cannot lengthen");
+    tensor_.shape.front() = *bound_;
   }
 
-  [[nodiscard]] SampleSpec spec() const override { return labelled({.input = input_}); }
+  [[nodiscard]] SampleSpec spec() const override {
+    SampleSpec own = labelled({.input = tensor_});
+    if (bound_) own.varying = {kInputField};
+    return own;
+  }
 
   void read(std::size_t index, const Sample& sample) const override {
     const storage::ArrayView array = array_of(index, sample);
-    if (array.type().natural_type() != input_.type || array.shape() != input_.shape) {
-      throw InputError(fmt::format("{}: its type or its shape ({}) is not the first sample's ({})", name(index),
-                                   fmt::join(array.shape(), ", "), fmt::join(input_.shape, ", ")));
+    const std::vector<std::size_t>& shape = array.shape();
+    const std::ptrdiff_t free_axes = bound_ ? 1 : 0;
+    if (type_of(array) != tensor_.type || shape.size() != tensor_.shape.size() ||
+        !std::equal(shape.begin() + free_axes, shape.end(), tensor_.shape.begin() + free_axes)) {
+      throw InputError(fmt::format("{}: its type or its shape ({}) is not the first sample's ({}){}", name(index),
+                                   fmt::join(shape, ", "), fmt::join(tensor_.shape, ", "),
+                                   bound_ ? "" : "; if its length varies, see --pad"));
     }
-    const std::size_t item_bytes = sample.input.size() / array.items();
-    for (std::size_t item = 0; item < array.items(); ++item)
-      array.read(item, input_.type, &sample.input[item * item_bytes]);
+    const auto padded = [&] { return sample.field(field_, array.items()); };
+    const std::span room = bound_ ? base::with_error_context([&] { return name(index); }, padded) : sample.input;
+    const std::size_t item_bytes = room.size() / array.items();
+    for (std::size_t item = 0; item < array.items(); ++item) array.read(item, tensor_.type, &room[item * item_bytes]);
   }
 
  private:
+  [[nodiscard]] DataType type_of(const storage::ArrayView& array) const {
+    return field_ == kTargetField && array.type().is_integer() ? DataType::kInt64 : array.type().natural_type();
+  }
+
   [[nodiscard]] storage::ArrayView array_of(std::size_t index, const Sample& sample) const {
     const std::string_view file = load(index, sample);
     return base::with_error_context([&] { return name(index); }, [&] { return storage::read_npy(file); });
   }
 
-  TensorSpec input_;
+  std::string field_;
+  std::optional<std::size_t> bound_;
+  TensorSpec tensor_;
+};
+
+/// The labels of shards, as inputs.
+class LabelMembers final : public FileDataset {
+ public:
+  using FileDataset::FileDataset;
+
+  [[nodiscard]] SampleSpec spec() const override { return {.input = {DataType::kInt64}, .target = no_target()}; }
+  void read(std::size_t index, const Sample& sample) const override {
+    static_cast<void>(load(index, {.input = {}, .target = sample.input}));
+  }
 };
 
 }  // namespace
 
-std::shared_ptr<BuiltinDataset> decode_members(std::unique_ptr<ShardIndex> shards, const DatasetOptions& options,
-                                               const SampleSpec* training) {
-  if (shards->content() == ShardContent::kArrays) return std::make_shared<ArrayMembers>(std::move(shards));
+std::shared_ptr<BuiltinDataset> decode_labels(std::unique_ptr<ShardIndex> shards) {
+  return std::make_shared<LabelMembers>(std::move(shards));
+}
+
+std::shared_ptr<BuiltinDataset> decode_arrays(std::unique_ptr<ShardIndex> shards, const std::string& field,
+                                              std::optional<std::size_t> bound) {
+  return std::make_shared<ArrayMembers>(std::move(shards), field, bound);
+}
+
+std::shared_ptr<BuiltinDataset> decode_texts(std::unique_ptr<ShardIndex> shards, const DatasetOptions& options,
+                                             const SampleSpec* training) {
   const std::size_t length = training != nullptr ? training->input.elements() : options.sequence_length;
   return std::make_shared<Texts>(std::move(shards), length != 0 ? length : kDefaultSequenceLength);
 }

@@ -15,14 +15,6 @@ std::string_view without_gz(std::string_view field) {
   return field.substr(0, field.size() - (field.ends_with(".gz") ? 3 : 0));
 }
 
-std::optional<ShardContent> content_of(std::string_view field) {
-  const std::string ending = fmt::format(".{}", without_gz(field));
-  if (has_image_ending(ending)) return ShardContent::kImages;
-  if (ending.ends_with(".npy")) return ShardContent::kArrays;
-  if (ending.ends_with(".txt") || ending.ends_with(".text")) return ShardContent::kText;
-  return std::nullopt;
-}
-
 std::string_view prefix_of(std::string_view field) {
   const std::size_t dot = without_gz(field).rfind('.');
   return field.substr(0, dot == std::string_view::npos ? 0 : dot);
@@ -47,16 +39,24 @@ const ShardField* plainest(const std::vector<const ShardField*>& candidates, con
 
 }  // namespace
 
+std::optional<ShardContent> member_content(std::string_view field) {
+  const std::string ending = fmt::format(".{}", without_gz(field));
+  if (has_image_ending(ending)) return ShardContent::kImages;
+  if (ending.ends_with(".npy")) return ShardContent::kArrays;
+  if (ending.ends_with(".txt") || ending.ends_with(".text")) return ShardContent::kText;
+  return std::nullopt;
+}
+
 FieldChooser::FieldChooser(const DatasetOptions& options)
     : input_(base::lower_case(options.input)),
       target_(base::lower_case(options.target.substr(0, options.target.find(':')))) {
   if (options.target.size() > target_.size()) target_key_ = options.target.substr(target_.size() + 1);
   for (std::string* name : {&input_, &target_}) name->erase(0, name->find_first_not_of('.'));
-  if (!input_.empty() && !content_of(input_))
+  if (!input_.empty() && !member_content(input_))
     throw InputError(fmt::format("--input {} is not the name of an image, npy or txt field, such as rgb.jpg",
                                  base::printable(options.input)));
-  if (!target_.empty() && content_of(target_).value_or(ShardContent::kText) != ShardContent::kText)
-    throw InputError(fmt::format("--target {} cannot hold a class's number, which is all that a shard's target may be",
+  if (!target_.empty() && member_content(target_).value_or(ShardContent::kText) != ShardContent::kText)
+    throw InputError(fmt::format("--target {} is an image, and a shard's target is a class's number or an npy field",
                                  base::printable(options.target)));
 }
 
@@ -64,7 +64,7 @@ const ShardField& FieldChooser::input(const std::vector<ShardField>& fields) {
   std::optional<ShardContent> best;
   std::vector<const ShardField*> candidates;
   for (const ShardField& field : fields) {
-    const auto content = content_of(field.name);
+    const auto content = member_content(field.name);
     if (!content || (best && content > best) || field.name == target_) continue;
     if (!input_.empty() && field.name != input_ && without_gz(field.name) != input_) continue;
     if (content != best) candidates.clear();

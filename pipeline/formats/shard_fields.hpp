@@ -16,6 +16,9 @@ namespace ringside::pipeline {
 /// What the samples of tar shards hold, in order of preference.
 enum class ShardContent { kImages, kArrays, kText };
 
+/// By the ending of a field's name, in lower case.
+std::optional<ShardContent> member_content(std::string_view field);
+
 struct ShardField {
   /// What follows the key's dot, in lower case, as "seg.png".
   std::string name;

@@ -11,13 +11,15 @@
 
 namespace ringside::pipeline {
 
+std::string unused_members(const std::string& field) { return "members of the field " + base::excerpt(field); }
+
 ShardIndex::ShardIndex(const Paths& paths, const DatasetOptions& options) : chooser_(options) {
   for (const std::string& path : paths) add_shard(path);
   if (entries_.empty()) throw InputError(fmt::format("{} holds no samples", base::printable(paths.front())));
   if (problems_.size() == entries_.size()) throw InputError(problems_.begin()->second);
   std::vector<std::string> unused;
   for (const auto& [field, count] : unused_fields_) {
-    origin.leave_out({fmt::format("members of the field {}", base::excerpt(field)), count});
+    origin.leave_out({unused_members(field), count});
     unused.push_back(base::excerpt(field));
   }
   labels_.describe(origin);

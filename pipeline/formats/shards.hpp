@@ -11,6 +11,9 @@
 
 namespace ringside::pipeline {
 
+/// What `Origin::left_out` calls the members of a field that is not read.
+std::string unused_members(const std::string& field);
+
 /// Where each sample of some WebDataset shards lies. A sample that cannot be used keeps its place, so that it can be
 /// listed, or skipped and counted.
 class ShardIndex final : public FileSet {
@@ -86,8 +89,13 @@ class ShardIndex final : public FileSet {
   std::uint64_t hash_ = 0;
 };
 
-/// For shards of arrays or of text. A test set has the `training` set's length of sequences.
-std::shared_ptr<BuiltinDataset> decode_members(std::unique_ptr<ShardIndex> shards, const DatasetOptions& options,
-                                               const SampleSpec* training);
+/// For shards of arrays, which will be a sample's `field`. With a `bound`, their first axis may vary.
+std::shared_ptr<BuiltinDataset> decode_arrays(std::unique_ptr<ShardIndex> shards, const std::string& field,
+                                              std::optional<std::size_t> bound);
+/// Gives each sample's label as its input.
+std::shared_ptr<BuiltinDataset> decode_labels(std::unique_ptr<ShardIndex> shards);
+/// A test set has the `training` set's length of sequences.
+std::shared_ptr<BuiltinDataset> decode_texts(std::unique_ptr<ShardIndex> shards, const DatasetOptions& options,
+                                             const SampleSpec* training);
 
 }  // namespace ringside::pipeline

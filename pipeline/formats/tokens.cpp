@@ -31,6 +31,7 @@ class Sequences final : public MappedDataset {
     } else {
       read_files(format, options);
     }
+    origin.is_text = format != TokenFormat::kTokens;
     map_spool();
     cut(training != nullptr);
     vocabulary_ = find_vocabulary(options.vocabulary);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <xxhash.h>
 
+#include "pipeline/fields.hpp"
 #include "pipeline/image/codecs.hpp"
 #include "pipeline/image/renderer.hpp"
 #include "platform/base/bytes.hpp"
@@ -43,7 +44,7 @@ class ImageWriter {
   }
 
   /// Sets that size: to what this image comes to, or outright.
-  void fit(Size image) { size_ = DecodeScratch::of_this_thread().renderer.plan(transform_.steps, image, 0); }
+  void fit(Size image) { size_ = DecodeScratch::of_this_thread().renderer.plan(transform_, image, 0); }
   void fix(Size size) { size_ = size; }
 
   [[nodiscard]] const Transform& transform() const { return transform_; }
@@ -64,7 +65,7 @@ class ImageWriter {
   }
 
   void plan(DecodeScratch& scratch, Size image, const Sample& sample) const {
-    const Size result = scratch.renderer.plan(transform_.steps, image, sample.seed);
+    const Size result = scratch.renderer.plan(transform_, image, sample.seed);
     if (result == size_) return;
     throw InputError(fmt::format(
         "it comes to {} x {} pixels, and the first image to {} x {}; give a transform that ends in one size, such as "
@@ -96,6 +97,7 @@ class DecodedImages final : public FileDataset {
  public:
   DecodedImages(std::unique_ptr<const FileSet> files, const Transform& transform, bool apply_exif)
       : FileDataset(std::move(files)), writer_(transform, 3), apply_exif_(apply_exif) {
+    origin.transform = std::make_shared<Transform>(transform);
     if (const auto size = transform.fixed_size()) {
       writer_.fix(*size);
     } else {
@@ -175,6 +177,7 @@ struct ArrayLayout {
 
 ArrayLayout layout_of(const Dataset& images) {
   const SampleSpec spec = images.spec();
+  if (base::is_among(kInputField, spec.varying)) throw InputError("a transform takes arrays of one size");
   const std::vector<std::size_t>& shape = spec.input.shape;
   const auto side = [&](std::size_t axis) { return static_cast<std::int64_t>(shape[axis]); };
   if (spec.input.type == DataType::kUint8 && !images.normalization()) {
@@ -197,6 +200,7 @@ class TransformedArrays final : public DatasetAdapter {
   TransformedArrays(std::shared_ptr<const Dataset> images, const Transform& transform)
       : DatasetAdapter(std::move(images)), layout_(layout_of(inner())), writer_(transform, layout_.channels) {
     writer_.fit(layout_.size);
+    origin.transform = std::make_shared<Transform>(transform);
   }
 
   [[nodiscard]] SampleSpec spec() const override { return writer_.describe(inner().spec()); }
@@ -212,7 +216,11 @@ class TransformedArrays final : public DatasetAdapter {
     Picture whole = canvas.make(layout_.size, layout_.channels);
     const std::span stored(reinterpret_cast<std::byte*>(whole.data), whole.stride * whole.height);
     detail::SampleCosts costs;
-    inner().read(index, {stored, sample.target, ~sample.seed, &costs});
+    Sample untransformed = sample;
+    untransformed.input = stored;
+    untransformed.seed = ~sample.seed;
+    untransformed.costs = &costs;
+    inner().read(index, untransformed);
     const base::Clock::time_point start = base::Clock::now();
     DecodeScratch& scratch = DecodeScratch::of_this_thread();
     if (layout_.planar) {

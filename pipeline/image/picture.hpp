@@ -25,6 +25,9 @@ struct Rect {
   bool operator==(const Rect&) const = default;
 };
 
+/// Pillow's antialiased filters for resizing.
+enum class Filter { kBilinear, kBicubic };
+
 inline Rect all_of(Size size) { return {0, 0, size.width, size.height}; }
 
 /// A view of pixels, each with its channels together.

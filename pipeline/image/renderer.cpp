@@ -22,8 +22,9 @@ void copy(const Picture from, const Picture to, bool mirrored) {
 
 }  // namespace
 
-Size Renderer::plan(const std::vector<TransformStep>& steps, Size image, std::uint64_t seed) {
-  plan_passes(steps, image, seed, passes_);
+Size Renderer::plan(const Transform& transform, Size image, std::uint64_t seed) {
+  filter_ = transform.filter;
+  plan_passes(transform.steps, image, seed, passes_);
   return passes_.back().window.size();
 }
 
@@ -52,8 +53,8 @@ Rect Renderer::prepare(const RenderPass& pass) {
              seen.height};
   if (pass.scaled == pass.source.size())
     return {pass.source.left + left, pass.source.top + top, seen.width, seen.height};
-  across_.prepare(pass.source.width, pass.scaled.width, left, seen.width, pass.mirrored);
-  down_.prepare(pass.source.height, pass.scaled.height, top, seen.height, false);
+  across_.prepare(pass.source.width, pass.scaled.width, left, seen.width, pass.mirrored, filter_);
+  down_.prepare(pass.source.height, pass.scaled.height, top, seen.height, false, filter_);
   checked_size(seen.width, down_.end - down_.begin);  // What lies between the two filters.
   return {pass.source.left + across_.begin, pass.source.top + down_.begin, across_.end - across_.begin,
           down_.end - down_.begin};

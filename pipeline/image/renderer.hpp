@@ -13,7 +13,7 @@ namespace ringside::pipeline {
 class Renderer {
  public:
   /// Decides what happens to an image of this size, and returns the size of the result.
-  Size plan(const std::vector<TransformStep>& steps, Size image, std::uint64_t seed);
+  Size plan(const Transform& transform, Size image, std::uint64_t seed);
   /// Plans to start from the image at a half, a quarter or an eighth of its size, if that still has a pixel for each
   /// of the result's. Returns the divisor, which may be 1.
   int plan_to_shrink();
@@ -28,6 +28,7 @@ class Renderer {
   void run(const RenderPass& pass, const Picture& part, const Picture& to);
 
   std::vector<RenderPass> passes_;
+  Filter filter_ = Filter::kBilinear;
   /// The part of the current pass's result that is not padding.
   Rect filled_;
   Taps across_;

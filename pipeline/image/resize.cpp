@@ -19,7 +19,7 @@ namespace {
 constexpr int kHalf = 1 << (Taps::kBits - 1);
 
 // Down the columns, sums have 16 bits, 7 of them after the point. Each product is cut short by half a unit on average,
-// which the rounding makes up for. That is too coarse for a filter of very many taps.
+// which the rounding makes up for. That is too coarse for a filter of very many taps, and has no sign.
 constexpr int kShortBits = 7;
 constexpr int kMaxShortTaps = 32;
 
@@ -31,7 +31,7 @@ std::uint8_t filter_one(const Taps& taps, int output, const std::uint8_t* line, 
   int sum = in_short ? short_half(taps.width) : kHalf;
   for (int tap = 0; tap < taps.width; ++tap)
     sum += taps.weight(output, tap) * line[(taps.starts[output] + tap) * step] >> dropped;
-  return static_cast<std::uint8_t>(sum >> (Taps::kBits - dropped));
+  return static_cast<std::uint8_t>(std::clamp(sum >> (Taps::kBits - dropped), 0, 255));
 }
 
 #if HWY_TARGET == HWY_SCALAR
@@ -66,7 +66,11 @@ HWY_INLINE hn::Vec<Sums> add_pairs(hn::Vec<Sums> sums, hn::Vec<Bytes> values, hn
   return hn::RearrangeToOddPlusEven(sums, odd);
 }
 
-/// Byte k of each lane comes from the kth argument. No weight is negative, so nothing needs clamping.
+HWY_INLINE hn::Vec<Sums> clamped(hn::Vec<Sums> sums) {
+  return hn::Min(hn::Max(sums, hn::Zero(Sums())), hn::Set(Sums(), 255 << Taps::kBits));
+}
+
+/// Byte k of each lane comes from the kth argument, which must be in range.
 HWY_INLINE hn::Vec<Bytes> to_bytes(hn::Vec<Sums> a, hn::Vec<Sums> b, hn::Vec<Sums> c, hn::Vec<Sums> d) {
   const auto low = hn::Or(hn::ShiftRight<Taps::kBits>(a), hn::ShiftLeft<8>(hn::ShiftRight<Taps::kBits>(b)));
   const auto high = hn::Or(hn::ShiftRight<Taps::kBits>(c), hn::ShiftLeft<8>(hn::ShiftRight<Taps::kBits>(d)));
@@ -105,7 +109,7 @@ HWY_INLINE void store_rows(hn::Vec<Bytes> values, std::uint8_t* at, std::size_t 
 #endif
 
 /// `kPairs` and `kChannels` are 0 for any number. Rows of `to` have room for one more store.
-template <int kPairs, int kChannels>
+template <int kPairs, int kChannels, bool kOvershoots = false>
 void filter_rows_with(const Picture from, const Taps& taps, const Picture to) {
   const int pairs = kPairs != 0 ? kPairs : taps.pairs();
   const int channels = kChannels != 0 ? kChannels : from.channels;
@@ -127,7 +131,7 @@ void filter_rows_with(const Picture from, const Taps& taps, const Picture to) {
         if (pair + 1 == pairs) break;
         sums = add_pairs(sums, hn::TableLookupBytesOr0(four, second_pair), hn::Set(Sums(), weights[pair + 1]));
       }
-      return sums;
+      return kOvershoots ? clamped(sums) : sums;
     };
     std::uint8_t* out = to.row(y);
     for (int x = 0; x < to.width; x += 4, out += 4 * channels) {
@@ -138,6 +142,8 @@ void filter_rows_with(const Picture from, const Taps& taps, const Picture to) {
 }
 
 void filter_rows(const Picture& from, const Taps& taps, const Picture& to) {
+  if (taps.overshoots && from.channels == 3) return filter_rows_with<0, 3, true>(from, taps, to);
+  if (taps.overshoots) return filter_rows_with<0, 0, true>(from, taps, to);
   if (from.channels == 3 && taps.pairs() == 1) return filter_rows_with<1, 3>(from, taps, to);
   if (from.channels == 3 && taps.pairs() == 2) return filter_rows_with<2, 3>(from, taps, to);
   if (from.channels == 3 && taps.pairs() == 3) return filter_rows_with<3, 3>(from, taps, to);
@@ -171,6 +177,39 @@ void filter_columns_with(const Picture from, const Taps& taps, int y, std::uint8
   make(last);  // It may overlap the one before.
 }
 
+/// For weights of either sign. Sums have 32 bits, and take two rows at a time.
+void filter_columns_wide(const Picture from, const Taps& taps, int y, std::uint8_t* out) {
+  const auto* weights =
+      reinterpret_cast<const std::int32_t*>(&taps.weights[static_cast<std::size_t>(y) * taps.pairs()]);
+  const auto low_byte = hn::Set(Sums(), 0xff);
+  const auto make = [&](std::size_t x) HWY_ATTR {
+    const auto row = [&](int tap) HWY_ATTR {
+      return hn::BitCast(Sums(), hn::LoadU(Bytes(), from.row(taps.starts[y] + std::min(tap, taps.width - 1)) + x));
+    };
+    auto first = hn::Set(Sums(), kHalf);
+    auto second = first;
+    auto third = first;
+    auto fourth = first;
+    for (int pair = 0; pair < taps.pairs(); ++pair) {
+      const auto above = row(2 * pair);
+      const auto below = row(2 * pair + 1);
+      const auto add = [&](hn::Vec<Sums> sums, int bits) HWY_ATTR {
+        const auto values = hn::Or(hn::And(hn::ShiftRightSame(above, bits), low_byte),
+                                   hn::ShiftLeft<16>(hn::And(hn::ShiftRightSame(below, bits), low_byte)));
+        return add_pairs(sums, hn::BitCast(Bytes(), values), hn::Set(Sums(), weights[pair]));
+      };
+      first = add(first, 0);
+      second = add(second, 8);
+      third = add(third, 16);
+      fourth = add(fourth, 24);
+    }
+    hn::StoreU(to_bytes(clamped(first), clamped(second), clamped(third), clamped(fourth)), Bytes(), out + x);
+  };
+  const std::size_t last = from.row_bytes() - kVectorBytes;
+  for (std::size_t x = 0; x < last; x += kVectorBytes) make(x);
+  make(last);
+}
+
 /// Makes one output row, unless it is shorter than a vector.
 bool filter_columns(const Picture& from, const Taps& taps, int y, std::uint8_t* out) {
   if (from.row_bytes() < kVectorBytes) return false;
@@ -178,6 +217,7 @@ bool filter_columns(const Picture& from, const Taps& taps, int y, std::uint8_t* 
   if (taps.width == 2) filter = filter_columns_with<2>;
   if (taps.width == 3) filter = filter_columns_with<3>;
   if (taps.width == 4) filter = filter_columns_with<4>;
+  if (taps.overshoots) filter = filter_columns_wide;
   filter(from, taps, y, out);
   return true;
 }
@@ -188,7 +228,7 @@ void resize_here(const Picture& from, const Taps& across, const Taps& down, cons
   constexpr int kSparePixels = 16;
   const Picture narrow =
       scratch.make({to.width + kSparePixels, from.height}, from.channels).part({0, 0, to.width, from.height});
-  const bool in_short = down.width <= kMaxShortTaps;
+  const bool in_short = down.width <= kMaxShortTaps && !down.overshoots;
   for (int y = 0, ready = 0; y < to.height; ++y) {
     // A few rows at a time, which are then still in the first cache.
     if (const int wanted = down.starts[y] + down.width; wanted > ready) {
@@ -196,7 +236,7 @@ void resize_here(const Picture& from, const Taps& across, const Taps& down, cons
       filter_rows(from.part({0, ready, from.width, rows}), across, narrow.part({0, ready, to.width, rows}));
       ready += rows;
     }
-    if (in_short && filter_columns(narrow, down, y, to.row(y))) continue;
+    if ((in_short || down.overshoots) && filter_columns(narrow, down, y, to.row(y))) continue;
     for (std::size_t x = 0; x < to.row_bytes(); ++x)
       to.row(y)[x] = filter_one(down, y, narrow.data + x, narrow.stride, in_short);
   }
@@ -211,9 +251,17 @@ namespace ringside::pipeline {
 
 HWY_EXPORT(resize_here);
 
-void Taps::prepare(int from, int to, int first, int count, bool mirrored) {
+namespace {
+
+/// Keys's cubic with a = -0.5, for a distance from 0 to 2.
+double cubic(double x) { return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : ((2.5 - 0.5 * x) * x - 4) * x + 2; }
+
+}  // namespace
+
+void Taps::prepare(int from, int to, int first, int count, bool mirrored, Filter filter) {
+  overshoots = filter == Filter::kBicubic;
   const double scale = static_cast<double>(from) / to;
-  const double reach = std::max(scale, 1.0);
+  const double reach = std::max(scale, 1.0) * (overshoots ? 2 : 1);
   // The inputs whose centres are nearer than `reach` to the output's.
   const auto centre = [&](int output) { return (first + output + 0.5) * scale - 0.5; };
   const auto lowest = [&](int output) { return std::max(0, static_cast<int>(centre(output) - reach + 1)); };
@@ -232,18 +280,21 @@ void Taps::prepare(int from, int to, int first, int count, bool mirrored) {
     const int high = beyond(output);
     const int start = std::min(low, end - width);
     starts[place] = start - begin;
-    const auto weight = [&, middle = centre(output)](int input) { return reach - std::abs(input - middle); };
+    const auto weight = [&, middle = centre(output)](int input) {
+      const double distance = std::abs(input - middle);
+      return overshoots ? cubic(2 * distance / reach) : reach - distance;
+    };
     double total = 0;
     for (int input = low; input < high; ++input) total += weight(input);
     // Rounding the running sum keeps the total exact, however many weights there are.
     const double unit = (1 << kBits) / total;
-    double running = 0.5;
-    std::uint32_t given = 0;
+    int given = overshoots ? 1 << kBits : 0;  // The sum must stay above 0, for the cast to round it down.
+    double running = given + 0.5;
     for (int input = low; input < high; ++input) {
       running += weight(input) * unit;
-      const std::uint32_t share = static_cast<std::uint32_t>(running) - given;
+      const int share = static_cast<int>(running) - given;
       given += share;
-      weights[place * pairs() + (input - start) / 2] |= share << ((input - start) % 2 * 16);
+      weights[place * pairs() + (input - start) / 2] |= (share & 0xffffU) << ((input - start) % 2 * 16);
     }
   }
 }

@@ -7,12 +7,15 @@
 
 namespace ringside::pipeline {
 
-/// Pillow's antialiased bilinear filter along one axis, for some of the output pixels.
+/// A filter along one axis, for some of the output pixels.
 struct Taps {
   static constexpr int kBits = 14;
 
   /// For pixels [first, first + count) of a line of `from` pixels that is resized to `to`; backwards if `mirrored`.
-  void prepare(int from, int to, int first, int count, bool mirrored);
+  void prepare(int from, int to, int first, int count, bool mirrored, Filter filter);
+
+  /// Some weights are negative, so a sum may lie outside the range of a byte.
+  bool overshoots = false;
 
   /// The input pixels that matter.
   int begin = 0;
@@ -25,7 +28,7 @@ struct Taps {
 
   [[nodiscard]] int pairs() const { return (width + 1) / 2; }
   [[nodiscard]] int weight(std::size_t output, int tap) const {
-    return static_cast<int>(weights[output * pairs() + tap / 2] >> (tap % 2 * 16) & 0xffffU);
+    return static_cast<std::int16_t>(weights[output * pairs() + tap / 2] >> (tap % 2 * 16) & 0xffffU);
   }
 };
 

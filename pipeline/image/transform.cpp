@@ -92,7 +92,8 @@ class Parser {
       throw InputError(
           "there is no such step; the presets are imagenet-train, imagenet-eval, cifar-train and cifar-eval, and the "
           "steps are random-resized-crop:SIZE, resize:SIZE, center-crop:SIZE, random-crop:SIZE:PADDING, flip, "
-          "normalize:MEAN:STD, fp32, bf16, channels-first, channels-last, rgb, grey and fast-decode");
+          "normalize:MEAN:STD, bilinear, bicubic, fp32, bf16, channels-first, channels-last, rgb, grey and "
+          "fast-decode");
     }
     expect(values, 0, 0, name);
   }
@@ -161,6 +162,8 @@ class Parser {
       result_.channels_last = name == "channels-last";
     } else if (name == "rgb" || name == "grey" || name == "gray") {
       result_.channels = name == "rgb" ? 3 : 1;
+    } else if (name == "bilinear" || name == "bicubic") {
+      result_.filter = name == "bicubic" ? Filter::kBicubic : Filter::kBilinear;
     } else if (name == "fast-decode") {
       result_.fast_decode = true;
     } else {
@@ -174,7 +177,43 @@ class Parser {
   std::optional<DataType> type_;
 };
 
+std::string text_of(const TransformStep& step) {
+  const std::string sides = fmt::format("{}x{}", step.size.height, step.size.width);
+  const std::string size = step.size.height == step.size.width ? std::to_string(step.size.width) : sides;
+  switch (step.kind) {
+    case Kind::kRandomResizedCrop:
+      return fmt::format("random-resized-crop:{}:{}:{}", size, step.least_area, step.max_area);
+    case Kind::kResize:
+      return "resize:" + sides;
+    case Kind::kResizeShorterSide:
+      return "resize:" + size;
+    case Kind::kCenterCrop:
+      return "center-crop:" + size;
+    case Kind::kRandomCrop:
+      return fmt::format("random-crop:{}:{}", size, step.padding);
+    case Kind::kFlip:
+      return fmt::format("flip:{}", step.chance);
+    default:
+      return step.own.name;
+  }
+}
+
 }  // namespace
+
+std::string Transform::text() const {
+  std::vector<std::string> words(steps.size());
+  std::ranges::transform(steps, words.begin(), text_of);
+  if (filter == Filter::kBicubic) words.emplace_back("bicubic");
+  if (channels != 0) words.emplace_back(channels == 3 ? "rgb" : "grey");
+  if (channels_last) words.emplace_back("channels-last");
+  if (fast_decode) words.emplace_back("fast-decode");
+  if (normalization) {
+    words.push_back(
+        fmt::format("normalize:{}:{}", fmt::join(normalization->mean, "/"), fmt::join(normalization->deviation, "/")));
+    if (normalization->type == DataType::kBfloat16) words.emplace_back("bf16");
+  }
+  return words.empty() ? "none" : fmt::to_string(fmt::join(words, ","));
+}
 
 std::optional<Size> Transform::fixed_size() const {
   for (auto step = steps.rbegin(); step != steps.rend() && step->kind != Kind::kResizeShorterSide; ++step) {
@@ -185,6 +224,7 @@ std::optional<Size> Transform::fixed_size() const {
 
 std::string Transform::canonical() const {
   std::string text = fmt::format("{} {} {}", channels, channels_last, fast_decode);
+  if (filter == Filter::kBicubic) text += " bicubic";
   for (const TransformStep& step : steps) {
     text += fmt::format(",{} {} {} {} {} {} {} {}", static_cast<int>(step.kind), step.size.width, step.size.height,
                         step.padding, step.least_area, step.max_area, step.chance, step.own.name);

@@ -36,12 +36,15 @@ struct Transform {
   bool channels_last = false;
   /// Lets JPEG decoding shrink the image and round coarsely.
   bool fast_decode = false;
+  Filter filter = Filter::kBilinear;
 
   /// The size of the result, unless that depends on the image.
   [[nodiscard]] std::optional<Size> fixed_size() const;
   /// A text that is the same for any two transforms that do the same. Checkpoints hold its hash, so neither it nor the
   /// order of the kinds of step may change.
   [[nodiscard]] std::string canonical() const;
+  /// In the language of `--transform`. It is "none" for one that does nothing.
+  [[nodiscard]] std::string text() const;
   /// Without the randomness: crops are central, and nothing is flipped.
   [[nodiscard]] Transform for_evaluation() const;
 };

@@ -22,6 +22,8 @@ struct Inventory {
   Kind format = Kind::kUnknown;
   /// For arrays and IDX, the inputs and then any targets. Empty for images.
   std::vector<std::string> files{};
+  /// The arrays that `DatasetOptions::extra_inputs` names, in its order.
+  std::vector<std::string> extra_files{};
   /// Images, in folders under `image_root`. If there are classes, a folder's first name is its class.
   std::string image_root{};
   std::vector<FolderFiles> images{};
@@ -46,6 +48,9 @@ std::optional<Inventory> find_test_set(const Inventory& training, const DatasetO
 
 /// What `training` has under a test set's name, but for the files or the folder that are `used` as its test set.
 LeftOut unused_test_files(const Inventory& training, const std::vector<std::string>& used);
+
+/// Labels class folders by their places in `DatasetOptions::class_names`, if there are any.
+void adopt_given_classes(Inventory& set, const DatasetOptions& options);
 
 /// Gives images in a folder such as "val" the classes of the training set beside them.
 void adopt_training_classes(Inventory& set, const DatasetOptions& options);

@@ -22,10 +22,15 @@ bool is_called(const SetName& name, const std::string& option) {
   return !option.empty() && name.rest() == SetName(file_name(option)).rest();
 }
 
+bool is_extra_input(const SetName& name, const DatasetOptions& options) {
+  return std::ranges::any_of(options.extra_inputs, [&](const std::string& option) { return is_called(name, option); });
+}
+
 /// Where an option names the array that has a role, no other has it.
 Role role_of(const SetName& name, const DatasetOptions& options) {
   if (is_called(name, options.input)) return Role::kInput;
   if (is_called(name, options.target)) return Role::kTarget;
+  if (is_extra_input(name, options)) return Role::kNone;
   const Role usual = name.role().first;
   return (usual == Role::kInput ? options.input : options.target).empty() ? usual : Role::kNone;
 }
@@ -95,6 +100,19 @@ Paths lone_arrays(const Paths& paths, const Survey& survey) {
   return kept;
 }
 
+/// The array that an option names, beside the inputs and in their split.
+std::string array_beside(const std::string& inputs, const std::string& option) {
+  const std::string folder = folder_of(inputs);
+  for (const std::string& name : names_in(folder)) {
+    const SetName other(name);
+    if (other.split() == SetName(file_name(inputs)).split() && is_called(other, option) &&
+        kind_in_folder(folder, name) == Kind::kArrays)
+      return join_path(folder, name);
+  }
+  throw InputError(fmt::format("--input {} is no array beside {}, with the same split in its name",
+                               base::printable(option), base::printable(inputs)));
+}
+
 }  // namespace
 
 std::optional<std::string> targets_of(const std::string& path, Kind format, const DatasetOptions& options) {
@@ -129,6 +147,7 @@ void keep_inputs(Paths& paths, Survey& survey) {
   for (const std::string& path : paths) {
     if (base::is_among(path, inputs) || targets.contains(path)) continue;
     const SetName name(file_name(path));
+    if (is_extra_input(name, survey.options)) continue;
     if (name.is_training() && role_of(name, survey.options) == Role::kInput) {
       survey.unexplained(1, path, "is named as inputs to train on, but has no targets beside it");
     } else {
@@ -138,13 +157,16 @@ void keep_inputs(Paths& paths, Survey& survey) {
   paths = std::move(inputs);
 }
 
-void add_targets(Paths& paths, const Survey& survey) {
+void add_targets(Paths& paths, Survey& survey) {
   if (paths.size() > 1) {
     throw InputError(fmt::format(
         "{} has several sets of inputs ({}): name one as --data, or say which array is which with --input and --target",
         base::printable(folder_of(paths.front())), listed(paths)));
   }
   if (const auto targets = targets_of(paths.front(), survey.set.format, survey.options)) paths.push_back(*targets);
+  if (survey.set.format != Kind::kArrays) return;
+  for (const std::string& option : survey.options.extra_inputs)
+    survey.set.extra_files.push_back(array_beside(paths.front(), option));
 }
 
 }  // namespace ringside::pipeline

@@ -50,8 +50,8 @@ void choose_files(Paths paths, Survey& survey);
 
 /// For arrays and IDX files: keeps those that are inputs, and accounts for those that are not their targets either.
 void keep_inputs(Paths& paths, Survey& survey);
-/// Adds the targets, if there are any, to what must by now be one file of inputs.
-void add_targets(Paths& paths, const Survey& survey);
+/// Adds the targets, if there are any, to what must by now be one file of inputs, and finds the extra inputs.
+void add_targets(Paths& paths, Survey& survey);
 std::optional<std::string> targets_of(const std::string& path, Kind format, const DatasetOptions& options);
 
 /// Absolute, with no "." or "..", and no slash at its end. Links are not followed.

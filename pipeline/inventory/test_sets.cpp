@@ -1,6 +1,6 @@
 // Finds the test set that belongs to a training set.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <set>
 
@@ -141,6 +141,17 @@ LeftOut unused_test_files(const Inventory& training, const std::vector<std::stri
     unused.count += files;
   }
   return unused;
+}
+
+void adopt_given_classes(Inventory& set, const DatasetOptions& options) {
+  if (set.classes.empty() || options.class_names.empty()) return;
+  for (const std::string& name : set.classes) {
+    if (base::is_among(name, options.class_names)) continue;
+    throw InputError(fmt::format("{} is not one of the model's classes, which are {}",
+                                 base::printable(join_path(set.image_root, name)),
+                                 base::excerpt(fmt::to_string(fmt::join(options.class_names, ", ")), 200)));
+  }
+  set.classes = options.class_names;
 }
 
 void adopt_training_classes(Inventory& set, const DatasetOptions& options) {

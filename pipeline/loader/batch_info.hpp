@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -22,8 +23,14 @@ namespace ringside::detail {
 
 /// Where a batch came from, and when it moved: what a trainer needs besides the samples.
 struct BatchInfo {
+  static std::uint64_t new_identity() {
+    static std::atomic<std::uint64_t> last = 0;
+    return ++last;
+  }
+
   /// Tells this loader from any other in the process, even one that later has its address. Never 0.
   std::uint64_t identity = 0;
+  /// Null for a batch that the program made.
   const Dataset* dataset = nullptr;
   /// As on the device, after normalisation.
   SampleSpec spec{};
@@ -46,6 +53,8 @@ struct BatchInfo {
   /// This batch's number, and the loader's totals when it was handed out.
   std::uint64_t position = 0;
   LoaderStatistics statistics{};
+  /// Every rank's share has its usual size and shape, unlike in an epoch's short last batch.
+  bool is_full = true;
 
   /// On the compute stream, before and after its wait for this batch.
   Event asked{};

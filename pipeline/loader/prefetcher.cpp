@@ -4,7 +4,6 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <atomic>
 
 #include <ringside/error.hpp>
 
@@ -18,16 +17,6 @@ namespace {
 
 constexpr int kMaxWorkers = 256;
 constexpr int kMaxSlots = 1024;
-
-std::size_t aligned(std::size_t bytes) {
-  constexpr std::size_t kAlignment = 256;  // What cudaMalloc gives, and so what GPU kernels expect.
-  return (bytes + kAlignment - 1) / kAlignment * kAlignment;
-}
-
-std::uint64_t new_identity() {
-  static std::atomic<std::uint64_t> last = 0;
-  return ++last;
-}
 
 LoaderOptions with_defaults(LoaderOptions options, const Dataset& data, std::size_t largest_batch) {
   const bool cheap = dynamic_cast<const MappedDataset*>(&data) != nullptr;
@@ -79,7 +68,7 @@ std::size_t next_claim_size(std::size_t size, std::size_t samples, double second
 Prefetcher::Prefetcher(Device& device, std::shared_ptr<const Dataset> dataset, const LoaderOptions& options)
     : dataset_(required(std::move(dataset))),
       sampler_(dataset_->size(), options),
-      info_{.identity = new_identity(),
+      info_{.identity = detail::BatchInfo::new_identity(),
             .dataset = dataset_.get(),
             .spec = delivered_spec(*dataset_, options.layout),
             .transformed_shape = delivered_spec(*dataset_).input.shape,
@@ -94,11 +83,9 @@ Prefetcher::Prefetcher(Device& device, std::shared_ptr<const Dataset> dataset, c
       compute_(device.compute()),
       copy_(device.make_stream("copy")),
       slots_(info_.options.depth) {
-  check_pool_fits(slots_.size(), info_.largest_batch, reader_.input_bytes() + reader_.target_bytes(),
-                  device_.local_processes());
+  check_pool_fits(slots_.size(), info_.largest_batch, reader_.bytes_per_sample(), device_.local_processes());
   read_ahead_ = std::make_unique<ReadAhead>(*dataset_, sampler_);
-  targets_offset_ = aligned(info_.largest_batch * reader_.input_bytes());
-  const std::size_t slot_bytes = targets_offset_ + aligned(info_.largest_batch * reader_.target_bytes());
+  const std::size_t slot_bytes = reader_.layout().bytes;
   PinnedBuffer pool = device.allocate_pinned(slot_bytes * slots_.size());
   pinned_ = std::move(pool.buffer);
   info_.memory = std::move(pool.status);
@@ -107,6 +94,9 @@ Prefetcher::Prefetcher(Device& device, std::shared_ptr<const Dataset> dataset, c
   info_.pool_bytes = pinned_.bytes() + on_device_.bytes() + (normalizer_ ? normalizer_->bytes() : 0);
   for (std::size_t index = 0; index < slots_.size(); ++index) {
     slots_[index] = {.host = pinned_.data() + index * slot_bytes, .device = on_device_.data() + index * slot_bytes};
+    slots_[index].addresses.fields = info_.spec.fields();
+    for (const std::size_t offset : reader_.layout().offsets)
+      slots_[index].addresses.starts.push_back(slots_[index].device + offset);
   }
   try {
     for (int worker = 0; worker < info_.options.workers; ++worker) workers_.emplace_back([this] { work(); });
@@ -161,7 +151,7 @@ ReadResult Prefetcher::fill(const Claim& claim) {
   const Slot& slot = slot_of(claim.batch);
   try {
     slot.copied.synchronize();  // Otherwise the slot's previous batch would change in mid-copy.
-    return reader_.read(claim.span, claim.first, claim.end, slot.host, slot.host + targets_offset_);
+    return reader_.read(claim.span, claim.first, claim.end, slot.host);
   } catch (...) {
     return {.error = std::current_exception()};
   }
@@ -184,7 +174,7 @@ void Prefetcher::account(const Claim& claim, ReadResult& result) {
 
 void Prefetcher::stage(const Claim& claim, std::unique_lock<std::mutex>& lock) {
   Slot& slot = slot_of(claim.batch);
-  const std::size_t bytes = claim.span.size == 0 ? 0 : targets_offset_ + claim.span.size * reader_.target_bytes();
+  const std::size_t bytes = reader_.layout().bytes_for(claim.span.size);
   double earlier_copy_seconds = 0;
   lock.unlock();
   try {
@@ -220,13 +210,15 @@ const Batch& Prefetcher::next() {
   info_.copied = slot.copied;
   info_.position = position_;
   const BatchSpan span = sampler_.batch(position_++);
+  info_.is_full = span.global_size == std::min<std::size_t>(info_.options.global_batch, info_.dataset_size);
   batch_ = {.inputs = normalizer_ ? normalizer_->run(compute_, slot.device, span.size) : slot.device,
-            .targets = slot.device + targets_offset_,
+            .targets = slot.addresses.starts[1],
             .size = span.size,
             .global_size = span.global_size,
             .epoch = span.epoch,
             .info = &info_,
-            .replaced = replaced_};
+            .replaced = replaced_,
+            .addresses = &slot.addresses};
   if (normalizer_) info_.normalized = compute_.record();
   return batch_;
 }

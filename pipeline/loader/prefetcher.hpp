@@ -49,6 +49,7 @@ class Prefetcher {
   struct Slot {
     std::byte* host = nullptr;
     std::byte* device = nullptr;
+    detail::FieldAddresses addresses{};
     /// One more than the number of the last batch that was staged here, or that failed to be.
     std::uint64_t staged = 0;
     /// The samples of the batch that no worker has finished.
@@ -90,8 +91,6 @@ class Prefetcher {
   Sampler sampler_;
   detail::BatchInfo info_;
   SampleReader reader_;
-  /// Where a slot's targets start. Its inputs come first.
-  std::size_t targets_offset_ = 0;
   Buffer pinned_;
   Buffer on_device_;
   std::optional<Normalizer> normalizer_;

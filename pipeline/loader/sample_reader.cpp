@@ -21,8 +21,8 @@ SampleReader::SampleReader(const Dataset& data, const Sampler& sampler, const Lo
       mapped_(dynamic_cast<const MappedDataset*>(&data)),
       sampler_(sampler),
       max_skipped_(options.max_skipped),
-      input_bytes_(data.spec().input.bytes()),
-      target_bytes_(data.spec().target.bytes()),
+      layout_(data.spec(), sampler.largest_batch()),
+      sample_bytes_(sample_bytes(data.spec())),
       classes_(data.spec().classes),
       vocabulary_(options.vocabulary) {
   if (classes_ && data.spec().target.type != DataType::kInt64) {
@@ -33,8 +33,7 @@ SampleReader::SampleReader(const Dataset& data, const Sampler& sampler, const Lo
   if (builtin_ != nullptr) builtin_->throw_if_damaged(max_skipped_ != 0);
 }
 
-ReadResult SampleReader::read(const BatchSpan& span, std::size_t first, std::size_t end, std::byte* inputs,
-                              std::byte* targets) const {
+ReadResult SampleReader::read(const BatchSpan& span, std::size_t first, std::size_t end, std::byte* slot) const {
   constexpr std::size_t kAhead = 4;
   const base::Clock::time_point start = base::Clock::now();
   ReadResult result;
@@ -52,12 +51,7 @@ ReadResult SampleReader::read(const BatchSpan& span, std::size_t first, std::siz
       for (std::size_t i = 0, warmed = 0; i < count; ++i, ++at) {
         while (mapped_ != nullptr && warmed < std::min(count, i + kAhead)) warm_caches(indices[warmed++]);
         current.store(indices[i], std::memory_order_relaxed);
-        read_or_replace(indices[i],
-                        {.input = {inputs + at * input_bytes_, input_bytes_},
-                         .target = {targets + at * target_bytes_, target_bytes_},
-                         .seed = sampler_.seed_of(span.epoch, indices[i]),
-                         .costs = &result.costs},
-                        at, result);
+        read_or_replace(indices[i], sampler_.seed_of(span.epoch, indices[i]), slot, at, result);
       }
       if (builtin_ != nullptr && at == end) builtin_->check_files();
     }
@@ -65,7 +59,7 @@ ReadResult SampleReader::read(const BatchSpan& span, std::size_t first, std::siz
     result.error = std::current_exception();
     result.failed_at = at;
   }
-  if (result.costs.bytes_read == 0) result.costs.bytes_read = (at - first) * (input_bytes_ + target_bytes_);
+  if (result.costs.bytes_read == 0) result.costs.bytes_read = (at - first) * sample_bytes_;
   result.seconds = base::Seconds(base::Clock::now() - start).count();
   return result;
 }
@@ -80,12 +74,15 @@ void SampleReader::read_checked(std::uint64_t index, const Sample& sample) const
 
 /// A damaged sample is replaced by another, chosen by its seed alone. The batch keeps its size, so no other rank need
 /// know.
-void SampleReader::read_or_replace(std::uint64_t index, const Sample& sample, std::size_t place,
+void SampleReader::read_or_replace(std::uint64_t index, std::uint64_t seed, std::byte* slot, std::size_t place,
                                    ReadResult& result) const {
   const std::uint64_t damaged = index;
   std::uint64_t offset = 0;
   std::uint64_t stride = 0;
   for (std::size_t failures = 0;; ++failures) {
+    Sample sample = layout_.sample_at(slot, place);
+    sample.seed = seed;
+    sample.costs = &result.costs;
     try {
       return read_checked(index, sample);
     } catch (const InputError& error) {

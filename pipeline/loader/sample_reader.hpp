@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "pipeline/fields.hpp"
 #include "pipeline/formats/mapped_dataset.hpp"
 #include "pipeline/loader/sampler.hpp"
 
@@ -35,15 +36,15 @@ class SampleReader {
  public:
   SampleReader(const Dataset& data, const Sampler& sampler, const LoaderOptions& options);
 
-  /// Reads samples [first, end) of a batch whose inputs and targets start at these addresses.
-  ReadResult read(const BatchSpan& span, std::size_t first, std::size_t end, std::byte* inputs,
-                  std::byte* targets) const;
+  /// Reads samples [first, end) of a batch into a slot.
+  ReadResult read(const BatchSpan& span, std::size_t first, std::size_t end, std::byte* slot) const;
 
-  [[nodiscard]] std::size_t input_bytes() const { return input_bytes_; }
-  [[nodiscard]] std::size_t target_bytes() const { return target_bytes_; }
+  [[nodiscard]] const detail::SlotLayout& layout() const { return layout_; }
+  [[nodiscard]] std::size_t bytes_per_sample() const { return sample_bytes_; }
 
  private:
-  void read_or_replace(std::uint64_t index, const Sample& sample, std::size_t place, ReadResult& result) const;
+  void read_or_replace(std::uint64_t index, std::uint64_t seed, std::byte* slot, std::size_t place,
+                       ReadResult& result) const;
   void read_checked(std::uint64_t index, const Sample& sample) const;
   void warm_caches(std::uint64_t index) const;
 
@@ -52,8 +53,8 @@ class SampleReader {
   const MappedDataset* mapped_;
   const Sampler& sampler_;
   std::size_t max_skipped_;
-  std::size_t input_bytes_;
-  std::size_t target_bytes_;
+  detail::SlotLayout layout_;
+  std::size_t sample_bytes_;
   std::optional<std::size_t> classes_;
   std::optional<std::size_t> vocabulary_;
 };

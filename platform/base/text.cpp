@@ -1,6 +1,6 @@
 #include "platform/base/text.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <utf8proc.h>
 
 #include <algorithm>
@@ -131,6 +131,13 @@ std::string significant(double value, int digits) {
   const int whole =
       value == 0 || !std::isfinite(value) ? 1 : 1 + static_cast<int>(std::floor(std::log10(std::abs(value))));
   return fmt::format("{:.{}f}", value, std::max(digits - whole, 0));
+}
+
+double as_written(float value) {
+  const std::string text = fmt::to_string(value);
+  double wide = value;
+  std::from_chars(text.data(), text.data() + text.size(), wide);
+  return wide;
 }
 
 std::string first_line(const std::string& path) {

@@ -47,6 +47,9 @@ std::string counted(std::uint64_t count, std::string_view noun);
 /// To at least that many significant digits, and never with an exponent.
 std::string significant(double value, int digits = 3);
 
+/// The double that is written as this float is: 0.1, and not 0.10000000149011612.
+double as_written(float value);
+
 /// Of a small file such as those in /proc and /sys. Empty if it cannot be read.
 std::string first_line(const std::string& path);
 

@@ -18,8 +18,9 @@ namespace {
 using nlohmann::json;
 
 NamedTensor tensor_in(std::string_view data, const std::string& name, const json& entry) {
-  const auto type = base::type_named(entry.at("dtype").get<std::string>(), &base::TypeNames::safetensors);
-  if (!type) throw InputError(fmt::format("{} has an unknown type", base::excerpt(name)));
+  const std::string spelt = entry.at("dtype");
+  const auto type = base::type_named(spelt == "BOOL" ? "U8" : spelt, &base::TypeNames::safetensors);
+  if (!type) throw InputError(fmt::format("{} has an unknown type, {}", base::excerpt(name), base::excerpt(spelt)));
   const TensorSpec spec{*type, entry.at("shape")};
   const auto [first, end] = entry.at("data_offsets").get<std::pair<std::size_t, std::size_t>>();
   if (first > end || end > data.size() || array_bytes(size_of(spec.type), spec.shape) != end - first)
@@ -29,8 +30,9 @@ NamedTensor tensor_in(std::string_view data, const std::string& name, const json
 
 }  // namespace
 
-std::string safetensors_header(const std::vector<NamedTensor>& tensors) {
+std::string safetensors_header(const std::vector<NamedTensor>& tensors, const std::string& producer) {
   json header{{"__metadata__", {{"format", "pt"}}}};
+  if (!producer.empty()) header["__metadata__"]["producer"] = producer;
   std::size_t offset = 0;
   for (const auto& [name, spec, data] : tensors) {
     if (header.contains(name) || base::printable(name) != name) {
@@ -48,9 +50,16 @@ std::string safetensors_header(const std::vector<NamedTensor>& tensors) {
   return std::string(length.begin(), length.end()) + text;
 }
 
+bool is_produced_by(std::string_view file, const std::string& producer) {
+  if (file.size() < sizeof(std::uint64_t)) return false;
+  const std::string_view header = file.substr(sizeof(std::uint64_t), base::load<std::uint64_t>(file.data()));
+  return header.find(fmt::format(R"("producer":{})", json(producer).dump())) != std::string_view::npos;
+}
+
 std::vector<NamedTensor> read_safetensors(std::string_view file) {
   const std::uint64_t length = file.size() < sizeof(std::uint64_t) ? 0 : base::load<std::uint64_t>(file.data());
-  if (length == 0 || length > file.size() - sizeof length) throw InputError("it is cut short");
+  if (length == 0 || length > file.size() - sizeof length)
+    throw InputError("it is cut short, or is no safetensors file");
   std::vector<NamedTensor> tensors;
   try {
     const json header = base::parse_json(file.substr(sizeof length, length));

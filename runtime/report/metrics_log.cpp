@@ -94,7 +94,14 @@ void MetricsLog::end_event() {
   unwritten_events_ += summary_;
 }
 
-void MetricsLog::write(std::uint64_t step, std::initializer_list<Metric> metrics, bool at_once) {
+void MetricsLog::write(const Evaluation& evaluation) {
+  std::vector<Metric> metrics{{"evaluation_loss", evaluation.loss}, {"accuracy", evaluation.accuracy}};
+  for (const auto& [name, value] : evaluation.metrics) metrics.push_back({name, value});
+  append(evaluation.step, metrics);
+  flush();
+}
+
+void MetricsLog::append(std::uint64_t step, std::span<const Metric> metrics) {
   text_.clear();
   summary_.clear();
   const auto out = std::back_inserter(text_);
@@ -117,7 +124,7 @@ void MetricsLog::write(std::uint64_t step, std::initializer_list<Metric> metrics
   start_event(step);
   put_text(text_, 5, summary_);
   end_event();
-  if (at_once || step % 16 == 0 || base::Clock::now() - flushed_ > base::Seconds(1)) flush();
+  if (step % 16 == 0 || base::Clock::now() - flushed_ > base::Seconds(1)) flush();
 }
 
 void MetricsLog::flush() {

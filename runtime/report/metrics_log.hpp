@@ -3,8 +3,11 @@
 #include <cstdint>
 #include <filesystem>
 #include <initializer_list>
+#include <span>
 #include <string>
 #include <string_view>
+
+#include <ringside/report.hpp>
 
 #include "platform/base/clock.hpp"
 #include "platform/base/output_file.hpp"
@@ -31,13 +34,18 @@ class MetricsLog {
 
   /// Has TensorBoard drop what earlier runs logged from this step on. Only the first call counts.
   void start_at(std::uint64_t step);
-  /// Files are flushed every second, or `at_once`.
-  void write(std::uint64_t step, std::initializer_list<Metric> metrics, bool at_once = false);
+  /// Files are flushed every second.
+  void write(std::uint64_t step, std::initializer_list<Metric> metrics) {
+    append(step, {metrics.begin(), metrics.end()});
+  }
+  /// It is flushed at once. The names of its metrics must need no escaping.
+  void write(const Evaluation& evaluation);
   void flush();
   /// Why the logs are incomplete, if they are. That does not stop training.
   [[nodiscard]] const std::string& failure() const { return failure_; }
 
  private:
+  void append(std::uint64_t step, std::span<const Metric> metrics);
   void start_event(std::uint64_t step);
   void end_event();
 

@@ -1,5 +1,7 @@
 #include "runtime/report/report_json.hpp"
 
+#include <cmath>
+
 namespace ringside {
 namespace {
 
@@ -24,6 +26,23 @@ json roofline_json(const std::optional<Roofline>& roofline) {
 
 }  // namespace
 
+void to_json(nlohmann::json& json, const Evaluation& evaluation) {
+  json = {{"step", evaluation.step},
+          {"samples", evaluation.samples},
+          {"loss", evaluation.loss},
+          {"accuracy", evaluation.accuracy},
+          {"metrics", evaluation.metrics}};
+}
+
+void from_json(const nlohmann::json& json, Evaluation& evaluation) {
+  const auto number = [](const nlohmann::json& value) { return value.is_null() ? NAN : value.get<double>(); };
+  evaluation = {.samples = json.at("samples"),
+                .loss = number(json.at("loss")),
+                .accuracy = number(json.at("accuracy")),
+                .step = json.at("step")};
+  for (const auto& [name, value] : json.at("metrics").items()) evaluation.metrics[name] = number(value);
+}
+
 std::string to_json(const Report& report) {
   const auto& test = report.evaluation;
   return base::json_text({{"version", kReportVersion},
@@ -46,6 +65,11 @@ std::string to_json(const Report& report) {
                           {"accuracy", test ? json(test->accuracy) : json()},
                           {"evaluation_loss", test ? json(test->loss) : json()},
                           {"evaluated", test ? test->samples : 0},
+                          {"metrics", test ? test->metrics : Metrics()},
+                          {"evaluations", report.evaluations},
+                          {"best_step", report.best_step},
+                          {"stopped_early", report.stopped_early},
+                          {"tokens_per_second", report.tokens_per_second},
                           {"hops",
                            {hop_json("read", report.hops.read), hop_json("copy", report.hops.copy),
                             hop_json("all_reduce", report.hops.all_reduce)}},

@@ -23,4 +23,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WarmUp, steps, seconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoaderReport, workers, read, decode, transform)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TimelineSpan, rank, step, part, start, seconds)
 
+/// JSON has null for a number that is not finite.
+void to_json(nlohmann::json& json, const Evaluation& evaluation);
+void from_json(const nlohmann::json& json, Evaluation& evaluation);
+
 }  // namespace ringside

@@ -90,21 +90,48 @@ std::string ring_lines(const Report& report) {
   return text + '\n';
 }
 
+std::string metrics_text(const Metrics& metrics) {
+  std::vector<std::string> parts;
+  for (const auto& [name, value] : metrics) {
+    const std::string number = value == std::floor(value) ? fmt::format("{:.0f}", value) : fmt::format("{:.4f}", value);
+    parts.push_back(fmt::format("{} {}", base::printable(name), std::isnan(value) ? "unknown" : number));
+  }
+  return fmt::to_string(fmt::join(parts, ", "));
+}
+
+std::string best_line(const Report& report) {
+  const Evaluation* best = report.best();
+  if (best == nullptr) return "";
+  return fmt::format("Best       step {}, of {}{}: {}\n", best->step,
+                     base::counted(report.evaluations.size(), "validation"),
+                     report.stopped_early ? " before an early stop" : "", to_text(*best));
+}
+
 }  // namespace
+
+std::string to_text(const Evaluation& evaluation) {
+  std::string text = fmt::format("loss {:.4f}", evaluation.loss);
+  if (!std::isnan(evaluation.accuracy)) text += fmt::format(", accuracy {:.2f}%", evaluation.accuracy * 100);
+  return evaluation.metrics.empty() ? text : text + ", " + metrics_text(evaluation.metrics);
+}
 
 std::string to_text(const Report& report) {
   std::string text =
       fmt::format("Trained    {}, {}, in {:.2f} s{}\n", base::counted(report.steps - report.first_step, "step"),
                   base::counted(report.samples, "sample"), report.seconds,
                   report.first_step == 0 ? "" : fmt::format(", after resuming at step {}", report.first_step));
-  text += speed_line(report) + path_line(report);
+  text += speed_line(report);
+  if (report.tokens_per_second)
+    text += fmt::format("Tokens     {} a second\n", base::significant(*report.tokens_per_second));
+  text += path_line(report);
   if (report.loss) text += fmt::format("Loss       {:.4f} in the last step\n", *report.loss);
   if (const auto& test = report.evaluation) {
     const std::string share =
         std::isnan(test->accuracy) ? "unknown, on" : fmt::format("{:.2f}% of", test->accuracy * 100);
     text += fmt::format("Accuracy   {} {} samples, with loss {:.4f}\n", share, test->samples, test->loss);
+    if (!test->metrics.empty()) text += fmt::format("Metrics    {}\n", metrics_text(test->metrics));
   }
-  text += time_lines(report) + ring_lines(report);
+  text += best_line(report) + time_lines(report) + ring_lines(report);
   text += fmt::format("Weights    {}\n", report.weights_digest);
   for (const std::string& warning : report.warnings) text += fmt::format("Warning    {}\n", warning);
   text += '\n' + rank_table(report);

@@ -142,15 +142,22 @@ Report read_report(const json& saved) {
   fields.read("warnings", report.warnings);
   fields.read("date", report.date);
   fields.read("model", report.model);
+  fields.read("best_step", report.best_step);
+  fields.read("stopped_early", report.stopped_early);
+  fields.read("tokens_per_second", report.tokens_per_second);
+  fields.naming("evaluations", [&](const json& list) { list.get_to(report.evaluations); });
   fields.naming("hops", [&](const json& hops) { read_hops(hops, report.hops); });
   fields.naming("roofline", [&](const json& roofline) { read_roofline(roofline, report.roofline.emplace()); });
 
   // JSON has null for a number that is not finite.
   fields.read("epochs", report.epochs, {.loss = NAN});
-  Evaluation test{.loss = NAN, .accuracy = NAN};
+  Evaluation test{.loss = NAN, .accuracy = NAN, .step = report.steps};
   fields.read("evaluated", test.samples);
   fields.read("evaluation_loss", test.loss);
   fields.read("accuracy", test.accuracy);
+  fields.naming("metrics", [&](const json& metrics) {
+    for (const auto& [name, value] : metrics.items()) test.metrics[name] = value.is_null() ? NAN : value.get<double>();
+  });
   if (test.samples != 0) report.evaluation = test;
 
   if (report.ranks.empty()) throw InputError("it has no ranks");

@@ -131,6 +131,14 @@ void add_speeds(Report& report, const StepTotals& totals, const AllFigures& all)
   report.steady_samples_per_second = static_cast<double>(totals.steady.samples) / steady_seconds;
 }
 
+std::optional<double> token_rate(const Report& report, const StepTotals& totals, double tokens_per_weight) {
+  if (tokens_per_weight == 0 || totals.samples == 0) return std::nullopt;
+  double weight = 0;
+  for (const StepTotals::Epoch& epoch : totals.epochs) weight += epoch.scored;
+  const double tokens_per_sample = weight * tokens_per_weight / static_cast<double>(totals.samples);
+  return report.steady_samples_per_second.value_or(report.samples_per_second) * tokens_per_sample;
+}
+
 Hop hop_of(double bytes, double seconds) {
   return {static_cast<std::uint64_t>(std::llround(bytes)),
           bytes > 0 && seconds > 0 ? std::optional(bytes / seconds) : std::nullopt};
@@ -219,7 +227,10 @@ Report summarise(detail::Rank& rank, const StepRecorder& recorder, const RunFact
                 .bucket_bytes = facts.bucket_bytes,
                 .cores_per_rank = std::ranges::min_element(all, {}, &RankFigures::cores)->cores,
                 .host_order = rank.ring.host_order(),
-                .accumulation = facts.accumulation};
+                .accumulation = facts.accumulation,
+                .evaluations = facts.evaluations,
+                .best_step = facts.best_step,
+                .stopped_early = facts.stopped_early};
   for (const NamedTensor& tensor : facts.weights) report.parameters += tensor.spec.elements();
   // Over several epochs, one damaged sample comes to several ranks.
   std::set<std::uint64_t> skipped;
@@ -230,6 +241,7 @@ Report summarise(detail::Rank& rank, const StepRecorder& recorder, const RunFact
   report.skipped_samples = skipped.size();
   report.shares = mean_shares(report.ranks);
   add_speeds(report, totals, all);
+  report.tokens_per_second = token_rate(report, totals, facts.execution.tokens_per_weight);
   report.hops = hops_of(report, totals, all);
   report.roofline = roofline_of(report, totals, facts, all);
   add_verdict(report, facts.execution.bf16);

@@ -31,6 +31,9 @@ struct RunFacts {
   /// Of the threads that wrote checkpoints while training went on.
   double saving_cpu_seconds = 0;
   int accumulation = 1;
+  std::vector<Evaluation> evaluations{};
+  std::optional<std::uint64_t> best_step{};
+  bool stopped_early = false;
 };
 
 /// Puts every rank's figures together. The recorder must be paused. If the ranks' weights differ, the job will fail

@@ -1,1 +1,1 @@
-ringside_library(train FOLDERS checkpoint USES report LINKS PkgConfig::xxhash)
+ringside_library(train FOLDERS checkpoint weights USES report LINKS PkgConfig::xxhash)

@@ -6,17 +6,19 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
 #include "platform/base/data_types.hpp"
+#include "platform/base/text.hpp"
 #include "runtime/session/agreement.hpp"
+#include "runtime/train/groups.hpp"
 
 namespace ringside::train {
 namespace {
 
+using base::as_written;
 using nlohmann::json;
 
-constexpr std::array<std::pair<std::string_view, const char*>, 31> kLabels{{
+constexpr std::array<std::pair<std::string_view, const char*>, 34> kLabels{{
     {"samples", "the number of samples"},
     {"sample_shape", "the shape of a sample"},
     {"fingerprint", "the hash of the data and its transform"},
@@ -38,6 +40,9 @@ constexpr std::array<std::pair<std::string_view, const char*>, 31> kLabels{{
     {"decay", "the schedule's decay"},
     {"decay_steps", "the schedule's number of decay steps"},
     {"decay_factor", "the schedule's decay factor"},
+    {"rate_floor", "the schedule's floor"},
+    {"groups", "the list of parameter groups"},
+    {"label_smoothing", "label smoothing"},
     {"clip_norm", "the clipping norm"},
     {"skip_non_finite", "skipping steps that are not finite"},
     {"seed", "the trainer's seed"},
@@ -49,9 +54,6 @@ constexpr std::array<std::pair<std::string_view, const char*>, 31> kLabels{{
     {"device", "the device"},
     {"ranks", "the number of ranks"},
 }};
-
-/// The double that is written as this float is: 0.1, and not 0.10000000149011612.
-double as_written(float value) { return std::strtod(fmt::format("{}", value).c_str(), nullptr); }
 
 json facts_of(const Sgd& sgd) { return {{"optimizer", "sgd"}, {"momentum", as_written(sgd.momentum)}}; }
 
@@ -82,11 +84,13 @@ json model_facts(const std::vector<NamedTensor>& parameters, std::size_t bucket_
 
 json training_facts(const Optimizer& optimizer, const TrainerOptions& options) {
   constexpr std::array kScalings{"none", "linear", "sqrt"};
-  constexpr std::array kDecays{"none", "cosine", "step"};
+  constexpr std::array kDecays{"none", "cosine", "step", "linear"};
   const Schedule& schedule = options.schedule;
   json facts{{"scale_rate", kScalings.at(static_cast<int>(schedule.scaling))},
              {"warmup_steps", schedule.warmup_steps},
              {"decay", kDecays.at(static_cast<int>(schedule.decay))},
+             {"rate_floor", schedule.floor},
+             {"groups", describe_groups(options.groups)},
              {"clip_norm", as_written(options.clip_norm)},
              {"skip_non_finite", options.skip_non_finite}};
   if (schedule.decay != Schedule::Decay::kNone) facts["decay_steps"] = schedule.decay_steps;

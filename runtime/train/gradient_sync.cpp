@@ -19,6 +19,8 @@ const SampleSpec& spec_of(const Batch& batch) {
   return batch.info->spec;
 }
 
+bool is_full(const Batch& batch) { return batch.info->is_full; }
+
 void when_released(const Batch& batch, std::function<void()> call) {
   batch.info->on_release.push_back(std::move(call));
 }

@@ -9,6 +9,10 @@
 namespace ringside::train {
 
 void LoaderCheck::agree(const detail::BatchInfo& info) {
+  if (info.dataset == nullptr) {  // Ranks compare a program's own batches one by one.
+    agreed_ = info.identity;
+    return;
+  }
   pipeline::require_several_classes(*info.dataset);
   if (info.options.shard != rank_.context.shard()) {
     throw InputError(fmt::format("the loader's shard is not this rank's share of {}: pass .shard = context.shard()",

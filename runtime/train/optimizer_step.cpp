@@ -40,10 +40,11 @@ std::size_t check(const AdamW& adam) {
 }  // namespace
 
 OptimizerStep::OptimizerStep(Device& device, const Optimizer& optimizer, const TrainerOptions& options, int world_size,
-                             const collectives::Layout& layout, bool measure)
+                             const collectives::Layout& layout, std::vector<Treatment> treatments, bool measure)
     : device_(device),
       compute_(device.compute()),
       layout_(layout),
+      treatments_(std::move(treatments)),
       optimizer_(optimizer),
       schedule_(options.schedule),
       clip_norm_(options.clip_norm),
@@ -56,6 +57,7 @@ OptimizerStep::OptimizerStep(Device& device, const Optimizer& optimizer, const T
       scalars_(device.allocate(flag_floats_ * sizeof(float) + 2 * sizeof(kernels::StepScalars) +
                                layout.parameters.size() * sizeof(std::uint64_t))),
       squares_(device) {
+  std::erase_if(treatments_, [](const Treatment& treatment) { return treatment.frozen; });
   const auto check_all = [](const auto& settings) {
     require_not_negative("the learning rate", settings.learning_rate);
     require_not_negative("the weight decay", settings.weight_decay);
@@ -64,6 +66,8 @@ OptimizerStep::OptimizerStep(Device& device, const Optimizer& optimizer, const T
   const std::size_t state_floats = floats_ * std::visit(check_all, optimizer);
   require_not_negative("the clipping norm", clip_norm_);
   require_not_negative("the decay factor", static_cast<float>(schedule_.decay_factor));
+  if (!(schedule_.floor >= 0 && schedule_.floor <= 1))
+    throw InputError(fmt::format("the schedule's floor is a share of the rate, from 0 to 1, not {}", schedule_.floor));
   if (schedule_.decay != Schedule::Decay::kNone && schedule_.decay_steps == 0)
     throw InputError("a schedule that decays needs its decay steps");
   state_ = device.allocate(state_floats * sizeof(float));
@@ -130,34 +134,40 @@ void OptimizerStep::clip(const float* gradients, std::size_t samples, std::uint6
 void OptimizerStep::update(float* weights, const float* gradients, std::uint64_t step) {
   const double rate = learning_rate(step);
   const auto [beta1, beta2] = betas();
-  // One launch covers each run of parameters, up to the next one that may have had no gradient on any rank.
-  std::size_t done = 0;
-  for (std::size_t parameter = 0; parameter < apart_until_.size(); ++parameter) {
-    if (apart_until_[parameter] <= step) continue;
-    const std::size_t first = layout_.parameters[parameter].first;
-    update_range(weights, gradients, {done, first - done}, scalars(), rate);
-    done = parameter + 1 < apart_until_.size() ? layout_.parameters[parameter + 1].first : floats_;
-    device::launch(compute_, kernels::PlanParameter{scalars() + 1, scalars(), scalars_.data<float>() + parameter,
-                                                    steps_missed() + parameter, static_cast<float>(world_size_), rate,
-                                                    beta1, beta2});
-    update_range(weights, gradients, {first, done - first}, scalars() + 1, rate);
+  // One launch covers each run of parameters that have one treatment. One that may have had no gradient on any rank
+  // goes by itself.
+  const auto is_apart = [&](std::size_t parameter) { return apart_until_[parameter] > step; };
+  for (std::size_t first = 0, end = 1; first < treatments_.size(); first = end++) {
+    if (is_apart(first)) {
+      device::launch(compute_, kernels::PlanParameter{scalars() + 1, scalars(), scalars_.data<float>() + first,
+                                                      steps_missed() + first, static_cast<float>(world_size_), rate,
+                                                      beta1, beta2});
+      update_range(weights, gradients, first, end, scalars() + 1, rate);
+      continue;
+    }
+    while (end < treatments_.size() && !is_apart(end) && treatments_[end] == treatments_[first]) ++end;
+    update_range(weights, gradients, first, end, scalars(), rate);
   }
-  update_range(weights, gradients, {done, floats_ - done}, scalars(), rate);
 }
 
-void OptimizerStep::update_range(float* weights, const float* gradients, collectives::Slice range,
+void OptimizerStep::update_range(float* weights, const float* gradients, std::size_t first, std::size_t end,
                                  const kernels::StepScalars* plan, double rate) {
-  if (range.count == 0) return;
-  float* state = state_.data<float>() + range.first;
-  weights += range.first;
-  gradients += range.first;
-  if (const auto* sgd = std::get_if<Sgd>(&optimizer_))
+  const std::size_t start = layout_.parameters[first].first;
+  const std::size_t count = (end < treatments_.size() ? layout_.parameters[end].first : floats_) - start;
+  if (count == 0) return;
+  float* state = state_.data<float>() + start;
+  weights += start;
+  gradients += start;
+  const Treatment& treatment = treatments_[first];
+  if (const auto* sgd = std::get_if<Sgd>(&optimizer_)) {
     return device::launch(
-        compute_, kernels::SgdStep{weights, state, gradients, plan, sgd->momentum, sgd->weight_decay, range.count});
+        compute_, kernels::SgdStep{weights, state, gradients, plan, sgd->momentum,
+                                   treatment.weight_decay.value_or(sgd->weight_decay), count, treatment.rate_factor});
+  }
   const AdamW& adam = std::get<AdamW>(optimizer_);
-  device::launch(compute_,
-                 kernels::AdamWStep{weights, state, state + floats_, gradients, plan, adam.beta1, adam.beta2,
-                                    adam.epsilon, static_cast<float>(1 - rate * adam.weight_decay), range.count});
+  const double decay = 1 - rate * treatment.rate_factor * treatment.weight_decay.value_or(adam.weight_decay);
+  device::launch(compute_, kernels::AdamWStep{weights, state, state + floats_, gradients, plan, adam.beta1, adam.beta2,
+                                              adam.epsilon, static_cast<float>(decay), count, treatment.rate_factor});
 }
 
 }  // namespace ringside::train

@@ -10,6 +10,7 @@
 #include <ringside/trainer.hpp>
 
 #include "collectives/planner/buckets.hpp"
+#include "runtime/train/groups.hpp"
 #include "runtime/train/squared_norm.hpp"
 
 namespace ringside::train {
@@ -19,9 +20,9 @@ namespace ringside::train {
 class OptimizerStep {
  public:
   /// Throws if a setting is out of range. With `measure`, each step finds the norm of the reduced gradient.
-  /// The layout must outlive it.
+  /// The layout, which is of the parameters that `treatments` does not freeze, must outlive it.
   OptimizerStep(Device& device, const Optimizer& optimizer, const TrainerOptions& options, int world_size,
-                const collectives::Layout& layout, bool measure);
+                const collectives::Layout& layout, std::vector<Treatment> treatments, bool measure);
   OptimizerStep(const OptimizerStep&) = delete;
   OptimizerStep& operator=(const OptimizerStep&) = delete;
   ~OptimizerStep();
@@ -55,12 +56,14 @@ class OptimizerStep {
  private:
   /// The betas are 0 for SGD.
   [[nodiscard]] std::pair<double, double> betas() const;
-  void update_range(float* weights, const float* gradients, collectives::Slice range, const kernels::StepScalars* plan,
-                    double rate);
+  /// For parameters [first, end), which have one treatment.
+  void update_range(float* weights, const float* gradients, std::size_t first, std::size_t end,
+                    const kernels::StepScalars* plan, double rate);
 
   Device& device_;
   Stream& compute_;
   const collectives::Layout& layout_;
+  std::vector<Treatment> treatments_;
   Optimizer optimizer_;
   Schedule schedule_;
   float clip_norm_;

@@ -10,5 +10,7 @@ inline constexpr device::Phase kForward{"forward"};
 inline constexpr device::Phase kBackward{"backward"};
 inline constexpr device::Phase kEvaluation{"evaluation"};
 inline constexpr device::Phase kCheckpointing{"checkpointing"};
+inline constexpr device::Phase kLoadingWeights{"loading weights"};
+inline constexpr device::Phase kExporting{"exporting"};
 
 }  // namespace ringside::train

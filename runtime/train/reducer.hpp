@@ -41,6 +41,7 @@ class Reducer {
   ~Reducer();
 
   [[nodiscard]] float* gradients() const { return gradients_.data<float>(); }
+  [[nodiscard]] const collectives::Layout& layout() const { return layout_; }
   [[nodiscard]] DataType wire() const { return wire_; }
   /// What each bucket weighs on the wire.
   [[nodiscard]] std::vector<std::size_t> bucket_bytes() const;

@@ -1,7 +1,5 @@
 #include "runtime/train/replay_control.hpp"
 
-#include <algorithm>
-
 #include "pipeline/loader/batch_info.hpp"
 #include "runtime/session/agreement.hpp"
 
@@ -10,15 +8,14 @@ namespace ringside::train {
 ReplayControl::Step ReplayControl::before_step(const Batch& batch, std::uint64_t step) {
   if (replay_ == nullptr) return {};
   const detail::BatchInfo& info = *batch.info;
-  const std::size_t full_size = std::min<std::size_t>(info.options.global_batch, info.dataset_size);
-  if (info.spec != spec_ || full_size != global_size_) {
-    release();
-    spec_ = info.spec;
-    global_size_ = full_size;
-  }
-  if (batch.global_size != full_size) {
+  if (!info.is_full) {
     make_room();
     return {};
+  }
+  if (info.spec != spec_ || batch.global_size != global_size_) {
+    release();
+    spec_ = info.spec;
+    global_size_ = batch.global_size;
   }
   if (captured_) return {.replayed = true};
   if (++plain_steps_ <= kPlainSteps) return {.warm_up = true};

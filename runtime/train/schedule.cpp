@@ -14,9 +14,10 @@ double Schedule::factor(std::uint64_t step, int world_size) const {
   if (decay == Decay::kNone || decay_steps == 0) return peak;
   step -= warmup_steps;
   const std::uint64_t drops = step / decay_steps;
-  if (decay == Decay::kStep) return peak * std::pow(decay_factor, static_cast<double>(drops));
+  if (decay == Decay::kStep) return peak * std::max(floor, std::pow(decay_factor, static_cast<double>(drops)));
   const double done = std::min(1.0, static_cast<double>(step) / static_cast<double>(decay_steps));
-  return peak * (1 + std::cos(std::numbers::pi * done)) / 2;
+  const double left = decay == Decay::kLinear ? 1 - done : (1 + std::cos(std::numbers::pi * done)) / 2;
+  return peak * (floor + (1 - floor) * left);
 }
 
 }  // namespace ringside

@@ -8,7 +8,7 @@ namespace ringside {
 /// The host only queues work here. The device runs it later, and decides by itself whether to clip or skip the step.
 void Trainer::Impl::step(const Batch& batch) {
   // Take the batch. Its loader has already made the compute stream wait for its copy to the device.
-  prepare_for(batch, training_loader_);
+  prepare_for(batch);
   training_loader_.warn_of_damage(*batch.info);
 
   // Wait until the device has room: a GPU has two steps queued at most, and the CPU one. Finished steps may show a
@@ -55,7 +55,7 @@ void Trainer::Impl::step(const Batch& batch) {
     // Clip and update: the first works out a scale for the gradient, and the second applies it. Every rank has the
     // same gradient, so every rank gets the same weights.
     optimizer_.clip(reducer_.gradients(), batch.global_size, step);
-    optimizer_.update(runner_.flat_weights(), reducer_.gradients(), step);
+    optimizer_.update(parameters_.flat(), reducer_.gradients(), step);
 
     // Record. The times and the scalars are read when the step is retired.
     recorder_.end_step(queue_.end_step(scalars));
@@ -63,9 +63,17 @@ void Trainer::Impl::step(const Batch& batch) {
     rank_.activity.rethrow_with_step();
   }
 
-  if (!checkpointer_) return;
-  saved_progress_ = {queue_.queued(), loader_->position(), batch.global_size, optimizer_.rate_ranks()};
-  if (checkpointer_->save_if_due(saved_progress_)) recorder_.end_save();
+  // Validation comes first, so that this step's checkpoint has its result.
+  const std::uint64_t position = loader_ != nullptr ? loader_->position() : 0;
+  saved_progress_ = {queue_.queued(), position, batch.global_size, optimizer_.rate_ranks()};
+  if (history_.is_due(queue_.queued())) validate();
+  if (checkpointer_ && checkpointer_->save_if_due(saved_progress_)) recorder_.end_save();
+}
+
+void Trainer::Impl::step(const Tensors& batch) {
+  step(own_batches_.take(batch));
+  if (rank_.device.is_cuda()) return;
+  while (!queue_.is_empty()) retire_oldest();  // A program cannot order its own writes on the CPU's stream.
 }
 
 void Trainer::Impl::retire_oldest() {

@@ -65,6 +65,7 @@ const char* for_each_array(device::Kernel& kernel, Touch touch) {
     touch(k->labels, k->samples, Use::kRead);
     touch(k->scores, k->samples * 2, Use::kWrite);
     touch(k->gradients, k->samples * k->classes, Use::kWrite);
+    if (k->in_top_five != nullptr) touch(k->in_top_five, k->samples, Use::kWrite);
     return "SoftmaxCrossEntropy";
   }
   if (auto* k = std::get_if<SumSquares>(&kernel)) {

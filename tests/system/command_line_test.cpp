@@ -30,7 +30,10 @@ TEST(CommandLine, EachOptionInTheHelpOfTrainGoesFromScaleToItsRanks) {
   const Scratch folder;
   std::filesystem::permissions(folder.write("mpirun", "#!/bin/sh\nprintf '%s\\n' \"$@\" >>\"$0.log\"; exit 1\n"),
                                std::filesystem::perms::owner_all);
-  const std::map<std::string, std::string> values{{"N", "2"}, {"X", "0.5"}, {"SIZE", "4096"}, {"PATH", "synthetic"}};
+  const std::map<std::string, std::string> values{
+      {"N", "2"}, {"X", "0.5"}, {"SIZE", "4096"}, {"PATH", "synthetic"}, {"FIELD=N", "a=2"}, {"PATTERN=X", "a=2"}};
+  // Other values of these would not go with the rest.
+  const std::map<std::string, std::string> chosen{{"--optimizer", "adamw"}, {"--warmup-steps", "0"}};
   const std::string help = run_command(ringside() + Words{"train", "--help"}).out;
   const std::regex entry(R"(\n  (--[a-z0-9-]+)[^ ]*(?: ([^ \n]+))?)");
   Words given;
@@ -39,7 +42,8 @@ TEST(CommandLine, EachOptionInTheHelpOfTrainGoesFromScaleToItsRanks) {
     const std::string name = found->str(1);
     if (name == "--json" || name == "--save" || name == "--cores-per-rank") continue;
     const std::string type = found->str(2);
-    const std::string value = values.contains(type) ? values.at(type) : type.substr(type.rfind('|') + 1);
+    std::string value = values.contains(type) ? values.at(type) : type.substr(type.rfind('|') + 1);
+    if (chosen.contains(name)) value = chosen.at(name);
     given.push_back(type.empty() ? name : (name + '=').append(value));
   }
   ASSERT_GT(given.size(), 45);
@@ -110,7 +114,7 @@ TEST(CommandLine, CompletesCommandsOptionsAndChoicesWithoutRunningAnything) {
   EXPECT_EQ(complete({"fabric", ""}), "show export place probe");
   EXPECT_EQ(complete({"fabric", "probe", "--s"}), "--seconds");
   EXPECT_EQ(complete({"bench", "allreduce", "-o", "m"}), "min max");
-  EXPECT_EQ(complete({"train", "--steps", "bad", "--decay", ""}), "none cosine step");
+  EXPECT_EQ(complete({"train", "--steps", "bad", "--decay", ""}), "none cosine linear step");
   EXPECT_EQ(complete({"exec", "--", "train", "--"}), "");
   EXPECT_THAT(complete({"exec", "--"}), AllOf(HasSubstr("--explain"), Not(HasSubstr("--shielded"))));
   EXPECT_EQ(complete({"data", "dump", "synthetic:samples=1", "--out", folder.path(), "--j"}), "--json");

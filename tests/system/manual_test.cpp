@@ -87,8 +87,10 @@ TEST_F(ManualOnRacks, ItsCommandsRun) {
     folder.write(std::string("imagenet/train/") + name + ".ppm", "P6 2 2 255\ntwelve bytes");
   }
   Words blocks = blocks_in("sh");
-  // CI itself runs the scripts, and bundle_test.cpp the bundle.
-  std::erase_if(blocks, [](const std::string& block) { return block.find("scripts/") != std::string::npos; });
+  // CI itself runs the scripts, and bundle_test.cpp the bundle. tests/recipes runs what starts with a download.
+  std::erase_if(blocks, [](const std::string& block) {
+    return block.find("scripts/") != std::string::npos || block.starts_with("hf download");
+  });
   const Result result =
       run_command(Words{"env", "--chdir", folder.path(), "RACK_TIMEOUT=280", "RACK_LINK=10gbit"} + rig("two-racks") +
                   Words{source("tests/system/manual_job"), ringside().front(), built("tests/standins")} + blocks);

@@ -109,6 +109,19 @@ TEST_F(Torch, TheExampleRuns) {
       << result.err;
 }
 
+TEST_F(Torch, TheTaggerLearnsAlikeOnOneAndThreeRanks) {
+  std::vector<double> scores;
+  for (const int ranks : {1, 3}) {
+    const Result result = run_command(mpirun(ranks) + Words{built("examples/tag_tokens")});
+    std::smatch match;
+    ASSERT_TRUE(std::regex_search(result.out, match, std::regex(R"(Best .*, f1 (0\.\d+))")))
+        << result.out << result.err;
+    scores.push_back(std::stod(match[1]));
+  }
+  EXPECT_GT(scores[0], 0.95);
+  EXPECT_NEAR(scores[1], scores[0], 0.002);
+}
+
 TEST_F(Torch, TheExampleValidatesAndResumesBitForBit) {
   write_pictures(folder, "train", 257);
   write_pictures(folder, "t10k", 21);

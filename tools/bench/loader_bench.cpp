@@ -25,7 +25,7 @@ Buffer fetch(Device& device, const void* from, std::size_t bytes) {
   return host;
 }
 
-bool is_normalized(const Buffer& values, const std::vector<std::byte>& bytes, const Normalization& rule,
+bool is_normalized(const Buffer& values, std::span<const std::byte> bytes, const Normalization& rule,
                    std::size_t image_bytes) {
   const std::size_t channels = rule.mean.size();
   const bool narrow = rule.type == DataType::kBfloat16;
@@ -47,16 +47,20 @@ void verify(Device& device, const Dataset& data, const Batch& batch, std::uint64
   const LoaderOptions& options = batch.info->options;
   const pipeline::Sampler sampler(data.size(), options);
   const pipeline::SampleReader reader(data, sampler, options);
-  std::vector<std::byte> inputs(batch.size * reader.input_bytes());
-  std::vector<std::byte> targets(batch.size * reader.target_bytes());
-  const pipeline::ReadResult result = reader.read(sampler.batch(number), 0, batch.size, inputs.data(), targets.data());
+  const detail::SlotLayout& layout = reader.layout();
+  std::vector<std::byte> slot(layout.bytes);
+  const pipeline::ReadResult result = reader.read(sampler.batch(number), 0, batch.size, slot.data());
   if (result.error) std::rethrow_exception(result.error);
-  const Buffer delivered = fetch(device, batch.inputs, batch.size * batch.info->spec.input.bytes());
   const auto rule = data.normalization();
-  const bool inputs_match = rule ? is_normalized(delivered, inputs, *rule, reader.input_bytes())
-                                 : std::equal(inputs.begin(), inputs.end(), delivered.data());
-  if (!inputs_match || !std::equal(targets.begin(), targets.end(), fetch(device, batch.targets, targets.size()).data()))
+  const std::vector<FieldSpec> fields = batch.info->spec.fields();
+  for (std::size_t field = 0; field < fields.size(); ++field) {
+    const std::span read(slot.data() + layout.offsets[field], batch.size * layout.sizes[field]);
+    const Buffer delivered = fetch(device, batch.field(fields[field].name), batch.size * fields[field].tensor.bytes());
+    if (field == 0 && rule ? is_normalized(delivered, read, *rule, layout.sizes[0])
+                           : std::equal(read.begin(), read.end(), delivered.data()))
+      continue;
     throw Error(fmt::format("batch {} on the device is not what the data set gives", number));
+  }
 }
 
 /// Stands in for a model on a GPU, which takes time but no core.

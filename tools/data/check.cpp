@@ -4,6 +4,7 @@
 #include <cmath>
 #include <future>
 
+#include "pipeline/fields.hpp"
 #include "pipeline/labels.hpp"
 #include "platform/base/bytes.hpp"
 #include "platform/topology/placement/binding.hpp"
@@ -11,41 +12,46 @@
 namespace ringside::data {
 namespace {
 
-bool is_finite(DataType type, std::span<const std::byte> values) {
-  if (type != DataType::kFloat32) return true;
+bool is_finite(std::span<const std::byte> values) {
   for (std::size_t at = 0; at < values.size(); at += sizeof(float)) {
     if (!std::isfinite(base::load<float>(reinterpret_cast<const char*>(&values[at])))) return false;
   }
   return true;
 }
 
-void require_finite(const Dataset& data, const SampleSpec& spec, std::size_t index, const Sample& sample) {
-  if (!is_finite(spec.input.type, sample.input) || !is_finite(spec.target.type, sample.target))
+void require_finite(const Dataset& data, const std::vector<FieldSpec>& fields, std::size_t index,
+                    const Sample& sample) {
+  const auto is_sound = [&](const FieldSpec& field) {
+    return field.tensor.type != DataType::kFloat32 || is_finite(sample.field(field.name));
+  };
+  if (!std::ranges::all_of(fields, is_sound))
     throw InputError(data.name(index) + ": it has a value that is NaN, or infinite in float32");
 }
 
 /// A data set in which a value that is not finite is damage.
 class FiniteOnly final : public pipeline::DatasetAdapter {
  public:
-  explicit FiniteOnly(std::shared_ptr<const Dataset> data) : DatasetAdapter(std::move(data)), spec_(inner().spec()) {}
+  explicit FiniteOnly(std::shared_ptr<const Dataset> data)
+      : DatasetAdapter(std::move(data)), fields_(inner().spec().fields()) {}
 
-  [[nodiscard]] SampleSpec spec() const override { return spec_; }
+  [[nodiscard]] SampleSpec spec() const override { return inner().spec(); }
+  [[nodiscard]] std::optional<Normalization> normalization() const override { return inner().normalization(); }
   [[nodiscard]] std::uint64_t fingerprint() const override { return inner().fingerprint(); }
   void read(std::size_t index, const Sample& sample) const override {
     inner().read(index, sample);
-    require_finite(inner(), spec_, index, sample);
+    require_finite(inner(), fields_, index, sample);
   }
 
  private:
-  SampleSpec spec_;
+  std::vector<FieldSpec> fields_;
 };
 
 std::vector<BadSample> check_some(const Dataset& data, bool as_batched, std::atomic<std::size_t>& next) {
   constexpr std::size_t kAhead = 64;
   const auto* builtin = pipeline::as_builtin(data);
   const SampleSpec spec = data.spec();
-  std::vector<std::byte> input(spec.input.bytes());
-  std::vector<std::byte> target(spec.target.bytes());
+  const detail::SlotLayout layout(spec, 1);
+  std::vector<std::byte> slot(layout.bytes);
   std::vector<BadSample> bad;
   for (std::size_t index = 0; (index = next++) < data.size();) {
     try {
@@ -57,9 +63,11 @@ std::vector<BadSample> check_some(const Dataset& data, bool as_batched, std::ato
         builtin->verify(index);
         if (!as_batched) continue;
       }
-      data.read(index, {input, target, index});
-      if (spec.classes) pipeline::check_labels(data, index, target, *spec.classes);
-      require_finite(data, spec, index, {input, target});
+      Sample sample = layout.sample_at(slot.data(), 0);
+      sample.seed = index;
+      data.read(index, sample);
+      if (spec.classes) pipeline::check_labels(data, index, sample.target, *spec.classes);
+      require_finite(data, layout.fields, index, sample);
     } catch (const InputError& error) {
       bad.push_back({index, data.name(index), error.what()});
     }
@@ -90,15 +98,15 @@ std::vector<BadSample> check_dataset(const Dataset& data, const CheckOptions& op
 
 std::shared_ptr<const pipeline::BuiltinDataset> refusing_non_finite(
     std::shared_ptr<const pipeline::BuiltinDataset> data) {
-  const SampleSpec spec = data->spec();
-  const bool has_reals = spec.input.type == DataType::kFloat32 || spec.target.type == DataType::kFloat32;
+  const bool has_reals = std::ranges::any_of(
+      data->spec().fields(), [](const FieldSpec& field) { return field.tensor.type == DataType::kFloat32; });
   return has_reals ? std::make_shared<FiniteOnly>(std::move(data)) : data;
 }
 
 void read_once(Device& device, const std::shared_ptr<const Dataset>& data, LoaderOptions options,
                const std::function<void(std::size_t)>& progress) {
   constexpr std::size_t kLeastBatchBytes = std::size_t{1} << 18U;  // So that tiny samples do not cost a batch each.
-  const std::size_t sample_bytes = data->spec().input.bytes() + data->spec().target.bytes();
+  const std::size_t sample_bytes = pipeline::sample_bytes(data->spec());
   // With skipping, each rank must meet the very samples that it will meet later.
   if (options.max_skipped == 0)
     options.global_batch = std::max(options.global_batch, kLeastBatchBytes / sample_bytes * options.shard.world_size);

@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <deque>
 
 #include "pipeline/builtin_dataset.hpp"
+#include "pipeline/fields.hpp"
 #include "pipeline/image/codecs.hpp"
 #include "platform/base/bytes.hpp"
 #include "platform/base/number_formats.hpp"
@@ -108,11 +110,23 @@ class ContactSheet {
   pipeline::Picture sheet_;
 };
 
+/// A file for each field. Those after the first two have their numbers too, since a field's name may be any text.
+std::vector<fs::path> arrays_for(const SampleSpec& spec, const fs::path& folder) {
+  std::vector<fs::path> files{folder / "inputs.npy", folder / "targets.npy"};
+  const std::vector<FieldSpec> fields = spec.fields();
+  while (files.size() < fields.size()) {
+    std::string name = fields[files.size()].name.substr(0, 100);
+    std::ranges::replace_if(name, std::not_fn(base::is_plain_in_name), '_');
+    files.push_back(folder / fmt::format("field{}-{}.npy", files.size(), name));
+  }
+  return files;
+}
+
 /// The user has named only the folder, and may have arrays of their own in it.
 void check_dump_outputs(const Dataset& data, const fs::path& folder) {
   std::vector<base::NamedPath> outputs;
-  for (const char* name : {"inputs.npy", "targets.npy", "contact-sheet.png"})
-    outputs.push_back({"the dump's", folder / name});
+  for (const fs::path& file : arrays_for(data.spec(), folder)) outputs.push_back({"the dump's", file});
+  outputs.push_back({"the dump's", folder / "contact-sheet.png"});
   base::check_outputs(outputs, pipeline::inputs_of(data));
   for (const base::NamedPath& output : outputs) {
     const fs::path& file = output.path;
@@ -132,7 +146,8 @@ void make_room(const fs::path& folder, const SampleSpec& spec, std::size_t sampl
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) throw InputError(fmt::format("cannot make the folder {}: {}", folder.string(), error.message()));
-  const std::size_t each = spec.input.bytes() * (spec.input.type == DataType::kBfloat16 ? 2 : 1) + spec.target.bytes();
+  const std::size_t each =
+      pipeline::sample_bytes(spec) + (spec.input.type == DataType::kBfloat16 ? spec.input.bytes() : 0);
   const double bytes = static_cast<double>(samples) * static_cast<double>(each);
   const auto available = static_cast<double>(fs::space(folder, error).available);
   if (bytes <= available) return;
@@ -156,23 +171,22 @@ Dump dump_dataset(const std::shared_ptr<const Dataset>& data, LoaderOptions opti
   Device device = Device::cpu();
   Loader loader(device, data, options);
   make_room(folder, spec, dump.samples);
-  NpyWriter inputs(folder / "inputs.npy", spec.input, dump.samples);
-  NpyWriter targets(folder / "targets.npy", spec.target, dump.samples);
+  const std::vector<FieldSpec> fields = spec.fields();
+  dump.files = arrays_for(spec, folder);
+  std::deque<NpyWriter> arrays;
+  for (const FieldSpec& field : fields) arrays.emplace_back(dump.files[arrays.size()], field.tensor, dump.samples);
   ContactSheet sheet(*data, dump.samples);
   for (std::size_t done = 0; done < dump.samples;) {
     const Batch& batch = loader.next();
     device.compute().synchronize();
-    inputs.add(batch.inputs, batch.size);
-    targets.add(batch.targets, batch.size);
+    for (std::size_t field = 0; field < fields.size(); ++field)
+      arrays[field].add(batch.field(fields[field].name), batch.size);
     sheet.add(batch.inputs, batch.size);
     done += batch.size;
     if (progress) progress(done);
   }
-  inputs.file.sync();
-  targets.file.sync();
-  inputs.file.commit();
-  targets.file.commit();
-  dump.files = {folder / "inputs.npy", folder / "targets.npy"};
+  for (NpyWriter& array : arrays) array.file.sync();
+  for (NpyWriter& array : arrays) array.file.commit();
   if (const auto png = sheet.png()) base::write_file(dump.files.emplace_back(folder / "contact-sheet.png"), *png);
   dump.skipped = {loader.warnings().end() - static_cast<std::ptrdiff_t>(loader.statistics().skipped),
                   loader.warnings().end()};

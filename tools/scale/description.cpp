@@ -57,6 +57,11 @@ std::string outcome_of(const std::optional<Evaluation>& test) {
   return fmt::format("{}a loss of {:.4f}, on {}", accuracy, test->loss, base::counted(test->samples, "sample"));
 }
 
+std::string best_of(const Report& report) {
+  const Evaluation* best = report.best();
+  return best == nullptr ? "" : fmt::format("At step {}: {}", best->step, to_text(*best));
+}
+
 std::string look_up(const std::map<std::string_view, const char*>& meanings, std::string_view name) {
   return meanings.contains(name) ? meanings.at(name) : "";
 }
@@ -114,7 +119,8 @@ Facts workload_of(const Report& report) {
                                                  base::counted(report.bucket_bytes.size(), "bucket"))},
           {"Fast paths", listed(paths)},
           {"Last loss", report.loss ? fmt::format("{:.4f}", *report.loss) : ""},
-          {"Test set", outcome_of(report.evaluation)}};
+          {"Test set", outcome_of(report.evaluation)},
+          {"Best validation", best_of(report)}};
 }
 
 std::string meaning_of_part(std::string_view part) {

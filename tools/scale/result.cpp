@@ -30,7 +30,9 @@ bool shares_cores(const json& report) {
 json typical_of(const std::vector<json>& reports) {
   const double median = speeds_of(reports).median;
   json report = *std::ranges::find_if(reports, [&](const json& one) { return speed_of(one) == median; });
-  for (const char* field : {"accuracy", "evaluation_loss", "evaluated"}) report[field] = reports.front().at(field);
+  for (const char* field : {"accuracy", "evaluation_loss", "evaluated", "metrics", "evaluations", "best_step"}) {
+    if (reports.front().contains(field)) report[field] = reports.front()[field];
+  }
   return report;
 }
 

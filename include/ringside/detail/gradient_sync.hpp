@@ -16,6 +16,8 @@ namespace ringside::detail {
 int cores_of(Context& context);
 /// Throws unless a loader made the batch.
 const SampleSpec& spec_of(const Batch& batch);
+/// Whether every rank's share has its usual size and shape.
+bool is_full(const Batch& batch);
 /// Has the batch's loader make a call when it takes the batch's memory back.
 void when_released(const Batch& batch, std::function<void()> call);
 

@@ -68,17 +68,23 @@ class DataParallel {
   /// samples. A rank whose share is empty must still run forward and backward. To keep one longer, or to use it on
   /// another stream, clone it: `record_stream` does nothing for memory that LibTorch did not allocate.
   [[nodiscard]] std::pair<at::Tensor, at::Tensor> tensors(const Batch& batch) {
+    const Fields all = fields(batch);
+    return {all["input"], all["target"]};
+  }
+
+  /// In place of `tensors`, for samples that have more fields.
+  [[nodiscard]] Fields fields(const Batch& batch) {
     sync_.take(batch);
     weight_ = static_cast<double>(batch.size * context_.world_size()) / static_cast<double>(batch.global_size);
     detail::catch_up(context_.device());
-    auto pair = detail::tensors_of(batch, device());
+    Fields all = detail::fields_of(batch, device());
     // To autograd that is a change in place, so a backward pass that would read another batch throws.
-    ringside::detail::when_released(batch, [pair] {
-      for (const at::Tensor& tensor : {pair.first, pair.second}) {
+    ringside::detail::when_released(batch, [all] {
+      for (const auto& [name, tensor] : all) {
         if (!tensor.is_inference()) ::torch::autograd::impl::bump_version(tensor);
       }
     });
-    return pair;
+    return all;
   }
 
   /// For accumulation: while the result lives, backward passes only add to this rank's gradients.

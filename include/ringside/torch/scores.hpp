@@ -3,8 +3,10 @@
 #include <ATen/ATen.h>
 
 #include <functional>
+#include <vector>
 
 #include <ringside/dataset.hpp>
+#include <ringside/torch/fields.hpp>
 
 namespace ringside::torch {
 
@@ -12,11 +14,14 @@ namespace ringside::torch {
 struct Scores {
   at::Tensor losses;
   at::Tensor right{};
-  /// How much each sample counts in the mean, such as the share of its targets that are not ignored. Undefined is 1.
+  /// How much each sample counts in the mean, such as its number of tokens. Undefined is 1.
   at::Tensor weights{};
+  /// One tensor for each of `ModelOptions::sums`. Only an evaluation needs them.
+  std::vector<at::Tensor> sums{};
 };
 
 using ScoreFunction = std::function<Scores(const at::Tensor& inputs, const at::Tensor& targets)>;
+using FieldsScoreFunction = std::function<Scores(const Fields& batch)>;
 
 /// From a value for each target, which is 0 where that is `kIgnoredTarget`: each sample's mean over its other targets.
 /// The weights make the mean over a batch that of all those targets, as PyTorch's cross-entropy has it.
@@ -30,12 +35,13 @@ inline Scores mean_over_targets(const at::Tensor& targets, const at::Tensor& los
 }
 
 /// Cross-entropy over the logits' last dimension. A sample with several targets scores the mean of those that count.
-inline Scores classify(const at::Tensor& logits, const at::Tensor& targets) {
+inline Scores classify(const at::Tensor& logits, const at::Tensor& targets, double label_smoothing = 0) {
   const at::Tensor rows = logits.reshape({-1, logits.size(-1)}).to(at::kFloat);
   const at::Tensor labels = targets.reshape(-1);
-  return mean_over_targets(labels.view({logits.size(0), -1}),
-                           at::cross_entropy_loss(rows, labels, {}, at::Reduction::None),
-                           rows.requires_grad() ? at::Tensor() : rows.argmax(1).eq(labels));
+  return mean_over_targets(
+      labels.view({logits.size(0), -1}),
+      at::cross_entropy_loss(rows, labels, {}, at::Reduction::None, kIgnoredTarget, label_smoothing),
+      rows.requires_grad() ? at::Tensor() : rows.argmax(1).eq(labels));
 }
 
 }  // namespace ringside::torch

@@ -1,5 +1,3 @@
-#include <ATen/ops/batch_norm.h>
-
 #include <utility>
 
 #include "models/torch/fused/operands.hpp"
@@ -14,7 +12,7 @@ kernels::Matrix pixels_of(const Tensor& images) {
 struct BatchNormFunction : ::torch::autograd::Function<BatchNormFunction> {
   static Tensors forward(AutogradContext* context, const Tensor& input, const std::optional<Tensor>& shortcut,
                          const Tensor& weight, const Tensor& bias, const Tensor& running_mean,
-                         const Tensor& running_variance, Activation activation) {
+                         const Tensor& running_variance, Activation activation, bool frozen) {
     const Tensor x = dense(input, kChannelsLast);
     const Tensor added = dense(shortcut.value_or(Tensor()), kChannelsLast);
     const Tensor scale = dense(weight);
@@ -33,10 +31,12 @@ struct BatchNormFunction : ::torch::autograd::Function<BatchNormFunction> {
                          .y = bf16s(y),
                          .mask = bytes(mask),
                          .statistics = floats(statistics),
-                         .scratch = floats(scratch)},
+                         .scratch = floats(scratch),
+                         .frozen = frozen},
                         stream_of(x));
     context->save_for_backward({x, mask, statistics});
     context->saved_data["adds"] = added.defined();
+    context->saved_data["frozen"] = frozen;
     context->set_materialize_grads(false);
     return {y, y.detach()};
   }
@@ -45,7 +45,7 @@ struct BatchNormFunction : ::torch::autograd::Function<BatchNormFunction> {
     Tensor dy = dense(gradients[0], kChannelsLast);
     Tensor second_dy = dense(gradients[1], kChannelsLast);
     if (!dy.defined()) std::swap(dy, second_dy);
-    if (!dy.defined()) return Tensors(7);
+    if (!dy.defined()) return Tensors(8);
     const Tensors saved = context->get_saved_variables();
     const Tensor& x = saved[0];
     const bool adds = context->saved_data["adds"].toBool();
@@ -64,21 +64,12 @@ struct BatchNormFunction : ::torch::autograd::Function<BatchNormFunction> {
                                   .gated = bf16s(gated),
                                   .dweight = floats(dweight),
                                   .dbias = floats(dbias),
-                                  .scratch = floats(scratch)},
+                                  .scratch = floats(scratch),
+                                  .frozen = context->saved_data["frozen"].toBool()},
                                  stream_of(x));
-    return {dx, adds ? gated : Tensor(), dweight, dbias, {}, {}, {}};
+    return {dx, adds ? gated : Tensor(), dweight, dbias, {}, {}, {}, {}};
   }
 };
-
-/// A single pixel needs no kernel of its own.
-Tensor normalise_pixel(const Tensor& x, const BatchNormState& state, const std::optional<Tensor>& shortcut,
-                       Activation activation) {
-  Tensor y = at::batch_norm(x.to(at::kFloat), state.weight, state.bias, state.running_mean, state.running_variance,
-                            false, kernels::kMomentum, kernels::kEpsilon, true);
-  if (shortcut) y = y.add(*shortcut);
-  if (activation == Activation::kRelu) y = y.relu();
-  return y.to(at::kBFloat16);
-}
 
 }  // namespace
 
@@ -92,12 +83,9 @@ Twins batch_norm(const Tensor& x, const BatchNormState& state, const std::option
   operands.require("running variance", state.running_variance, at::kFloat, {x.size(1)});
   if (!state.running_mean.is_contiguous() || !state.running_variance.is_contiguous())
     throw InputError("the fused batch norm updates its running statistics in place, so they must be contiguous");
-  if (pixels_of(x).rows == 1) {
-    const Tensor y = normalise_pixel(x, state, shortcut, activation);
-    return {y, y};
-  }
-  const Tensors y = BatchNormFunction::apply(x, shortcut, state.weight, state.bias, state.running_mean,
-                                             state.running_variance, activation);
+  const Tensors y =
+      BatchNormFunction::apply(x, shortcut, state.weight, state.bias, state.running_mean, state.running_variance,
+                               activation, !state.learns || pixels_of(x).rows == 1);
   return {y[0], y[1]};
 }
 

@@ -17,11 +17,12 @@ torch::Scores score(networks::Gpt& network, const Tensor& tokens, const Tensor& 
     const Tensor x = add_and_normalise(*block->first_norm);
     const Tensor spread = fused::linear(x, block->spread->weight, block->spread->bias);
     const Tensor mixed = block->attend(spread.view({tokens.size(0), tokens.size(1), -1}));
-    branch = fused::linear(mixed.flatten(0, 1), block->merge->weight, block->merge->bias);
+    branch = block->drop_out(fused::linear(mixed.flatten(0, 1), block->merge->weight, block->merge->bias));
     const Tensor hidden = linear_gelu(add_and_normalise(*block->second_norm), block->up->weight, block->up->bias);
-    branch = fused::linear(hidden, block->down->weight, block->down->bias);
+    branch = block->drop_out(fused::linear(hidden, block->down->weight, block->down->bias));
   }
-  const Tensor losses = head_losses(add_and_normalise(*network.norm), network.tokens, targets.flatten());
+  const Tensor losses =
+      head_losses(add_and_normalise(*network.norm), network.tokens, targets.flatten(), network.label_smoothing);
   return torch::mean_over_targets(targets, losses);
 }
 

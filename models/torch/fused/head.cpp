@@ -10,7 +10,8 @@ constexpr std::int64_t kClassTile = 128;
 
 /// The logits are overwritten by their gradient, so no fp32 copy of them ever exists.
 struct HeadFunction : ::torch::autograd::Function<HeadFunction> {
-  static Tensor forward(AutogradContext* context, const Tensor& x, const Tensor& weight, const Tensor& targets) {
+  static Tensor forward(AutogradContext* context, const Tensor& x, const Tensor& weight, const Tensor& targets,
+                        double smoothing) {
     const std::int64_t classes = weight.size(0);
     const std::int64_t padded_classes = (classes + kClassTile - 1) / kClassTile * kClassTile;
     const Tensor padded = empty_beside(x, {padded_classes, weight.size(1)}, at::kBFloat16);
@@ -20,7 +21,7 @@ struct HeadFunction : ::torch::autograd::Function<HeadFunction> {
     const Tensor labels = dense(targets);
     Tensor losses = empty_beside(x, {x.size(0)});
     kernels::cross_entropy(matrix_of(logits), classes, bf16s(logits), address<kernels::Index>(labels), floats(losses),
-                           stream_of(x));
+                           static_cast<float>(smoothing), stream_of(x));
     context->save_for_backward({x, padded, logits});
     context->saved_data["classes"] = classes;
     return losses;
@@ -33,19 +34,20 @@ struct HeadFunction : ::torch::autograd::Function<HeadFunction> {
     const Tensor& dlogits = saved[2];
     // Each row's factor goes on the narrow side of a product, which saves a pass over the logits.
     const Tensor factors = gradients[0].unsqueeze(1);
-    const Tensor dpadded = at::mm(dlogits.t(), x.clone().mul_(factors), at::kFloat);
     const Tensor dx = at::mm(dlogits, padded).mul_(factors);
-    return {dx, dpadded.slice(0, 0, context->saved_data["classes"].toInt()), {}};
+    if (!context->needs_input_grad(1)) return {dx, {}, {}, {}};
+    const Tensor dpadded = at::mm(dlogits.t(), x.clone().mul_(factors), at::kFloat);
+    return {dx, dpadded.slice(0, 0, context->saved_data["classes"].toInt()), {}, {}};
   }
 };
 
 }  // namespace
 
-Tensor head_losses(const Tensor& x, const Tensor& weight, const Tensor& targets) {
+Tensor head_losses(const Tensor& x, const Tensor& weight, const Tensor& targets, double label_smoothing) {
   const Operands operands("loss", x, at::kBFloat16, 2);
   operands.require("weight", weight, at::kFloat, {weight.size(0), x.size(1)});
   operands.require("targets", targets, at::kLong, {x.size(0)});
-  return HeadFunction::apply(x, weight, targets);
+  return HeadFunction::apply(x, weight, targets, label_smoothing);
 }
 
 }  // namespace ringside::fused

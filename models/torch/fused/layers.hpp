@@ -21,6 +21,8 @@ struct BatchNormState {
   Tensor bias;
   Tensor running_mean;
   Tensor running_variance;
+  /// False for a frozen layer.
+  bool learns = true;
 };
 
 /// One result under two names, which share memory. If it is used twice, use each name once: their gradients then arrive
@@ -30,8 +32,8 @@ struct Twins {
   Tensor second;
 };
 
-/// Training's batch norm of images, plus the shortcut, then the activation. It updates the running statistics. With one
-/// value for each channel there is no variance, so it normalises by them instead, and leaves them as they are.
+/// Training's batch norm of images, plus the shortcut, then the activation. It updates the running statistics. If it
+/// is frozen, or has one value for each channel and so no variance, it normalises by them instead, and leaves them.
 Twins batch_norm(const Tensor& x, const BatchNormState& state, const std::optional<Tensor>& shortcut,
                  Activation activation);
 
@@ -55,6 +57,6 @@ Tensor linear_gelu(const Tensor& x, const Tensor& weight, const Tensor& bias);
 
 /// An output layer with no bias and any number of classes, then each row's cross-entropy in fp32. A target of -100 is
 /// ignored, as by LibTorch. Any other that is not a class makes its loss NaN, since the host cannot wait to look.
-Tensor head_losses(const Tensor& x, const Tensor& weight, const Tensor& targets);
+Tensor head_losses(const Tensor& x, const Tensor& weight, const Tensor& targets, double label_smoothing = 0);
 
 }  // namespace ringside::fused

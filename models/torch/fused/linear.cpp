@@ -45,7 +45,8 @@ struct LinearFunction : ::torch::autograd::Function<LinearFunction> {
     } else {
       kernels::column_sums(matrix_of(dy), bf16s(dy), floats(dbias), floats(scratch), stream_of(dy));
     }
-    return {at::mm(dproduct, narrow), at::mm(dproduct.t(), x, at::kFloat), dbias, {}};
+    const bool is_frozen = !context->needs_input_grad(1);
+    return {at::mm(dproduct, narrow), is_frozen ? Tensor() : at::mm(dproduct.t(), x, at::kFloat), dbias, {}};
   }
 };
 

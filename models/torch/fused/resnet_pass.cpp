@@ -43,7 +43,8 @@ class ResNetPass {
   Twins normalise(const networks::BatchNorm& layer, const Tensor& x, const std::optional<Tensor>& shortcut = {},
                   Activation activation = Activation::kRelu) {
     if (layer.learns_from(x)) counters_.push_back(layer.batches);
-    return batch_norm(x, {layer.weight, layer.bias, layer.mean, layer.variance}, shortcut, activation);
+    return batch_norm(x, {layer.weight, layer.bias, layer.mean, layer.variance, layer.is_training()}, shortcut,
+                      activation);
   }
 
   Twins residual(const networks::Residual& block, const Twins& x) {
@@ -65,7 +66,8 @@ class ResNetPass {
 }  // namespace
 
 torch::Scores score(networks::ResNet& network, const Tensor& images, const Tensor& labels) {
-  return torch::classify((*network.last)(ResNetPass().run(network, networks::as_images(images))), labels);
+  return torch::classify((*network.last)(ResNetPass().run(network, networks::as_images(images))), labels,
+                         network.label_smoothing);
 }
 
 }  // namespace ringside::fused

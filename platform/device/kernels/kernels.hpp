@@ -89,6 +89,10 @@ struct SoftmaxCrossEntropy {
   float scale;
   std::size_t samples;
   std::size_t classes;
+  /// The share of the label's probability that is spread over all classes.
+  float smoothing = 0;
+  /// Unless it is null, it gets 1 for each sample whose label is among its five best classes, else 0.
+  float* in_top_five = nullptr;
 
   /// The classes that one thread takes: `first`, and every `stride`-th after it.
   struct Share {
@@ -127,11 +131,20 @@ struct SoftmaxCrossEntropy {
     const float* in = logits + sample * classes;
     float* out = gradients + sample * classes;
     const auto label = static_cast<std::size_t>(labels[sample]);
+    const float spread = smoothing / static_cast<float>(classes);
     for (std::size_t i = share.first; i < classes; i += share.stride)
-      out[i] = (out[i] / total - (i == label ? 1.0F : 0.0F)) * scale;
+      out[i] = (out[i] / total - (i == label ? 1.0F - smoothing + spread : spread)) * scale;
     if (share.first != 0) return;
-    scores[2 * sample] = label < classes ? logf(total) + (in[best] - in[label]) : NAN;
+    scores[2 * sample] = NAN;
     scores[2 * sample + 1] = best == label ? 1.0F : 0.0F;
+    if (label >= classes) return;
+    float loss = logf(total) + (in[best] - in[label]);
+    for (std::size_t i = 0; smoothing > 0 && i < classes; ++i) loss += spread * (in[label] - in[i]);
+    scores[2 * sample] = loss;
+    if (in_top_five == nullptr) return;
+    std::size_t better = 0;
+    for (std::size_t i = 0; i < classes; ++i) better += better_class(sample, label, i) != label ? 1 : 0;
+    in_top_five[sample] = better < 5 ? 1.0F : 0.0F;
   }
 };
 

@@ -144,6 +144,7 @@ struct SgdStep {
   float momentum;
   float weight_decay;
   std::size_t count;
+  float rate_factor = 1;
 
   template <class Loop>
   RINGSIDE_ELEMENT void for_each(Loop loop) const {
@@ -153,7 +154,7 @@ struct SgdStep {
       const float old_weight = weight;
       const float next = momentum * direction + (gradient * plan.gradient_scale + weight_decay * old_weight);
       direction = next;
-      weight = old_weight - plan.step_size * next;
+      weight = old_weight - plan.step_size * rate_factor * next;
     };
     loop(count, update, weights, velocity, gradients);
   }
@@ -171,6 +172,7 @@ struct AdamWStep {
   /// 1 - learning rate x weight decay.
   float decay;
   std::size_t count;
+  float rate_factor = 1;
 
   template <class Loop>
   RINGSIDE_ELEMENT void for_each(Loop loop) const {
@@ -182,7 +184,7 @@ struct AdamWStep {
       const float v = beta2 * second_moment + (1.0F - beta2) * gradient * gradient;
       first_moment = m;
       second_moment = v;
-      weight = weight * decay - plan.step_size * m / (sqrtf(v) * plan.deviation_scale + epsilon);
+      weight = weight * decay - plan.step_size * rate_factor * m / (sqrtf(v) * plan.deviation_scale + epsilon);
     };
     loop(count, update, weights, mean, variance, gradients);
   }

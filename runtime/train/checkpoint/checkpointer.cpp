@@ -68,15 +68,22 @@ double thread_cpu_seconds() {
 
 }  // namespace
 
-SavedTensors saved_tensors(Model& model, const ModelRunner& runner, const OptimizerStep& optimizer) {
-  SavedTensors tensors{.weights = runner.parameters(),
+SavedTensors saved_tensors(Model& model, const Parameters& parameters, const OptimizerStep& optimizer) {
+  const std::vector<NamedTensor> state = model.state();
+  SavedTensors tensors{.weights = parameters.trained(),
                        .scalars = optimizer.scalars(),
                        .steps_missed = optimizer.steps_missed(),
-                       .parameters = runner.parameters().size()};
-  for (const NamedTensor& tensor : model.state()) tensors.weights.push_back(tensor);
+                       .parameters = parameters.trained().size(),
+                       .has_state = !state.empty()};
+  for (std::size_t index = 0; index < parameters.all().size(); ++index) {
+    if (!parameters.trained_number(index)) tensors.weights.push_back(parameters.at(index));
+  }
+  tensors.weights.insert(tensors.weights.end(), state.begin(), state.end());
   for (const auto& [name, flat] : optimizer.state()) {
-    for (std::size_t index = 0; const NamedTensor& parameter : runner.parameters())
-      tensors.optimizer.push_back({parameter.name + '.' + name, parameter.spec, flat + runner.slice_of(index++).first});
+    for (const NamedTensor& parameter : parameters.trained()) {
+      const std::ptrdiff_t offset = static_cast<float*>(parameter.data) - parameters.flat();
+      tensors.optimizer.push_back({parameter.name + '.' + name, parameter.spec, flat + offset});
+    }
   }
   tensors.optimizer.push_back({"steps_applied", {DataType::kUint64}, &optimizer.scalars()->applied});
   tensors.optimizer.push_back({"last_loss_sum", {DataType::kFloat32}, &optimizer.scalars()->loss});
@@ -84,22 +91,25 @@ SavedTensors saved_tensors(Model& model, const ModelRunner& runner, const Optimi
 }
 
 Checkpointer::Checkpointer(detail::Rank& rank, const CheckpointOptions& options, SavedTensors tensors,
-                           const detail::BatchInfo& data, json settings)
+                           const detail::BatchInfo& data, json settings, Metrics model_settings)
     : rank_(rank),
       options_(options),
-      files_{File{"weights.safetensors", std::move(tensors.weights)},
+      files_{File{CheckpointStore::kWeightsFile, std::move(tensors.weights)},
              File{"optimizer.safetensors", std::move(tensors.optimizer)}},
       scalars_(tensors.scalars),
       steps_missed_(tensors.steps_missed),
       parameters_(tensors.parameters),
+      has_state_(tensors.has_state),
       data_(data_facts(data)),
       settings_(std::move(settings)),
+      model_settings_(std::move(model_settings)),
       trap_({SIGTERM, SIGUSR1}) {
+  settings_.update(json(model_settings_));
   if (options.folder.empty() || options.keep < 1)
     throw InputError("checkpoints need a folder, and at least one must be kept");
   if (rank.control.rank() == 0) {
     store_.emplace(options.folder, options.keep);
-    const pipeline::BuiltinDataset* builtin = pipeline::as_builtin(*data.dataset);
+    const pipeline::BuiltinDataset* builtin = data.dataset != nullptr ? pipeline::as_builtin(*data.dataset) : nullptr;
     if (const auto parts = builtin != nullptr ? builtin->fingerprint_parts() : std::nullopt)
       fingerprint_parts_ = {{"index", parts->index}, {"samples", parts->samples}};
     scalars_copy_ = rank.device.allocate_pinned(sizeof *scalars_ + parameters_ * sizeof *steps_missed_).buffer;
@@ -131,18 +141,25 @@ json Checkpointer::load(std::vector<std::string>& warnings) {
   auto loaded = store_ ? store_->newest(warnings) : std::nullopt;
   if (!loaded) return {};
   const std::string name = "the checkpoint " + loaded->folder.string();
-  const json& state = loaded->state;
+  json& state = loaded->state;
+  // Earlier checkpoints lack the settings that did not exist yet.
+  json& their_settings = state.at("settings");
+  their_settings.emplace("groups", describe_groups({}));
+  their_settings.emplace("rate_floor", 0);
+  for (const auto& [key, value] : model_settings_) their_settings.emplace(key, 0);
+  const char* other_optimizer = their_settings.at("optimizer") == settings_["optimizer"]
+                                    ? " froze other parameters, so it can serve only as --weights"
+                                    : " is of another optimizer";
   std::vector<std::vector<NamedTensor>> saved;
   for (const File& file : files_) {
     saved.push_back(match(file.tensors, storage::read_safetensors(storage::view_of(loaded->files[file.name])),
-                          name + (saved.empty() ? " is of another model" : " is of another optimizer")));
+                          name + (saved.empty() ? " is of another model" : other_optimizer)));
   }
   require_same_data(name, state);
   std::string note;
-  const bool has_buffers = files_[0].tensors.size() > parameters_;
   for (const std::string& key : session::differing_facts(settings_, state.at("settings"), label_of)) {
     // Other ranks change only the rounding, unless the model keeps statistics of its own share.
-    if (key == "ranks" && !has_buffers) {
+    if (key == "ranks" && !has_state_) {
       note = "; " + difference(key, state.at("settings"), settings_);
     } else {
       warnings.push_back(fmt::format("since {}, {}", name, difference(key, state.at("settings"), settings_)));
@@ -162,9 +179,12 @@ json Checkpointer::load(std::vector<std::string>& warnings) {
   json missed = json::array();
   for (std::size_t index = 0; index < parameters_; ++index)
     missed.push_back(state.at("steps_missed").value(files_[0].tensors[index].name, std::uint64_t{0}));
-  return {state.at("step"),       state.at("loader_position"), state.at("last_batch"),
-          state.at("rate_ranks"), state.at("last_weight"),     missed,
-          state.at("healthy")};
+  const json validation{{"evaluations", state.value("evaluations", json::array())},
+                        {"contests", state.value("contests", json::object())}};
+  return {state.at("step"),        state.at("loader_position"),
+          state.at("last_batch"),  state.at("rate_ranks"),
+          state.at("last_weight"), missed,
+          state.at("healthy"),     validation};
 }
 
 void Checkpointer::require_same_data(const std::string& name, const json& state) const {
@@ -187,7 +207,7 @@ std::optional<Restored> Checkpointer::restore() {
   if (found.is_null()) return std::nullopt;
   for (const File& file : files_) broadcast_tensors(rank_, file.tensors);
   saved_step_ = found[0];
-  return Restored{{found[0], found[1], found[2], found[3]}, found[4], found[5], found[6]};
+  return Restored{{found[0], found[1], found[2], found[3]}, found[4], found[5], found[6], found[7]};
 }
 
 json Checkpointer::read_snapshot() const {
@@ -231,6 +251,7 @@ bool Checkpointer::start(const SavedProgress& progress, bool in_background) {
              {"data", data_},
              {"fingerprint_parts", fingerprint_parts_},
              {"settings", settings_}};
+  state.update(notes_);
   writing_ = std::async(std::launch::async, [this, progress, in_background, contents, state = std::move(state),
                                              copied = stream.record()]() mutable {
     pthread_setname_np(pthread_self(), "checkpoint");
@@ -270,6 +291,24 @@ void Checkpointer::save_now(const SavedProgress& progress) {
   start(progress, false);
   reap(true);
   share_stop_requests();
+}
+
+void Checkpointer::save_validated(const SavedProgress& progress, bool is_best) {
+  const bool is_saved = saved_step_ == progress.step;
+  if (!store_ || (!is_saved && !is_best)) return;
+  const device::PhaseScope phase(rank_.device, kCheckpointing);
+  reap(true);
+  if (!is_saved) {
+    start(progress, true);
+  } else if (failure_.empty()) {
+    writing_ = std::async(std::launch::async, [this, notes = notes_] { store_->amend(notes); });
+  }
+}
+
+CheckpointStore::Loaded Checkpointer::open(std::uint64_t step) {
+  reap(true);
+  if (!failure_.empty() || !store_) throw Error(failure_);
+  return store_->open(step);
 }
 
 bool Checkpointer::stop_requested() {

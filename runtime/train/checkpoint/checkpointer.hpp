@@ -15,8 +15,8 @@
 #include "runtime/session/rank.hpp"
 #include "runtime/session/watchdog/signal_trap.hpp"
 #include "runtime/train/checkpoint/store.hpp"
-#include "runtime/train/model_runner.hpp"
 #include "runtime/train/optimizer_step.hpp"
+#include "runtime/train/parameters.hpp"
 
 namespace ringside::train {
 
@@ -28,10 +28,12 @@ struct SavedTensors {
   /// One for each of the first `parameters` weights, which are the trained ones.
   const std::uint64_t* steps_missed = nullptr;
   std::size_t parameters = 0;
+  /// The model keeps state besides its parameters.
+  bool has_state = false;
 };
 
 /// Gives the tensors the names that they are stored under.
-SavedTensors saved_tensors(Model& model, const ModelRunner& runner, const OptimizerStep& optimizer);
+SavedTensors saved_tensors(Model& model, const Parameters& parameters, const OptimizerStep& optimizer);
 
 struct SavedProgress {
   std::uint64_t step = 0;
@@ -49,6 +51,8 @@ struct Restored {
   std::vector<std::uint64_t> steps_missed{};
   /// False if training seemed to be diverging when it was saved.
   bool healthy = true;
+  /// The members of its state that `ValidationHistory` reads.
+  nlohmann::json validation{};
 };
 
 /// Saves and restores a trainer. Rank 0 copies the state aside in stream order, and writes it on another thread.
@@ -56,7 +60,7 @@ class Checkpointer {
  public:
   /// A checkpoint of other data than this loader's is refused, and one with other `settings` gets a warning for each.
   Checkpointer(detail::Rank& rank, const CheckpointOptions& options, SavedTensors tensors,
-               const detail::BatchInfo& data, nlohmann::json settings);
+               const detail::BatchInfo& data, nlohmann::json settings, Metrics model_settings);
   Checkpointer(const Checkpointer&) = delete;
   Checkpointer& operator=(const Checkpointer&) = delete;
   ~Checkpointer();
@@ -68,6 +72,13 @@ class Checkpointer {
   bool save_if_due(const SavedProgress& progress);
   /// Collective, and blocks.
   void save_now(const SavedProgress& progress);
+  /// Adds members to the state of every later checkpoint.
+  void note(const nlohmann::json& members) { notes_.update(members); }
+  /// Follows the note of a validation. A checkpoint that this step already has gets the note too. Otherwise one is
+  /// begun, if these weights are the best.
+  void save_validated(const SavedProgress& progress, bool is_best);
+  /// Only for rank 0. It waits for the save that is under way, and throws if that step's is missing or damaged.
+  [[nodiscard]] CheckpointStore::Loaded open(std::uint64_t step);
 
   /// The processor time of writing the saves that `save_if_due` began.
   [[nodiscard]] double background_cpu_seconds() const { return background_cpu_seconds_; }
@@ -100,11 +111,14 @@ class Checkpointer {
   const kernels::StepScalars* scalars_;
   const std::uint64_t* steps_missed_;
   std::size_t parameters_;
+  bool has_state_;
   /// A pinned copy of the scalars, and then of the steps missed.
   Buffer scalars_copy_;
   nlohmann::json data_;
   nlohmann::json fingerprint_parts_;
   nlohmann::json settings_;
+  Metrics model_settings_;
+  nlohmann::json notes_ = nlohmann::json::object();
   session::SignalTrap trap_;
   std::optional<CheckpointStore> store_;
   std::optional<std::uint64_t> saved_step_;

@@ -11,6 +11,7 @@
 
 #include <ringside/error.hpp>
 
+#include "platform/base/bytes.hpp"
 #include "platform/base/json.hpp"
 #include "platform/base/output_file.hpp"
 #include "platform/base/text.hpp"
@@ -111,7 +112,63 @@ CheckpointStore::Loaded load(const fs::path& folder) {
   return loaded;
 }
 
+/// Newest first.
+std::vector<fs::path> checkpoints_in(const fs::path& folder) {
+  std::multimap<std::uint64_t, fs::path, std::greater<>> by_step;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    const std::string name = entry.path().filename();
+    const auto step =
+        name.starts_with(kPrefix) ? base::parse_integer<std::uint64_t>(name.substr(kPrefix.size())) : std::nullopt;
+    if (step) by_step.emplace(*step, entry.path());
+  }
+  std::vector<fs::path> folders;
+  folders.reserve(by_step.size());
+  for (const auto& [step, path] : by_step) folders.push_back(path);
+  return folders;
+}
+
+fs::path folder_of_step(const fs::path& folder, std::uint64_t step) {
+  return folder / fmt::format("{}{:09}", kPrefix, step);
+}
+
+CheckpointStore::Loaded load_or_refuse(const fs::path& folder) {
+  CheckpointStore::Loaded loaded =
+      base::with_error_context([&] { return folder.string(); }, [&] { return load(folder); });
+  if (is_known(loaded.state.at("version"))) return loaded;
+  throw InputError(fmt::format("{} is from a later Ringside", folder.string()));
+}
+
+void write_state(const fs::path& folder, json state) {
+  state["checksum"] = checksum({state.dump()});
+  write_synced(folder / kStateFile, {base::json_text(state)});
+  sync_folder(folder);
+}
+
+/// Training would start from random weights there, while its user took it to be fine-tuning.
+void refuse_model_folder(const fs::path& folder) {
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+    const fs::path name = entry.path().filename();
+    const bool is_model = name.extension() == ".safetensors" || name == "pytorch_model.bin" || name == "snapshots";
+    if (!is_model || !checkpoints_in(folder).empty()) continue;
+    throw InputError(
+        fmt::format("{} is a model's folder, with {}, and not one of checkpoints: pass it as --weights, and give "
+                    "--checkpoint another",
+                    folder.string(), base::printable(name.native())));
+  }
+}
+
 }  // namespace
+
+std::optional<CheckpointStore::Loaded> CheckpointStore::open_for_weights(const fs::path& folder) {
+  std::error_code error;
+  if (fs::exists(folder / kStateFile, error) && fs::exists(folder / kWeightsFile, error)) return load_or_refuse(folder);
+  const std::vector<fs::path> all = checkpoints_in(folder);
+  if (all.empty()) return std::nullopt;
+  const json newest = state_if_sound(all.front());
+  const bool has_best = newest.contains("best_steps") && !newest["best_steps"].empty();
+  return load_or_refuse(has_best ? folder_of_step(folder, newest["best_steps"].back()) : all.front());
+}
 
 CheckpointStore::CheckpointStore(fs::path folder, int keep) : folder_(std::move(folder)), keep_(keep) {
   std::error_code error;
@@ -121,9 +178,10 @@ CheckpointStore::CheckpointStore(fs::path folder, int keep) : folder_(std::move(
                     "later checkpoints there that you do not want to resume from",
                     folder_.string()));
   }
+  refuse_model_folder(folder_);
   const bool created = fs::create_directories(folder_, error);
-  lock_ =
-      base::Descriptor(error ? -1 : open((folder_ / ".lock").c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666));
+  lock_ = base::Descriptor(
+      error ? -1 : ::open((folder_ / ".lock").c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666));
   if (!lock_.valid() || access(folder_.c_str(), W_OK) != 0) {
     throw InputError(fmt::format("cannot keep checkpoints in {}: {}", folder_.string(),
                                  error ? error.message() : std::strerror(errno)));
@@ -138,23 +196,9 @@ CheckpointStore::CheckpointStore(fs::path folder, int keep) : folder_(std::move(
   }
 }
 
-std::vector<fs::path> CheckpointStore::checkpoints() const {
-  std::multimap<std::uint64_t, fs::path, std::greater<>> by_step;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {
-    const std::string name = entry.path().filename();
-    const auto step =
-        name.starts_with(kPrefix) ? base::parse_integer<std::uint64_t>(name.substr(kPrefix.size())) : std::nullopt;
-    if (step) by_step.emplace(*step, entry.path());
-  }
-  std::vector<fs::path> folders;
-  folders.reserve(by_step.size());
-  for (const auto& [step, folder] : by_step) folders.push_back(folder);
-  return folders;
-}
-
 void CheckpointStore::write(std::uint64_t step, json state, const Files& files) const {
   const fs::path draft = folder_ / fmt::format("{}{}", kUnfinishedPrefix, step);
-  const fs::path target = folder_ / fmt::format("{}{:09}", kPrefix, step);
+  const fs::path target = folder_of_step(folder_, step);
   std::error_code ignored;
   try {
     base::check_call(mkdir(draft.c_str(), 0777) == 0, draft.c_str());
@@ -164,9 +208,7 @@ void CheckpointStore::write(std::uint64_t step, json state, const Files& files) 
       state["files"][name] = checksum(pieces);
       write_synced(draft / name, pieces);
     }
-    state["checksum"] = checksum({state.dump()});
-    write_synced(draft / kStateFile, {base::json_text(state)});
-    sync_folder(draft);
+    write_state(draft, std::move(state));
     base::check_call(std::rename(draft.c_str(), target.c_str()) == 0, target.c_str());
     sync_folder(folder_);
   } catch (const Error& error) {
@@ -176,21 +218,37 @@ void CheckpointStore::write(std::uint64_t step, json state, const Files& files) 
   prune();
 }
 
+void CheckpointStore::amend(const json& members) const {
+  const fs::path newest = checkpoints_in(folder_).at(0);
+  json state = load_state(newest);
+  state.update(members);
+  write_state(newest, std::move(state));
+  prune();
+}
+
+CheckpointStore::Loaded CheckpointStore::open(std::uint64_t step) const {
+  return load_or_refuse(folder_of_step(folder_, step));
+}
+
 /// Version 1 did not record how many were to be kept, so its checkpoints stay.
 void CheckpointStore::prune() const {
-  const std::vector<fs::path> all = checkpoints();
+  const std::vector<fs::path> all = checkpoints_in(folder_);
   if (std::ssize(all) <= keep_) return;
+  const json newest = state_if_sound(all.front());
+  const json best_steps = newest.contains("best_steps") ? newest["best_steps"] : json::array();
   int newer = 0;
   int newer_healthy = 0;
   for (const fs::path& folder : all) {
     const json state = state_if_own(folder);
     if (!state.contains("keep")) continue;
     const bool healthy = state.value("healthy", true);
+    const bool is_best = std::any_of(best_steps.begin(), best_steps.end(),
+                                     [&](std::uint64_t step) { return folder == folder_of_step(folder_, step); });
     const fs::path doomed = folder_ / fmt::format("{}0", kUnfinishedPrefix);
     std::error_code ignored;
     // It is renamed first, so that a kill cannot leave half of it looking like a checkpoint.
     if ((healthy ? newer_healthy : newer) >= keep_ && state.at("keep") <= keep_ && folder != resumed_from_ &&
-        std::rename(folder.c_str(), doomed.c_str()) == 0)
+        !is_best && std::rename(folder.c_str(), doomed.c_str()) == 0)
       fs::remove_all(doomed, ignored);
     ++newer;
     newer_healthy += healthy ? 1 : 0;
@@ -198,7 +256,7 @@ void CheckpointStore::prune() const {
 }
 
 std::optional<CheckpointStore::Loaded> CheckpointStore::newest(std::vector<std::string>& warnings) {
-  const std::vector<fs::path> all = checkpoints();
+  const std::vector<fs::path> all = checkpoints_in(folder_);
   std::vector<std::string> faults;
   std::optional<Loaded> loaded;
   while (!loaded && faults.size() < all.size()) {

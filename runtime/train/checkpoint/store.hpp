@@ -20,6 +20,7 @@ namespace ringside::train {
 class CheckpointStore {
  public:
   static constexpr int kVersion = 2;
+  static constexpr const char* kWeightsFile = "weights.safetensors";
   /// Each file's bytes, in pieces.
   using Files = std::map<std::string, std::vector<std::string_view>>;
 
@@ -32,12 +33,21 @@ class CheckpointStore {
   /// How the names of what it keeps in its folder start.
   static std::vector<std::string> entries() { return {"step-", ".unfinished-", ".lock"}; }
 
+  /// For reading weights, with no lock: the checkpoint that a folder is, or its best, or else its newest. It is empty
+  /// if the folder is neither kind, and throws if that checkpoint is damaged.
+  static std::optional<Loaded> open_for_weights(const std::filesystem::path& folder);
+
   /// Makes the folder, locks it against other jobs, and clears what a killed one left half written.
   CheckpointStore(std::filesystem::path folder, int keep);
 
   /// Then removes the old ones that are no longer to be kept. A failure leaves the others as they were. The state's
-  /// `healthy` says whether training was going well: one that is not never takes the place of one that is.
+  /// `healthy` says whether training was going well: one that is not never takes the place of one that is. Those in
+  /// its `best_steps` stay.
   void write(std::uint64_t step, nlohmann::json state, const Files& files) const;
+  /// Replaces some members of the newest checkpoint's state.
+  void amend(const nlohmann::json& members) const;
+  /// The checkpoint of a step. Throws if it is missing or damaged.
+  [[nodiscard]] Loaded open(std::uint64_t step) const;
   /// The newest whose checksums hold, with the state of today's version. Newer ones are renamed, with a warning. Throws
   /// if there are some but none is sound, or if the newest sound one is of a later version.
   [[nodiscard]] std::optional<Loaded> newest(std::vector<std::string>& warnings);
@@ -45,8 +55,6 @@ class CheckpointStore {
   void end_well();
 
  private:
-  /// Newest first.
-  [[nodiscard]] std::vector<std::filesystem::path> checkpoints() const;
   void prune() const;
 
   std::filesystem::path folder_;

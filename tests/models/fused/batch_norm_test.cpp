@@ -13,6 +13,7 @@ struct BatchNormCase {
   bool first = true;
   bool second = true;
   Layout layout = Layout::kDense;
+  bool frozen = false;
 };
 
 /// Each channel has its own mean and deviation.
@@ -32,11 +33,11 @@ void compare_batch_norm(const Tensor& values, const BatchNormCase& test) {
   const Tensor mean = at::randn({channels}).to(at::kDouble);
   const Tensor variance = (at::rand({channels}) + 0.5).to(at::kDouble);
   const fused::BatchNormState state{weight.fused, bias.fused, arranged(mean.to(at::kFloat), Layout::kMisaligned),
-                                    arranged(variance.to(at::kFloat), Layout::kMisaligned)};
+                                    arranged(variance.to(at::kFloat), Layout::kMisaligned), !test.frozen};
 
   const fused::Twins y = fused::batch_norm(x.fused, state, test.adds ? std::optional(shortcut.fused) : std::nullopt,
                                            test.relu ? Activation::kRelu : Activation::kNone);
-  const bool learns = values.numel() > channels;
+  const bool learns = values.numel() > channels && !test.frozen;
   Tensor exact = at::batch_norm(x.exact, weight.exact, bias.exact, mean, variance, learns, 0.1, 1e-5, false);
   if (test.adds) exact = exact + shortcut.exact;
   EXPECT_EQ(y.first.scalar_type(), at::kBFloat16);
@@ -93,6 +94,11 @@ TEST_F(FusedBatchNorm, TakesAnyLayout) {
 TEST_F(FusedBatchNorm, NormalisesOnePixelByTheRunningStatistics) {
   compare_batch_norm(activations({1, 64, 1, 1}), {});
   compare_batch_norm(activations({1, 64, 1, 1}), {.adds = false, .relu = false});
+}
+
+TEST_F(FusedBatchNorm, UsesAndKeepsTheRunningStatisticsOfAFrozenLayer) {
+  compare_batch_norm(activations({3, 264, 5, 7}), {.frozen = true});
+  compare_batch_norm(activations({3, 24, 5, 7}), {.adds = false, .relu = false, .second = false, .frozen = true});
 }
 
 TEST_F(FusedBatchNorm, KeepsTheVarianceOfValuesFarFromZero) {

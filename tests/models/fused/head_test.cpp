@@ -6,12 +6,14 @@ namespace {
 using FusedHead = Seeded;
 
 /// The logits are exact in bf16, so the losses are checked to fp32's rounding.
-void compare_head(const Tensor& targets, std::int64_t classes, double step = 0.25, Layout layout = Layout::kDense) {
+void compare_head(const Tensor& targets, std::int64_t classes, double step = 0.25, Layout layout = Layout::kDense,
+                  double smoothing = 0) {
   SCOPED_TRACE(c10::str(targets.size(0), " rows of ", classes, " layout ", static_cast<int>(layout)));
   const Operand x(multiples({targets.size(0), 13}, 1, 2), at::kBFloat16, layout);
   const Operand weight(multiples({classes, 13}, step, 3), at::kFloat, layout);
-  const Tensor losses = fused::head_losses(x.fused, weight.fused, arranged(targets, layout));
-  const Tensor exact = at::cross_entropy_loss(at::linear(x.exact, weight.exact), targets, {}, at::Reduction::None);
+  const Tensor losses = fused::head_losses(x.fused, weight.fused, arranged(targets, layout), smoothing);
+  const Tensor exact =
+      at::cross_entropy_loss(at::linear(x.exact, weight.exact), targets, {}, at::Reduction::None, -100, smoothing);
   EXPECT_EQ(losses.scalar_type(), at::kFloat);
   EXPECT_TRUE(is_rounded(losses, exact));
 
@@ -41,6 +43,11 @@ TEST_F(FusedHead, TakesAnyLayout) {
 
 TEST_F(FusedHead, IgnoresTheTargetThatLibTorchIgnores) {
   compare_head(at::tensor({-100, 3, 36, -100, 0, 17, 5, -100}, at::kLong), 37);
+}
+
+TEST_F(FusedHead, SmoothsLabelsAsLibTorchDoes) {
+  for (const int classes : {37, 9001})
+    compare_head(at::tensor({-100, 3, 36, -100, 0, 17, 5, 1}, at::kLong), classes, 0.25, Layout::kDense, 0.25);
 }
 
 TEST_F(FusedHead, GivesNanForANanOrATargetThatIsNoClass) {

@@ -87,8 +87,8 @@ class WatchedModel final : public torch::Model, private Pass {
   WatchedModel(const std::shared_ptr<Noisy>& module, const Recipe& recipe, std::string& log)
       : Model(
             context(), module,
-            [module](const Tensor& inputs, const Tensor& labels) {
-              return torch::classify(module->forward(inputs), labels);
+            [module](const torch::Fields& batch) {
+              return torch::classify(module->forward(batch["input"]), batch["target"]);
             },
             {.bf16 = recipe.bf16, .replay = recipe.replay},
             [&log, room = recipe.room] { return std::make_unique<WatchedGraphs>(log, room); }),
@@ -133,9 +133,10 @@ Outcome train_by(const Recipe& recipe) {
         recipe.checkpoints.empty() ? 0 : trainer.resume(loader, {.folder = recipe.checkpoints, .keep = 1});
     while (step < recipe.steps) {
       trainer.step(loader.next());
-      if (++step != 7) continue;
+      // A checkpoint has only rank 0's statistics, which an evaluation at the end leaves on all ranks.
+      if (++step != 7 && step != 14) continue;
       Loader validation(device(), data, {.shard = context().shard(), .global_batch = 16, .shuffle = false});
-      outcome.tensors["evaluation"] = at::scalar_tensor(trainer.evaluate(validation).loss);
+      outcome.tensors["evaluation " + std::to_string(step)] = at::scalar_tensor(trainer.evaluate(validation).loss);
     }
     if (!recipe.checkpoints.empty()) trainer.save();
     outcome.report = trainer.report();

@@ -7,7 +7,6 @@
 
 #include <ringside/torch.hpp>
 
-#include "models/catalog.hpp"
 #include "tests/contract/contract.hpp"
 #include "tests/support/datasets.hpp"
 
@@ -231,7 +230,7 @@ TEST(TorchContract, BackwardRefusesABatchThatTheLoaderHasTakenBack) {
 
 TEST(TorchModels, TakeAnArraysChannelsFromEitherEnd) {
   const auto first_layer = [](const std::vector<std::size_t>& shape) {
-    return models::make_model({"resnet18", {.input = {DataType::kUint8, shape}, .classes = 2}}, context())
+    return make_model(context(), {"resnet18", {.input = {DataType::kUint8, shape}, .classes = 2}})
         ->parameters()
         .front()
         .shape;
@@ -255,8 +254,7 @@ TEST(TorchModels, HaveTheStandardParameterCounts) {
   for (const auto& [name, expected] :
        {std::pair<std::string, std::size_t>{"resnet18", 11'689'512}, {"resnet50", 25'557'032}, {"gpt2", 124'439'808}}) {
     std::size_t count = 0;
-    for (const Parameter& parameter :
-         models::make_model({name, name == "gpt2" ? tokens : imagenet}, context())->parameters())
+    for (const Parameter& parameter : make_model(context(), {name, name == "gpt2" ? tokens : imagenet})->parameters())
       count += TensorSpec{.shape = parameter.shape}.elements();
     EXPECT_EQ(count, expected) << name;
   }

@@ -222,7 +222,7 @@ pipeline::Picture rendered(const pipeline::Picture& in, const std::string& text,
                            std::uint64_t seed = 0) {
   pipeline::Renderer renderer;
   const pipeline::Picture out =
-      canvas.make(renderer.plan(pipeline::parse_transform(text).steps, in.size(), seed), in.channels);
+      canvas.make(renderer.plan(pipeline::parse_transform(text), in.size(), seed), in.channels);
   renderer.render(in.part(renderer.needed()), out);
   return out;
 }
@@ -248,6 +248,37 @@ TEST(Transforms, ResizingFollowsTheDefinitionAndGivesTheSameBitsOnEveryInstructi
     }
     hwy::SetSupportedTargetsForTest(0);
   }
+}
+
+// tests/recipes compares it with Pillow.
+TEST(Transforms, BicubicResizingKeepsFlatAreasAndGivesTheSameBitsOnEveryInstructionSet) {
+  Dice dice(4);
+  for (int trial = 0; trial < 150; ++trial) {
+    std::array<pipeline::Canvas, 2> canvases;
+    const pipeline::Picture in =
+        noise(dice, {dice.between(1, 90), dice.between(1, 60)}, dice.between(1, 4), canvases[0]);
+    const std::string text =
+        "bicubic,flip,resize:" + std::to_string(dice.between(1, 30)) + "x" + std::to_string(dice.between(1, 70));
+    const std::string best = pixels_of(rendered(in, text, canvases[1], trial));
+    for (const auto target : hwy::SupportedAndGeneratedTargets()) {
+      hwy::SetSupportedTargetsForTest(target);
+      EXPECT_EQ(pixels_of(rendered(in, text, canvases[1], trial)), best) << hwy::TargetName(target);
+    }
+    hwy::SetSupportedTargetsForTest(0);
+    const auto level = static_cast<char>(dice.one_in(2) ? 255 : dice.between(0, 255));
+    std::memset(in.data, level, in.stride * in.height);
+    ASSERT_THAT(pixels_of(rendered(in, text, canvases[1])), Each(level)) << text;
+  }
+}
+
+TEST(Transforms, TheirTextGivesThemBack) {
+  for (const char* text : {"", "imagenet-train,bf16", "cifar-train,grey", "resize:3x5,flip:1,center-crop:2x4,bicubic",
+                           "random-resized-crop:7x9:0.3:0.9,channels-last,fast-decode,rgb,fp32", "resize:8x8"}) {
+    const pipeline::Transform transform = pipeline::parse_transform(text);
+    EXPECT_EQ(pipeline::parse_transform(transform.text()).canonical(), transform.canonical()) << text;
+  }
+  EXPECT_NE(pipeline::parse_transform("resize:8,bicubic").canonical(),
+            pipeline::parse_transform("resize:8").canonical());
 }
 
 TEST(Transforms, StepsInOneSweepGiveWhatTheyGiveOneByOne) {

@@ -285,7 +285,7 @@ TEST(Trainer, RefusesSettingsAndDataThatCannotWork) {
                 HasSubstr("takes 3 values, but the data's samples have 5"));
     Loader varied(context.device(), std::make_shared<Rows>(4, 3, 4));
     EXPECT_THAT(error_of<InputError>([&] { trainer.step(varied.next()); }), HasSubstr("labels up to 3"));
-    EXPECT_THAT(error_of<InputError>([&] { trainer.step({}); }), HasSubstr("a loader made"));
+    EXPECT_THAT(error_of<InputError>([&] { trainer.step(Batch()); }), HasSubstr("no loader made"));
   });
 }
 

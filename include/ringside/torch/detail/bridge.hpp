@@ -30,6 +30,7 @@
 #include <ringside/detail/gradient_sync.hpp>
 #include <ringside/error.hpp>
 #include <ringside/torch/autocast.hpp>
+#include <ringside/torch/fields.hpp>
 
 namespace ringside::torch::detail {
 
@@ -141,11 +142,14 @@ inline at::Tensor view_of(const void* data, const TensorSpec& spec, std::size_t 
 }
 
 /// Images with their channels last keep that order in memory, but have LibTorch's usual dimensions.
-inline std::pair<at::Tensor, at::Tensor> tensors_of(const Batch& batch, at::Device device) {
+inline Fields fields_of(const Batch& batch, at::Device device) {
   const SampleSpec& spec = ringside::detail::spec_of(batch);
-  const at::Tensor inputs = view_of(batch.inputs, spec.input, batch.size, device);
-  return {spec.channels_last ? inputs.permute({0, 3, 1, 2}) : inputs,
-          view_of(batch.targets, spec.target, batch.size, device)};
+  Fields fields;
+  for (const FieldSpec& field : spec.fields()) {
+    const at::Tensor view = view_of(batch.field(field.name), field.tensor, batch.size, device);
+    fields.add(field.name, field.name == "input" && spec.channels_last ? view.permute({0, 3, 1, 2}) : view);
+  }
+  return fields;
 }
 
 /// Calls a function, on autograd's thread, each time that a parameter's `grad` has been updated.

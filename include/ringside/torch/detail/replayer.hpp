@@ -20,13 +20,13 @@ class Replayer final : public ringside::detail::Replay {
       : device_(device), runner_(runner), make_graphs_(std::move(make_graphs)) {}
 
   /// Replays forward, if this size of batch has been captured. Otherwise it keeps the batch, to capture on later.
-  [[nodiscard]] std::optional<Scores> forward(const Batch& batch, const at::Tensor& inputs, const at::Tensor& targets) {
+  [[nodiscard]] std::optional<Scores> forward(const Batch& batch, const Fields& fields) {
+    if (!ringside::detail::is_full(batch)) return std::nullopt;
     const auto found = recordings_.find(key_of(batch));
-    if (graphs_ && found != recordings_.end()) return replay_forward(found->second, inputs, targets);
+    if (graphs_ && found != recordings_.end()) return replay_forward(found->second, fields);
     if (!graphs_ && !given_up_) {
       Recording& recording = recordings_[key_of(batch)] = {};
-      recording.inputs = inputs.clone();
-      recording.targets = targets.clone();
+      for (const auto& [name, tensor] : fields) recording.fields.add(name, tensor.clone());
     }
     return std::nullopt;
   }
@@ -83,10 +83,9 @@ class Replayer final : public ringside::detail::Replay {
     Indices ready;
   };
 
-  /// The graphs read `inputs` and `targets`, and write `scores`.
+  /// The graphs read `fields`, and write `scores`.
   struct Recording {
-    at::Tensor inputs;
-    at::Tensor targets;
+    Fields fields;
     Scores scores;
     std::size_t forward = 0;
     std::vector<Segment> backward;
@@ -152,7 +151,7 @@ class Replayer final : public ringside::detail::Replay {
     };
     try {
       graphs_->begin();
-      const Scores scores = runner_.forward(recording.inputs, recording.targets, true);
+      const Scores scores = runner_.forward(recording.fields, true);
       recording.forward = graphs_->end();
       graphs_->begin();
       const Indices last = runner_.backward(scores.losses, global_size, cut);
@@ -165,16 +164,14 @@ class Replayer final : public ringside::detail::Replay {
     }
   }
 
-  Scores replay_forward(const Recording& recording, const at::Tensor& inputs, const at::Tensor& targets) {
-    recording.inputs.copy_(inputs);
-    recording.targets.copy_(targets);
+  Scores replay_forward(const Recording& recording, const Fields& fields) {
+    for (const auto& [name, tensor] : recording.fields) tensor.copy_(fields[name]);
     graphs_->launch(recording.forward);
     return recording.scores;
   }
 
   PassResults plain_pass(const Batch& batch, at::Device device) {
-    const auto [inputs, targets] = tensors_of(batch, device);
-    const at::Tensor losses = runner_.forward(inputs, targets, true).losses;
+    const at::Tensor losses = runner_.forward(fields_of(batch, device), true).losses;
     PassResults results = forward_results(losses);
     const auto note = [&](const Indices& ready) { add_gradients(results, ready); };
     note(runner_.backward(losses, batch.global_size, note));
@@ -183,9 +180,11 @@ class Replayer final : public ringside::detail::Replay {
 
   PassResults replayed_pass(const Batch& batch, at::Device device) {
     // Otherwise a gradient that the graphs fail to write would still be the plain pass's.
-    for (std::size_t index = 0; index < runner_.contents().trained.size(); ++index) runner_.gradient(index).fill_(NAN);
-    const auto [inputs, targets] = tensors_of(batch, device);
-    PassResults results = forward_results(replay_forward(recordings_.at(key_of(batch)), inputs, targets).losses);
+    for (std::size_t index = 0; index < runner_.contents().trained.size(); ++index) {
+      if (runner_.gradient(index).defined()) runner_.gradient(index).fill_(NAN);
+    }
+    PassResults results =
+        forward_results(replay_forward(recordings_.at(key_of(batch)), fields_of(batch, device)).losses);
     backward(batch, [&](const Indices& ready) { add_gradients(results, ready); });
     return results;
   }

@@ -24,19 +24,29 @@ __global__ void sum_moments(const Bf16* __restrict__ x, Index rows, int width, f
   write_block_sums(sum, squares, width, scratch);
 }
 
+__device__ void write_statistics(const BatchNorm& call, int column, float mean, float variance) {
+  const float inverse = rsqrtf(variance + kEpsilon);
+  const float scale = call.weight[column] * inverse;
+  const float shift = call.bias[column] - mean * scale;
+  call.statistics[kMean * call.shape.width + column] = mean;
+  call.statistics[kInverseDeviation * call.shape.width + column] = inverse;
+  call.statistics[kScale * call.shape.width + column] = scale;
+  call.statistics[kShift * call.shape.width + column] = shift;
+}
+
+__global__ void take_running_statistics(BatchNorm call) {
+  const int column = blockIdx.x * blockDim.x + threadIdx.x;
+  if (column < call.shape.width)
+    write_statistics(call, column, call.running_mean[column], call.running_variance[column]);
+}
+
 struct FinishMoments {
   __device__ void operator()(int column, float sum, float squares) const {
     const float offset = sum / rows;
     float variance = squares / rows - offset * offset;
     if (variance < 0) variance = 0;  // Unlike fmaxf, this keeps a NaN.
     const float mean = widen(call.x[column]) + offset;
-    const float inverse = rsqrtf(variance + kEpsilon);
-    const float scale = call.weight[column] * inverse;
-    const float shift = call.bias[column] - mean * scale;
-    call.statistics[kMean * call.shape.width + column] = mean;
-    call.statistics[kInverseDeviation * call.shape.width + column] = inverse;
-    call.statistics[kScale * call.shape.width + column] = scale;
-    call.statistics[kShift * call.shape.width + column] = shift;
+    write_statistics(call, column, mean, variance);
     const float unbiased = variance * rows / fmaxf(rows - 1, 1);
     call.running_mean[column] += kMomentum * (mean - call.running_mean[column]);
     call.running_variance[column] += kMomentum * (unbiased - call.running_variance[column]);
@@ -120,15 +130,16 @@ struct FinishGradients {
 };
 
 /// Within a column, dx is scale * dy plus a straight line in x, which carries what x did to the mean and the variance.
+/// It did nothing to those of a frozen layer.
 __global__ void input_gradient(const Bf16* __restrict__ dy, const Bf16* __restrict__ x,
                                const std::uint8_t* __restrict__ mask, const float* statistics, const float* dweight,
-                               const float* dbias, Index rows, int width, Bf16* __restrict__ dx) {
+                               const float* dbias, Index rows, int width, bool frozen, Bf16* __restrict__ dx) {
   const int column = first_column();
   const Pack mean = load(statistics + kMean * width + column);
   const Pack inverse = load(statistics + kInverseDeviation * width + column);
   const Pack scale = load(statistics + kScale * width + column);
-  Pack slope = load(dweight + column);
-  Pack offset = load(dbias + column);
+  Pack slope = frozen ? Pack{} : load(dweight + column);
+  Pack offset = frozen ? Pack{} : load(dbias + column);
 #pragma unroll
   for (int i = 0; i < kPack; ++i) {
     slope[i] *= -scale[i] * inverse[i] / rows;
@@ -148,8 +159,12 @@ void batch_norm(const BatchNorm& call, Stream stream) {
   const Launcher launcher("batch norm", stream);
   const auto [grid, block] = tile(launcher, call.shape);
   const auto [rows, width] = call.shape;
-  launcher.launch(sum_moments, grid, block, call.x, rows, width, call.scratch);
-  finish_sums(launcher, call.scratch, grid.x, width, FinishMoments{call, static_cast<float>(rows)});
+  if (call.frozen) {
+    launcher.launch(take_running_statistics, dim3(divide_up(width, kThreads)), dim3(kThreads), call);
+  } else {
+    launcher.launch(sum_moments, grid, block, call.x, rows, width, call.scratch);
+    finish_sums(launcher, call.scratch, grid.x, width, FinishMoments{call, static_cast<float>(rows)});
+  }
   launcher.launch(normalise_columns, grid, block, call.x, call.shortcut, call.statistics, rows, width, call.y,
                   call.mask);
 }
@@ -164,7 +179,7 @@ void batch_norm_gradient(const BatchNormGradient& call, Stream stream) {
               FinishGradients{call.statistics + kInverseDeviation * width, call.dweight, call.dbias});
   const bool is_gated = call.gated != nullptr;
   launcher.launch(input_gradient, grid, block, is_gated ? call.gated : call.dy, call.x, is_gated ? nullptr : call.mask,
-                  call.statistics, call.dweight, call.dbias, rows, width, call.dx);
+                  call.statistics, call.dweight, call.dbias, rows, width, call.frozen, call.dx);
 }
 
 }  // namespace ringside::fused::kernels

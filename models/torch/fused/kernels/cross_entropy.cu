@@ -1,4 +1,5 @@
-// Cross-entropy and its gradient in one kernel. A block takes a row, and reads it twice.
+// Cross-entropy and its gradient in one kernel. A block takes a row, and reads it twice, or to smooth labels
+// three times.
 
 #include "models/torch/fused/kernels/launch.hpp"
 #include "models/torch/fused/kernels/pack.hpp"
@@ -42,8 +43,23 @@ __device__ float log_sum_exp(const Bf16* row, int classes, int width) {
   return row_top + logf(warp_sum(totals[lane] * __expf(tops[lane] - row_top)));
 }
 
+/// The sum of a row's logits. Every thread of the block must call it.
+__device__ float sum_logits(const Bf16* row, int classes, int width) {
+  __shared__ float sums[kWarp];
+  float sum = 0;
+  for (int column = threadIdx.x * kPack; column < width; column += kLossStride) {
+    const Pack value = load(row + column);
+#pragma unroll
+    for (int i = 0; i < kPack; ++i) sum += column + i < classes ? value[i] : 0;
+  }
+  const float warp_total = warp_sum(sum);
+  if (threadIdx.x % kWarp == 0) sums[threadIdx.x / kWarp] = warp_total;
+  __syncthreads();
+  return warp_sum(sums[threadIdx.x % kWarp]);
+}
+
 __global__ void __launch_bounds__(kLossThreads)
-    score_rows(Bf16* logits, const Index* targets, int classes, int width, float* losses) {
+    score_rows(Bf16* logits, const Index* targets, int classes, int width, float smoothing, float* losses) {
   Bf16* row = logits + Index{blockIdx.x} * width;
   const Index given = targets[blockIdx.x];
   const bool is_class = given >= 0 && given < classes;
@@ -51,15 +67,17 @@ __global__ void __launch_bounds__(kLossThreads)
   // The barrier in `log_sum_exp` keeps this read ahead of the gradient that overwrites it.
   const float chosen = widen(row[target]);
   const float log_total = log_sum_exp(row, classes, width);
+  const float spread = smoothing / classes;
+  const float expected = smoothing > 0 ? (1 - smoothing) * chosen + spread * sum_logits(row, classes, width) : chosen;
 
   float scale = 1;
   if (!is_class) scale = given == kIgnoredTarget ? 0 : NAN;
-  if (threadIdx.x == 0) losses[blockIdx.x] = is_class ? log_total - chosen : scale;
+  if (threadIdx.x == 0) losses[blockIdx.x] = is_class ? log_total - expected : scale;
   for (int column = threadIdx.x * kPack; column < width; column += kLossStride) {
     Pack value = load(row + column);
 #pragma unroll
     for (int i = 0; i < kPack; ++i) {
-      const float wanted = column + i == target ? 1 : 0;
+      const float wanted = column + i == target ? 1 - smoothing + spread : spread;
       value[i] = column + i < classes ? scale * (__expf(value[i] - log_total) - wanted) : 0;
     }
     store(row + column, value);
@@ -69,12 +87,13 @@ __global__ void __launch_bounds__(kLossThreads)
 }  // namespace
 
 void cross_entropy(const Matrix& shape, Index classes, Bf16* logits, const Index* targets, float* losses,
-                   Stream stream) {
+                   float smoothing, Stream stream) {
   const Launcher launcher("loss", stream);
   launcher.require_count("classes", classes, shape.width);
   launcher.require_packs("logits", shape.width, kLargestInt - kLossStride);
   launcher.require_count("rows", shape.rows, kLargestInt);
-  launcher.launch(score_rows, dim3(shape.rows), dim3(kLossThreads), logits, targets, classes, shape.width, losses);
+  launcher.launch(score_rows, dim3(shape.rows), dim3(kLossThreads), logits, targets, classes, shape.width, smoothing,
+                  losses);
 }
 
 }  // namespace ringside::fused::kernels

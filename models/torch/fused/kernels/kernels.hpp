@@ -56,6 +56,8 @@ struct BatchNorm {
   /// Gets four rows: the mean, the inverse of the deviation, and the scale and the shift that were applied.
   float* statistics;
   float* scratch;
+  /// Normalises by the running statistics instead, and leaves them as they are.
+  bool frozen = false;
 };
 
 struct BatchNormGradient {
@@ -72,6 +74,7 @@ struct BatchNormGradient {
   float* dweight;
   float* dbias;
   float* scratch;
+  bool frozen = false;
 };
 
 void batch_norm(const BatchNorm& call, Stream stream);
@@ -142,8 +145,8 @@ void column_sums(const Matrix& shape, const Bf16* x, float* sums, float* scratch
 
 /// Each row's cross-entropy over its first `classes` logits, which are overwritten by that loss's gradient. The rest of
 /// the row becomes 0. A target of `kIgnoredTarget` makes the loss and the gradient 0, and any other that is not a class
-/// makes them NaN.
+/// makes them NaN. `smoothing` is the share of the target's probability that is spread over all classes.
 void cross_entropy(const Matrix& shape, Index classes, Bf16* logits, const Index* targets, float* losses,
-                   Stream stream);
+                   float smoothing, Stream stream);
 
 }  // namespace ringside::fused::kernels

@@ -1,0 +1,106 @@
+#include "runtime/train/validation_history.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include <ringside/error.hpp>
+
+#include "platform/base/text.hpp"
+#include "runtime/report/report_json.hpp"
+#include "runtime/train/evaluator.hpp"
+
+namespace ringside::train {
+namespace {
+
+using nlohmann::json;
+
+Metrics with_loss_and_accuracy(const Evaluation& result) {
+  Metrics all = result.metrics;
+  all.insert({{"loss", result.loss}, {"accuracy", result.accuracy}});
+  return all;
+}
+
+}  // namespace
+
+void ValidationHistory::choose(const Model& model, const ValidationOptions& options, const std::string& data) {
+  Evaluation blank;
+  for (const std::string& name : model.sums()) blank.metrics[name] = 0;
+  blank.metrics = checked_metrics(model, blank);
+  const Metrics known = with_loss_and_accuracy(blank);
+  if (!known.contains(options.metric)) {
+    std::vector<std::string> names;
+    for (const auto& [name, value] : known) names.push_back(name);
+    throw InputError(fmt::format("the best weights cannot be chosen by '{}': the model's metrics are {}",
+                                 base::excerpt(options.metric), fmt::join(names, ", ")));
+  }
+  options_ = options;
+  lower_is_better_ = options.lower_is_better.value_or(options.metric == "loss" || options.metric == "perplexity");
+  criterion_ = fmt::format("the {} {} on {}", lower_is_better_ ? "lowest" : "highest", options.metric, data);
+}
+
+ValidationHistory::Contest ValidationHistory::current() const {
+  const auto found = contests_.find(criterion_);
+  return found == contests_.end() ? Contest() : found->second;
+}
+
+bool ValidationHistory::is_due(std::uint64_t step) const {
+  return options_.every_steps != 0 && step != 0 && step % options_.every_steps == 0;
+}
+
+bool ValidationHistory::has(std::uint64_t step) const { return current().latest_step == step; }
+
+bool ValidationHistory::add(const Evaluation& result) {
+  if (!evaluations_.empty() && evaluations_.back().step == result.step) evaluations_.pop_back();
+  evaluations_.push_back(result);
+  if (!is_chosen()) return false;
+  Contest& contest = contests_[criterion_];
+  contest.latest_step = result.step;
+  const double value = with_loss_and_accuracy(result).at(options_.metric);
+  const bool beats_best = lower_is_better_ ? value < contest.best_value : value > contest.best_value;
+  if (std::isfinite(value) && (!contest.best_step || beats_best)) {
+    contest = {.best_step = result.step, .best_value = value, .latest_step = result.step};
+    return true;
+  }
+  // One more at the end of a run must not make its continuation stop sooner.
+  if (options_.every_steps == 0 || is_due(result.step)) ++contest.misses;
+  return false;
+}
+
+std::optional<std::uint64_t> ValidationHistory::best_step() const { return current().best_step; }
+
+bool ValidationHistory::should_stop() const { return options_.patience != 0 && current().misses >= options_.patience; }
+
+void ValidationHistory::forget_best() { contests_.erase(criterion_); }
+
+json ValidationHistory::save() const {
+  json state{{"evaluations", evaluations_}, {"contests", json::object()}, {"best_steps", json::array()}};
+  for (const auto& [criterion, contest] : contests_) {
+    state["contests"][criterion] = {{"best_step", contest.best_step},
+                                    {"best_value", contest.best_value},
+                                    {"misses", contest.misses},
+                                    {"latest_step", contest.latest_step}};
+    if (contest.best_step && criterion != criterion_) state["best_steps"].push_back(*contest.best_step);
+  }
+  if (const auto step = best_step()) state["best_steps"].push_back(*step);
+  return state;
+}
+
+std::vector<std::string> ValidationHistory::restore(const json& state) {
+  evaluations_ = state.value("evaluations", json::array()).get<std::vector<Evaluation>>();
+  contests_.clear();
+  std::vector<std::string> warnings;
+  const json contests = state.value("contests", json::object());
+  for (const auto& [criterion, saved] : contests.items()) {
+    const Contest& contest =
+        contests_[criterion] = {saved.at("best_step").get<std::optional<std::uint64_t>>(), saved.at("best_value"),
+                                saved.at("misses"), saved.at("latest_step").get<std::optional<std::uint64_t>>()};
+    if (!is_chosen() || contests.contains(criterion_) || !contest.best_step) continue;
+    warnings.push_back(
+        fmt::format("the best weights are chosen afresh, by {}. The checkpoint of step {}, with {}, stays", criterion_,
+                    *contest.best_step, base::printable(criterion)));
+  }
+  return warnings;
+}
+
+}  // namespace ringside::train

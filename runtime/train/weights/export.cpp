@@ -1,0 +1,105 @@
+#include "runtime/train/weights/export.hpp"
+
+#include <fmt/core.h>
+
+#include <deque>
+#include <set>
+
+#include <ringside/error.hpp>
+
+#include "platform/base/json.hpp"
+#include "platform/base/text.hpp"
+#include "platform/storage/file.hpp"
+#include "platform/storage/safetensors.hpp"
+#include "runtime/train/weights/loading.hpp"
+
+namespace ringside::train {
+namespace {
+
+constexpr const char* kProducer = "ringside";
+
+/// The files in a folder that an earlier export wrote. Another library that saves there keeps the configuration's keys,
+/// but not the mark in the weights.
+std::set<std::string> exported_files(const std::filesystem::path& folder) {
+  std::error_code error;
+  const std::filesystem::path model = folder / kModelFile;
+  if (!std::filesystem::is_regular_file(folder / kConfigFile, error)) return {};
+  if (exists(model, error) && !storage::is_produced_by(storage::view_of(storage::map_file(model)), kProducer))
+    return {};
+  try {
+    return base::parse_json(storage::view_of(storage::map_file(folder / kConfigFile))).at("ringside").at("files");
+  } catch (const nlohmann::json::exception&) {
+    return {};
+  }
+}
+
+std::set<std::string> files_to_export(const WeightScheme& scheme) {
+  std::set<std::string> names{kConfigFile, kModelFile};
+  for (const auto& [name, content] : scheme.companions) {
+    if (!base::is_plain_name(name) || !names.insert(name).second)
+      throw InputError(fmt::format("an export cannot have a companion called '{}'", base::excerpt(name)));
+  }
+  return names;
+}
+
+}  // namespace
+
+std::vector<base::NamedPath> export_outputs(const std::filesystem::path& folder, const WeightScheme& scheme) {
+  if (folder.empty()) throw InputError("an export needs a folder");
+  const std::set<std::string> own = exported_files(folder);
+  std::vector<base::NamedPath> outputs;
+  for (const std::string& name : files_to_export(scheme)) {
+    std::error_code error;
+    if (exists(symlink_status(folder / name, error)) && !own.contains(name)) {
+      throw InputError(fmt::format("{} is not from an earlier export, so it is not replaced: export to another folder",
+                                   base::printable((folder / name).native())));
+    }
+    outputs.push_back({"the export's", folder / name});
+  }
+  return outputs;
+}
+
+void write_export(const std::filesystem::path& folder, const WeightScheme& scheme, const DataTraits& data,
+                  const std::vector<NamedTensor>& tensors, const TensorReader& read) {
+  base::check_outputs(export_outputs(folder, scheme), data.inputs);
+  const std::set<std::string> earlier = exported_files(folder);
+  const std::set<std::string> names = files_to_export(scheme);
+  nlohmann::json config = describe_model(scheme, data);
+  config["ringside"]["files"] = names;
+
+  // The configuration takes its name first, since it says which of the others are an export's.
+  std::deque<base::OutputFile> files;
+  files.emplace_back(folder / kConfigFile).write(base::json_text(config));
+  for (const auto& [name, content] : scheme.companions) files.emplace_back(folder / name).write(content);
+
+  const auto alias_of = [&](const NamedTensor& tensor) {
+    const auto found = scheme.aliases.find(tensor.name);
+    return found != scheme.aliases.end() ? found->second : WeightScheme::Alias{tensor.name};
+  };
+  // The widest types go first, so that each tensor is aligned in the file.
+  std::vector<NamedTensor> ordered = tensors;
+  std::ranges::stable_sort(ordered, std::greater(), [](const NamedTensor& one) { return size_of(one.spec.type); });
+  std::vector<NamedTensor> published = ordered;
+  for (NamedTensor& tensor : published) {
+    const WeightScheme::Alias alias = alias_of(tensor);
+    tensor.name = alias.name;
+    if (alias.transposed) std::ranges::reverse(tensor.spec.shape);
+  }
+  base::OutputFile& model = files.emplace_back(folder / kModelFile);
+  model.write(storage::safetensors_header(published, kProducer));
+  for (const NamedTensor& tensor : ordered) {
+    std::vector<std::byte> values = read(tensor);
+    if (alias_of(tensor).transposed) values = transposed(tensor.spec, values.data());
+    model.write({reinterpret_cast<const char*>(values.data()), values.size()});
+  }
+
+  for (base::OutputFile& file : files) file.sync();
+  // Another model's tokenizer must not be taken for this one's.
+  for (const std::string& name : earlier) {
+    std::error_code ignored;
+    if (!names.contains(name) && base::is_plain_name(name)) remove(folder / name, ignored);
+  }
+  for (base::OutputFile& file : files) file.commit();
+}
+
+}  // namespace ringside::train

@@ -1,0 +1,136 @@
+#include <ringside/loader.hpp>
+
+#include "tests/pipeline/samples.hpp"
+#include "tests/support/ragged.hpp"
+
+namespace ringside::test {
+namespace {
+
+template <class Value = std::int64_t>
+std::vector<Value> field_of(const Batch& batch, const char* name, std::size_t first, std::size_t count) {
+  const auto* values = static_cast<const Value*>(batch.field(name));
+  return {values + first, values + first + count};
+}
+
+/// One field of all the samples, in order.
+template <class Value = std::int64_t>
+std::vector<Value> whole_field(const std::shared_ptr<const Dataset>& data, const char* name, std::size_t count) {
+  Device device = Device::cpu();
+  Loader loader(device, data, {.shuffle = false});
+  const Batch& batch = loader.next();
+  device.compute().synchronize();
+  return field_of<Value>(batch, name, 0, count);
+}
+
+TEST(Fields, ArePaddedAfreshInEverySlotAndComeWithTheirLengths) {
+  Device device = Device::cpu();
+  Loader loader(device, std::make_shared<Ragged>(23), {.global_batch = 4, .workers = 3, .depth = 2});
+  for (int number = 0; number < 20; ++number) {
+    const Batch& batch = loader.next();
+    device.compute().synchronize();
+    for (std::size_t place = 0; place < batch.size; ++place) {
+      const std::int64_t index = field_of(batch, "index", place, 1)[0];
+      const std::size_t length = Ragged::length_of(index);
+      Integers tokens(5);
+      Integers targets(5, kIgnoredTarget);
+      std::vector<float> pairs(2 * length, 0.5F);
+      pairs.resize(10);
+      for (std::size_t at = 0; at < length; ++at) {
+        tokens[at] = index + static_cast<std::int64_t>(at);
+        targets[at] = tokens[at] % 3;
+      }
+      EXPECT_EQ(field_of(batch, "input", 5 * place, 5), tokens);
+      EXPECT_EQ(field_of(batch, "target", 5 * place, 5), targets);
+      EXPECT_EQ(field_of<float>(batch, "pairs", 10 * place, 10), pairs);
+      for (const char* name : {"input.length", "target.length", "pairs.length"})
+        EXPECT_THAT(field_of(batch, name, place, 1), ElementsAre(length));
+    }
+    EXPECT_THAT(error_of([&] { static_cast<void>(batch.field("mask")); }),
+                HasSubstr("no field 'mask', but only input, target, pairs"));
+  }
+}
+
+TEST(Fields, BeyondTheirBoundAreDamageAndNeverCutShort) {
+  const auto data = std::make_shared<Ragged>(8);
+  data->too_long = 2;
+  Device device = Device::cpu();
+  EXPECT_THAT(error_of<InputError>([&] { Loader(device, data).next(); }),
+              HasSubstr("'pairs' has a length of 6, and the bound is 5"));
+  EXPECT_THAT(Loader(device, data, {.shuffle = false, .max_skipped = 1}).next().replaced.size(), 1);
+  EXPECT_THAT(error_of<InputError>([] { static_cast<void>(SampleSpec{.varying = {"input"}}.fields()); }),
+              HasSubstr("needs a bound"));
+}
+
+TEST(Fields, ComeFromArraysInEachSplit) {
+  const Scratch folder;
+  for (const std::string split : {"train", "test"}) {
+    const std::int64_t first = split == "train" ? 10 : 20;
+    folder.write("ids_" + split + ".npy", npy_of(DataType::kInt64, {2, 2}, Integers{1, 2, 3, 4}));
+    folder.write("Mask_" + split + ".npy", npy_of(DataType::kInt64, {2}, Integers{first, first + 1}));
+    folder.write("x_" + split + ".npy", npy_of(DataType::kFloat32, {2}, std::vector<float>{0.5, NAN}));
+    folder.write("y_" + split + ".npy", npy_of(DataType::kInt64, {2}, Integers{1, 0}));
+  }
+  const DatasetOptions options{.input = "ids", .extra_inputs = {"mask", "x"}};
+  EXPECT_THAT(whole_field(open_dataset(folder.path(), options), "mask", 2), ElementsAre(10, 11));
+  EXPECT_THAT(whole_field(open_test_dataset(folder.path(), options), "mask", 2), ElementsAre(20, 21));
+  EXPECT_THAT(whole_field(open_dataset(folder.path(), options), "target", 2), ElementsAre(1, 0));
+  EXPECT_THAT(problems_of(folder.path(), options), ElementsAre(HasSubstr("NaN")));
+  const std::uint64_t fingerprint = open_dataset(folder.path(), options)->fingerprint();
+  folder.write("Mask_train.npy", npy_of(DataType::kInt64, {2}, Integers{0, 0}));
+  EXPECT_NE(open_dataset(folder.path(), options)->fingerprint(), fingerprint);
+
+  EXPECT_THAT(refusal_of(folder.path(), {.input = "ids", .extra_inputs = {"other"}}),
+              HasSubstr("--input other is no array"));
+  EXPECT_THAT(refusal_of(folder.path(), {.input = "ids", .extra_inputs = {"x", "x"}}),
+              HasSubstr("two fields have the name"));
+  EXPECT_THAT(refusal_of(folder.path(), {.input = "ids", .pad_to = {{"ids", 4}}}),
+              HasSubstr("--pad is for the npy fields of shards"));
+  folder.write("Mask_train.npy", npy_of(DataType::kInt64, {3}, Integers{0, 0, 0}));
+  EXPECT_THAT(refusal_of(folder.path(), options), HasSubstr("mask has 3 samples, and the input has 2"));
+}
+
+TEST(Fields, ComeFromAShardsMembersThroughTheCommands) {
+  const Scratch folder;
+  const auto shard = put_file(folder, "data/a.tar",
+                              tar_of({{"a.ids.npy", npy_of(DataType::kInt64, {2}, Integers{7, 8})},
+                                      {"a.tags.npy", npy_of(DataType::kUint8, {2}, Bytes{1, 0})},
+                                      {"a.json", R"({"source": 4})"},
+                                      {"a.png", flat_image(9)},
+                                      {"b.png", flat_image(3)},
+                                      {"b.json", R"({"source": 5})"},
+                                      {"b.tags.npy", npy_of(DataType::kUint8, {3}, Bytes{0, 0, 1})},
+                                      {"b.ids.npy", npy_of(DataType::kInt64, {3}, Integers{4, 5, 6})}}));
+  const Words fields{shard,     "--input",     "ids.npy",  "--input",  "png",
+                     "--input", "json:source", "--target", "tags.npy", "--json"};
+  const Words padded = fields + Words{"--pad", "ids.npy=3", "--pad", "tags.npy=4"};
+  const auto checked = run_command(ringside() + Words{"data", "check"} + padded).json();
+  Words names;
+  for (const auto& field : checked["fields"]) names.push_back(field["name"].get<std::string>() + field["shape"].dump());
+  EXPECT_THAT(names,
+              ElementsAre("input[3]", "target[4]", "png[3,2,2]", "json:source[]", "input.length[]", "target.length[]"));
+  EXPECT_THAT(checked["left_out"], IsEmpty());
+
+  const auto files =
+      run_command(ringside() + Words{"data", "dump", "--out", folder.path() / "seen"} + padded).json()["files"];
+  const auto ends_with = [&](int field, const std::string& bytes) {
+    return read_file(files[field].get<std::string>()).ends_with(bytes);
+  };
+  EXPECT_TRUE(ends_with(0, bytes_of(Integers{7, 8, 0, 4, 5, 6})));
+  EXPECT_TRUE(ends_with(1, bytes_of(Integers{1, 0, -100, -100, 0, 0, 1, -100})));
+  EXPECT_TRUE(ends_with(2, std::string(12, 9) + std::string(12, 3)));
+  EXPECT_TRUE(ends_with(3, bytes_of(Integers{4, 5})));
+  EXPECT_TRUE(ends_with(4, bytes_of(Integers{2, 3})));
+  EXPECT_EQ(run_command(ringside() + Words{"bench", "loader", "--seconds", "0.01", "--data"} + padded).status, 0);
+
+  EXPECT_THAT(run_command(ringside() + Words{"data", "check"} + fields).out,
+              HasSubstr("if its length varies, see --pad"));
+  EXPECT_THAT(run_command(ringside() + Words{"data", "check"} + padded + Words{"--pad", "ids.npy=2"}).out,
+              HasSubstr("a.tar: its field 'input' has a length of 3, and the bound is 2"));
+  EXPECT_THAT(run_command(ringside() + Words{"data", "check"} + padded + Words{"--pad", "id=2"}).err,
+              HasSubstr("--pad id is not a field"));
+  EXPECT_THAT(run_command(ringside() + Words{"train", "--vocabulary", "2", "--data"} + padded).err,
+              HasSubstr("would ignore png"));
+}
+
+}  // namespace
+}  // namespace ringside::test
