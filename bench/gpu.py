@@ -2,6 +2,7 @@
 
 speed    A step's time and the peak memory, against peers/gpu_models.py.
 replay   A dozen replayed steps against two plain runs, on 1 rank, and with --as-own-host on 2 that share the GPU.
+         A third plain run is measured in the same way, to show what chance alone gives.
 
 Each line begins with PASS, MISS (a target) or FAIL (a wrong result).
 """
@@ -102,16 +103,18 @@ def replay(trainer: Trainer, model: str, launcher: list[Word], ranks: int) -> No
         "--workers=2",
     ]
     with tempfile.TemporaryDirectory() as work, ThreadPoolExecutor() as pool:
-        folders = [Path(work) / name for name in ("replayed", "plain", "again")]
+        folders = [Path(work) / name for name in ("replayed", "plain", "again", "control")]
         runs = [
             pool.submit(trainer.train, launcher, model, *options, "--replay", choice, "--checkpoint", folder)
-            for choice, folder in zip(("auto", "off", "off"), folders, strict=True)
+            for choice, folder in zip(("auto", "off", "off", "off"), folders, strict=True)
         ]
         reports = [run.result() for run in runs]
-        ratio, tensor = furthest_tensor(*map(read_checkpoint, folders))
+        replayed, *plain, control = map(read_checkpoint, folders)
+        (ratio, tensor), (by_chance, _) = pool.map(lambda run: furthest_tensor(run, plain), (replayed, control))
     counts = [report["replayed_steps"] for report in reports]
     distance = f"{tensor} is furthest, at {ratio:.2f} times the spread of two plain runs (target 1)"
-    right = counts == [9, 0, 0] and ratio <= WRONG_SPREADS
+    distance += f"; a third plain run's is at {by_chance:.2f}"
+    right = counts == [9, 0, 0, 0] and ratio <= WRONG_SPREADS
     text = f"{model} on {ranks} rank(s), {counts[0]} steps replayed: {distance}"
     say(right and ratio <= 1, "MISS" if right else "FAIL", text)
 
@@ -120,6 +123,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--parts", nargs="+", choices=["speed", "replay"], default=["speed", "replay"])
+    parser.add_argument("--models", nargs="+", choices=["resnet50", "gpt2"], default=["resnet50", "gpt2"])
     parser.add_argument("--ringside", type=Path, default=RINGSIDE)
     parser.add_argument("--photos", type=Path, help="a folder of classes of JPEGs (default: made-up ones)")
     parser.add_argument("--as-own-host", help="gpu-check's shell command that lets a rank share the GPU")
@@ -127,13 +131,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as work:
         photos = options.photos or make_photos(Path(work) / "photos")
         trainer = Trainer(options.ringside, photos, make_tokens(Path(work) / "tokens.npy"))
-        for model in trainer.data if "replay" in options.parts else []:
+        for model in options.models if "replay" in options.parts else []:
             replay(trainer, model, [], 1)
             if options.as_own_host:
                 gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
                 replay(trainer, model, [*mpirun(2, "none"), "sh", "-c", options.as_own_host, gpu], 2)
         for race in RACES if "speed" in options.parts else []:
-            speed(trainer, race, options.rounds)
+            if race.model in options.models:
+                speed(trainer, race, options.rounds)
 
 
 if __name__ == "__main__":

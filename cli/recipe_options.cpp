@@ -1,17 +1,56 @@
 #include "cli/recipe_options.hpp"
 
 #include <cmath>
+#include <utility>
+
+#include "pipeline/inventory/patterns.hpp"
 
 namespace ringside::cli {
 namespace {
 
-/// Adds a group with these settings for each of the patterns between commas.
-bool add_groups(std::vector<ParameterGroup>& groups, std::string_view patterns, ParameterGroup group) {
-  for (const std::string_view pattern : base::words(patterns, ", ")) {
+/// The pieces between commas, once braces have been expanded as a shell does. A comma in brackets is no separator.
+std::vector<std::string> pieces_of(const std::string& text) {
+  std::vector<std::string> pieces(1);
+  for (int depth = 0; const char letter : text) {
+    depth += (letter == '[' || letter == '{' ? 1 : 0) - (letter == ']' || letter == '}' ? 1 : 0);
+    if (letter == ',' && depth == 0) {
+      pieces.emplace_back();
+    } else if (letter != ' ') {
+      pieces.back() += letter;
+    }
+  }
+  std::vector<std::string> expanded;
+  for (const std::string& piece : pieces) {
+    for (std::string& one : pipeline::expand_braces(piece)) {
+      if (!one.empty()) expanded.push_back(std::move(one));
+    }
+  }
+  return expanded;
+}
+
+bool add_groups(std::vector<ParameterGroup>& groups, const std::string& patterns, ParameterGroup group) {
+  const std::vector<std::string> pieces = pieces_of(patterns);
+  for (const std::string& pattern : pieces) {
     group.pattern = pattern;
     groups.push_back(group);
   }
-  return !base::words(patterns, ", ").empty();
+  return !pieces.empty();
+}
+
+/// In "conv1,bn1=0.1,fc=10", a factor is that of all the patterns since the last.
+bool add_rate_groups(std::vector<ParameterGroup>& groups, const std::string& text) {
+  std::vector<std::string> patterns;
+  const std::vector<std::string> pieces = pieces_of(text);
+  for (const std::string& piece : pieces) {
+    const std::size_t equals = piece.find('=');
+    patterns.push_back(piece.substr(0, equals));
+    if (equals == std::string::npos) continue;
+    const std::optional<double> factor = base::parse_number(piece.substr(equals + 1));
+    if (!factor) return false;
+    for (const std::string& pattern : std::exchange(patterns, {}))
+      groups.push_back({.pattern = pattern, .rate_factor = static_cast<float>(*factor)});
+  }
+  return !pieces.empty() && patterns.empty();
 }
 
 void add_group_options(CLI::App& app, std::vector<ParameterGroup>& groups) {
@@ -19,14 +58,9 @@ void add_group_options(CLI::App& app, std::vector<ParameterGroup>& groups) {
                "patterns", [&](const std::string& text) { return add_groups(groups, text, {.frozen = true}); });
   add_repeated(app, "--no-decay", "PATTERN", "Give these no weight decay, such as '*.bias,*bn*'", "patterns",
                [&](const std::string& text) { return add_groups(groups, text, {.weight_decay = 0.0F}); });
-  const auto add_rates = [&](const std::string& text) {
-    const std::size_t equals = text.find('=');
-    const std::optional<double> factor = base::parse_number(base::trim(text.substr(equals + 1)));
-    return equals != std::string::npos && factor &&
-           add_groups(groups, text.substr(0, equals), {.rate_factor = static_cast<float>(*factor)});
-  };
   add_repeated(app, "--rate-factor", "PATTERN=X", "Multiply the learning rate of these by X, such as fc=10",
-               "patterns and one number, such as fc=10", add_rates);
+               "patterns with their factors, such as fc=10",
+               [&](const std::string& text) { return add_rate_groups(groups, text); });
 }
 
 }  // namespace

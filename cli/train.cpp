@@ -50,7 +50,13 @@ Data open_data(const Context& context, const TrainOptions& options) {
     throw InputError(
         fmt::format("{} is missing: install Debian's dataset-fashion-mnist, or pass --data", options.data.path));
   }
-  pipeline::OpenData opened(options.data.path, options.data.dataset);
+  DatasetOptions reading = options.data.dataset;
+  pipeline::OpenData opened(options.data.path, reading);
+  // The same classes in another order keep the labels that the head has learnt.
+  if (const auto& weights = options.model.request.weights) reading.class_names = weights->class_names();
+  const std::vector<std::string> sorted = opened.training()->origin.class_names;
+  if (sorted != reading.class_names && std::ranges::is_permutation(sorted, reading.class_names))
+    opened = pipeline::OpenData(options.data.path, reading);
   Data data{opened.training(), options.evaluate || options.validates() ? opened.open_test() : nullptr};
   if (options.validates() && !data.test) {
     throw InputError(
@@ -214,6 +220,7 @@ void train_on_rank(Context& context, TrainOptions& options) {
   // While the loaders live: to end, they must wait for reads that nobody needs, and one of those may hang.
   Report report = trainer.report();
   report.model = options.model.request.name;
+  report.stopped_early = report.stopped_early && report.steps < steps;
   if (context.rank() != 0) return;
   base::write_results(
       {.files = {{options.save, to_json(report)}},

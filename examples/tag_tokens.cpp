@@ -83,7 +83,7 @@ void train(rs::Context& context) {
   rs::Loader test_loader(context.device(), std::make_shared<Sentences>(4000, 500), loading);
   rs::Trainer trainer(context, model, rs::AdamW{.learning_rate = 0.03F},
                       {.groups = {{.pattern = "*.bias", .weight_decay = 0}}});
-  trainer.validate_with(test_loader, {.every_steps = 50, .metric = "f1", .patience = 3});
+  trainer.validate_with(test_loader, {.every_steps = 50, .metric = "f1", .lower_is_better = false, .patience = 3});
   for (int step = 0; step < 300 && !trainer.should_stop(); ++step) trainer.step(loader.next());
   context.print(trainer.report());
 }

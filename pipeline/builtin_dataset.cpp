@@ -34,7 +34,7 @@ void Origin::leave_out(const LeftOut& more) {
 }
 
 std::vector<std::string> BuiltinDataset::warnings() const {
-  std::vector<std::string> lines;
+  std::vector<std::string> lines = origin.warnings;
   for (const LeftOut& some : origin.left_out) {
     if (some.warns) lines.push_back("left out " + some.text());
   }

@@ -119,6 +119,22 @@ std::vector<std::string> guarded_paths(const Inventory& set) {
   return paths;
 }
 
+/// An array with two axes may be a mask or a list of boxes, which would no longer lie where its image does.
+void check_arrays_stay_aligned(BuiltinDataset& data, const std::vector<std::string>& images) {
+  if (!data.origin.transform || !data.origin.transform->moves_at_random()) return;
+  for (const FieldSpec& field : data.spec().fields()) {
+    const auto axes = std::ranges::count_if(field.tensor.shape, [](std::size_t length) { return length > 1; });
+    if (axes < 2 || field.name == kInputField || base::is_among(field.name, images)) continue;
+    const std::string problem =
+        fmt::format("the transform crops or flips the images at random, and leaves the field {}, of {}, as it is",
+                    base::printable(field.name), describe_tensor(field.tensor));
+    if (field.name == kTargetField)
+      throw InputError(
+          problem + ": leave those steps out, or store it as an image in shards and name that with a further --input");
+    data.origin.warnings.push_back(problem);
+  }
+}
+
 /// Takes the images' names out of the inventory, since there may be millions.
 std::shared_ptr<BuiltinDataset> open_set(Inventory& set, const Transform& transform, const DatasetOptions& options,
                                          const SampleSpec* training) {
@@ -139,7 +155,13 @@ std::shared_ptr<BuiltinDataset> open_set(Inventory& set, const Transform& transf
   for (std::size_t index = 0; index < set.extra_files.size(); ++index)
     more.push_back({options.extra_inputs[index], open_arrays({set.extra_files[index]}, options, nullptr)});
   const auto input = needs_transform(*data, options) ? transformed(data, transform) : data;
-  return more.empty() ? input : join_fields(input, std::move(more), options.vocabulary);
+  std::vector<std::string> images;
+  for (const FieldSource& source : more) {
+    if (source.data->decodes_images()) images.push_back(source.name);
+  }
+  auto whole = more.empty() ? input : join_fields(input, std::move(more), options.vocabulary);
+  check_arrays_stay_aligned(*whole, images);
+  return whole;
 }
 
 std::shared_ptr<BuiltinDataset> open_synthetic_set(const std::string& settings, const Transform& transform,

@@ -35,6 +35,7 @@ struct Origin {
   /// The classes' names in the order of their labels, if the data has names.
   std::vector<std::string> class_names{};
   std::vector<LeftOut> left_out{};
+  std::vector<std::string> warnings{};
   /// Set if the targets are not classes: why not, and what to do about it.
   std::string why_no_classes{};
   /// Every sample has the same label.

@@ -105,6 +105,9 @@ class Model {
   /// Overwrites each gradient with that of (the sum of this rank's losses) / `Batch::global_size`.
   virtual void backward(Pass& pass) = 0;
 
+  /// The weights and gradients of the passes so far are about to be freed. The device is idle.
+  virtual void detach() {}
+
   /// Device tensors that are kept but not trained, such as BatchNorm's statistics. They must not move after the first
   /// `prepare`. Rank 0's go to all ranks at the start and before an evaluation, and into checkpoints.
   [[nodiscard]] virtual std::vector<NamedTensor> state() { return {}; }

@@ -60,7 +60,7 @@ struct ValidationOptions {
   std::uint64_t max_batches = 0;
   /// What the best weights are chosen by: "loss", "accuracy" or one of `Model::metrics`.
   std::string metric = "loss";
-  /// By default, only a lower loss or perplexity is better.
+  /// It must be given for any metric but the loss, a perplexity or an accuracy.
   std::optional<bool> lower_is_better{};
   /// `should_stop` turns true after this many validations in a row without a better result, or with 0 never.
   std::uint64_t patience = 0;

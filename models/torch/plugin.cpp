@@ -141,6 +141,12 @@ Family resnet(const ModelRequest& request, const Blueprint& plan, const Path& pa
       throw InputError(name + " was sized for other channels or fewer classes");
   };
   check(request.spec);
+  const NamedTensor* stem = request.weights ? request.weights->find("conv1.weight") : nullptr;
+  if (stem != nullptr && stem->spec.shape.size() == 4 &&
+      std::cmp_not_equal(stem->spec.shape[1], channels_of(request.spec))) {
+    throw InputError(c10::str("the weights take images of ", stem->spec.shape[1], " channels, and these have ",
+                              channels_of(request.spec), ": add rgb or grey to --transform"));
+  }
   return {.network = std::make_shared<networks::ResNet>(plan.name == "resnet50", channels_of(request.spec),
                                                         plan.classes, path.fused),
           .check = check,
@@ -159,7 +165,7 @@ Family gpt(const ModelRequest& request, const Blueprint& plan, const Path& path)
     if (std::cmp_greater(spec.input.elements(), shape.context) ||
         std::cmp_greater(spec.classes.value_or(0), shape.vocabulary)) {
       throw InputError(name + " takes up to " + std::to_string(shape.context) + " tokens, from a vocabulary of " +
-                       std::to_string(shape.vocabulary));
+                       std::to_string(shape.vocabulary) + ": see --sequence-length and --vocabulary");
     }
   };
   check(request.spec);

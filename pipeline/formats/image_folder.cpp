@@ -2,6 +2,7 @@
 #include <xxhash.h>
 
 #include <atomic>
+#include <map>
 
 #include "pipeline/formats/formats.hpp"
 #include "platform/base/bytes.hpp"
@@ -16,9 +17,11 @@ class ImageFolder final : public FileSet {
  public:
   ImageFolder(std::string root, std::vector<FolderFiles> images, std::vector<std::string> classes)
       : root_(std::move(root)) {
+    std::map<std::string, std::int64_t> labels;
+    for (std::int64_t label = 0; const std::string& name : classes) labels.emplace(name, label++);
     for (FolderFiles& files : images) {
-      const auto place = std::ranges::lower_bound(classes, files.folder.substr(0, files.folder.find('/')));
-      folders_.push_back({std::move(files), place - classes.begin()});
+      const std::int64_t label = classes.empty() ? 0 : labels.at(files.folder.substr(0, files.folder.find('/')));
+      folders_.push_back({std::move(files), label});
     }
     std::ranges::stable_sort(folders_, {}, &Folder::label);
     for (Folder& folder : folders_) {

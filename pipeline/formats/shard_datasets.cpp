@@ -69,7 +69,7 @@ class ArrayMembers final : public FileDataset {
       try {
         const storage::ArrayView first = array_of(index, {});
         tensor_ = {type_of(first), first.shape()};
-        break;
+        if (first.items() != 0 || index + 1 == size()) break;
       } catch (const InputError&) {
         if (index + 1 == size()) throw;
       }
@@ -87,6 +87,8 @@ class ArrayMembers final : public FileDataset {
 
   void read(std::size_t index, const Sample& sample) const override {
     const storage::ArrayView array = array_of(index, sample);
+    // NumPy makes an empty list a row of floats, whatever the others are.
+    if (array.items() == 0) return static_cast<void>(sample.field(field_, 0));
     const std::vector<std::size_t>& shape = array.shape();
     const std::ptrdiff_t free_axes = bound_ ? 1 : 0;
     if (type_of(array) != tensor_.type || shape.size() != tensor_.shape.size() ||
@@ -108,7 +110,8 @@ class ArrayMembers final : public FileDataset {
 
   [[nodiscard]] storage::ArrayView array_of(std::size_t index, const Sample& sample) const {
     const std::string_view file = load(index, sample);
-    return base::with_error_context([&] { return name(index); }, [&] { return storage::read_npy(file); });
+    return base::with_error_context([&] { return name(index); },
+                                    [&] { return storage::read_npy(file, bound_.has_value()); });
   }
 
   std::string field_;

@@ -222,6 +222,12 @@ std::optional<Size> Transform::fixed_size() const {
   return std::nullopt;
 }
 
+bool Transform::moves_at_random() const {
+  return std::ranges::any_of(steps, [](const TransformStep& step) {
+    return step.kind == Kind::kRandomResizedCrop || step.kind == Kind::kRandomCrop || step.kind == Kind::kFlip;
+  });
+}
+
 std::string Transform::canonical() const {
   std::string text = fmt::format("{} {} {}", channels, channels_last, fast_decode);
   if (filter == Filter::kBicubic) text += " bicubic";

@@ -40,6 +40,8 @@ struct Transform {
 
   /// The size of the result, unless that depends on the image.
   [[nodiscard]] std::optional<Size> fixed_size() const;
+  /// Whether it crops or flips each image in its own way.
+  [[nodiscard]] bool moves_at_random() const;
   /// A text that is the same for any two transforms that do the same. Checkpoints hold its hash, so neither it nor the
   /// order of the kinds of step may change.
   [[nodiscard]] std::string canonical() const;

@@ -146,7 +146,9 @@ LeftOut unused_test_files(const Inventory& training, const std::vector<std::stri
 void adopt_given_classes(Inventory& set, const DatasetOptions& options) {
   if (set.classes.empty() || options.class_names.empty()) return;
   for (const std::string& name : set.classes) {
-    if (base::is_among(name, options.class_names)) continue;
+    const auto places = std::ranges::count(options.class_names, name);
+    if (places == 1) continue;
+    if (places > 1) throw InputError(fmt::format("the model has several classes called {}", base::printable(name)));
     throw InputError(fmt::format("{} is not one of the model's classes, which are {}",
                                  base::printable(join_path(set.image_root, name)),
                                  base::excerpt(fmt::to_string(fmt::join(options.class_names, ", ")), 200)));

@@ -19,6 +19,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::string_view kDraftPrefix = ".ringside-";
+
 /// Where a path leads, once links have been followed.
 struct Destination {
   fs::path path;
@@ -45,7 +47,7 @@ Destination destination_of(const fs::path& given) {
 /// A new file with a hidden name that cannot be foreseen. It is never opened through a link.
 Descriptor create_draft(const fs::path& folder, mode_t mode, fs::path& draft) {
   std::random_device random;
-  draft = folder / fmt::format(".ringside-{:08x}{:08x}", random(), random());
+  draft = folder / fmt::format("{}{:08x}{:08x}", kDraftPrefix, random(), random());
   return Descriptor(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
 }
 
@@ -187,6 +189,8 @@ void OutputFile::commit() {
   check(std::rename(draft_.c_str(), target_.c_str()) == 0);
   draft_.clear();
 }
+
+bool is_draft(std::string_view name) { return name.starts_with(kDraftPrefix); }
 
 void write_file(const fs::path& path, std::string_view bytes) {
   OutputFile file(path);

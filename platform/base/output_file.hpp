@@ -53,6 +53,9 @@ class OutputFile {
   Descriptor file_;
 };
 
+/// Whether a file has the name that an `OutputFile` has until it is whole.
+bool is_draft(std::string_view name);
+
 void write_file(const std::filesystem::path& path, std::string_view bytes);
 
 /// Only a run that is `kDone` replaces a file. Where `report.json` exists, the others write `report.failed.json` or

@@ -60,7 +60,7 @@ ArrayView::ArrayView(ElementType type, std::vector<std::size_t> shape, std::stri
       shape_(std::move(shape)),
       data_(data),
       fortran_order_(fortran_order && shape_.size() > 1),
-      item_elements_(data.size() / type.bytes / items()) {}
+      item_elements_(data.size() / type.bytes / std::max<std::size_t>(items(), 1)) {}
 
 std::vector<std::size_t> ArrayView::item_shape() const {
   return {shape_.begin() + (shape_.empty() ? 0 : 1), shape_.end()};

@@ -29,7 +29,7 @@ std::optional<std::size_t> array_bytes(std::size_t element_bytes, const std::vec
 /// A view of an array in a file. Its first axis counts its items, and a scalar is one item.
 class ArrayView {
  public:
-  /// `data` has just the bytes that the shape needs, which are not none.
+  /// `data` has just the bytes that the shape needs, which are none only if there are no items.
   ArrayView(ElementType type, std::vector<std::size_t> shape, std::string_view data, bool fortran_order = false);
 
   [[nodiscard]] const ElementType& type() const { return type_; }

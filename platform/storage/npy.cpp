@@ -55,7 +55,7 @@ std::vector<std::size_t> shape_in(std::string_view header) {
 
 }  // namespace
 
-ArrayView read_npy(std::string_view file) {
+ArrayView read_npy(std::string_view file, bool may_have_no_items) {
   if (!file.starts_with(kNpyMagic)) throw InputError("it is not a .npy file");
   const int version = base::field<std::uint8_t>(file, 6);
   if (version < 1 || version > 3)
@@ -71,7 +71,9 @@ ArrayView read_npy(std::string_view file) {
   if (!order.starts_with("True") && !order.starts_with("False")) throw InputError("its header is damaged");
   std::vector<std::size_t> shape = shape_in(header);
   const std::size_t bytes = array_bytes(type.bytes, shape).value_or(0);
-  if (bytes == 0) throw InputError(fmt::format("it holds no usable data: its header says {}", fmt::join(shape, " x ")));
+  const bool has_no_items = !shape.empty() && shape.front() == 0;
+  if (bytes == 0 && !(may_have_no_items && has_no_items))
+    throw InputError(fmt::format("it holds no usable data: its header says {}", fmt::join(shape, " x ")));
   if (bytes != data.size()) {
     throw InputError(fmt::format("it {}: values of shape ({}) need {} bytes, and it has {}",
                                  bytes > data.size() ? "is truncated" : "does not match its header",

@@ -109,6 +109,7 @@ Evaluation Evaluator::finish() {
     all.samples += theirs[0].get<std::uint64_t>();
     for (std::size_t index = 0; index < sums.size(); ++index) sums[index] += theirs[1].at(index).get<double>();
   }
+  if (all.samples == 0) throw collectives::SharedFailure("an evaluation got no samples on any rank", 2);
   all.loss = sums[0] / sums[2];
   // Outputs that are not numbers still have a first largest one, which is sometimes right.
   const bool is_finite = std::isfinite(all.loss);

@@ -21,14 +21,15 @@ void check_settings(const ParameterGroup& group) {
   }
 }
 
-[[noreturn]] void refuse_pattern(const std::string& pattern, const std::vector<Parameter>& parameters) {
+[[noreturn]] void refuse_pattern(const std::string& pattern, const std::vector<Parameter>& parameters,
+                                 const WeightScheme& scheme) {
   const std::string anywhere = '*' + pattern + '*';
-  const bool would_match = !pattern.empty() && std::ranges::any_of(parameters, [&](const Parameter& parameter) {
-    return matches(anywhere, parameter.name);
-  });
-  std::vector<std::string_view> starts;
+  bool would_match = false;
+  std::vector<std::string> starts;
   for (const Parameter& parameter : parameters) {
-    const std::string_view start = base::split(parameter.name, '.').front();
+    const std::string name = names_of(parameter.name, scheme).back().name;
+    would_match = would_match || (!pattern.empty() && matches(anywhere, name));
+    const std::string start = name.substr(0, name.find('.'));
     if (starts.empty() || starts.back() != start) starts.push_back(start);
   }
   throw InputError(fmt::format(
@@ -73,7 +74,7 @@ std::vector<Treatment> apply_groups(const Model& model, const std::vector<Parame
                    .rate_factor = group.rate_factor.value_or(treatment.rate_factor),
                    .weight_decay = group.weight_decay ? group.weight_decay : treatment.weight_decay};
     }
-    if (!has_matched) refuse_pattern(group.pattern, parameters);
+    if (!has_matched) refuse_pattern(group.pattern, parameters, scheme);
   }
   if (std::ranges::all_of(treatments, &Treatment::frozen))
     throw InputError("every parameter is frozen, so there is nothing to train");

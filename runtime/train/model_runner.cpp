@@ -23,7 +23,14 @@ ModelRunner::ModelRunner(detail::Rank& rank, Model& model, const Parameters& par
     throw InputError(fmt::format("a batch is run in 1 part or more, not {}", options.accumulation));
 }
 
-ModelRunner::~ModelRunner() { device::drain(rank_.device.compute()); }
+ModelRunner::~ModelRunner() {
+  device::drain(rank_.device.compute());
+  try {
+    if (std::uncaught_exceptions() == 0) model_.detach();  // After a failure, the device may never answer.
+  } catch (const std::exception& error) {
+    rank_.log.warning(fmt::format("the model could not keep its weights: {}", error.what()));
+  }
+}
 
 std::optional<Work> ModelRunner::work(std::size_t samples) const {
   if (!spec_ || samples == 0) return std::nullopt;

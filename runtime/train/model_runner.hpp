@@ -30,7 +30,6 @@ class ModelRunner final : private Pass {
   /// The model's work for a rank's share of a batch.
   [[nodiscard]] std::optional<Work> work(std::size_t samples) const;
 
-  [[nodiscard]] bool is_prepared() const { return spec_.has_value(); }
   [[nodiscard]] bool is_prepared_for(const detail::BatchInfo& info) const;
   /// Waits for the device, and gets the model ready for such batches, unless it is.
   void prepare(const detail::BatchInfo& info);

@@ -80,7 +80,12 @@ LoadedWeights Trainer::Impl::load_weights(const Weights& weights) {
   if (queue_.queued() != 0) throw InputError("load_weights must be called before the first step");
   const device::PhaseScope phase(rank_.device, train::kLoadingWeights);
   runner_.return_state();
-  return train::load_weights(rank_, weights, model_, parameters_, data_.value_or(train::DataTraits()), false);
+  LoadedWeights outcome =
+      train::load_weights(rank_, weights, model_, parameters_, data_.value_or(train::DataTraits()), false);
+  const std::vector<std::string> head = model_.weight_scheme().head;
+  head_replaced_ =
+      std::ranges::any_of(outcome.replaced, [&](const std::string& name) { return train::matches_any(head, name); });
+  return outcome;
 }
 
 void Trainer::Impl::pause() {

@@ -116,10 +116,13 @@ class [[gnu::visibility("hidden")]] Trainer::Impl {
   std::deque<std::uint64_t> stop_requests_;
   bool interrupted_ = false;
   bool resumed_ = false;
+  /// `load_weights` has left the head with its first values.
+  bool head_replaced_ = false;
 
   train::ValidationHistory history_;
   /// Scores the validation set. It is empty until `validate_with`.
   std::function<Evaluation()> validation_;
+  bool validates_whole_set_ = false;
   /// Rank 0's copy of the best weights by their names, unless a checkpoint has them.
   std::map<std::string, std::vector<std::byte>> best_weights_;
 

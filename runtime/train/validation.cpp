@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "platform/base/text.hpp"
 #include "platform/device/transfer.hpp"
 #include "platform/storage/file.hpp"
@@ -42,7 +44,7 @@ Evaluation Trainer::Impl::score(const std::function<Evaluation(train::Evaluator&
   result.step = queue_.queued();
   if (metrics_) metrics_->write(result);
   recorder_.add_pause(&report::StepTotals::Pauses::evaluating, base::Clock::now() - start);
-  return evaluation_.emplace(std::move(result));
+  return result;
 }
 
 Evaluation Trainer::Impl::score(Loader& loader, std::uint64_t batches) {
@@ -66,13 +68,13 @@ Evaluation Trainer::Impl::evaluate(Loader& loader) {
   train::skip_to_epoch_start(loader);
   Evaluation result = score(loader, loader.batches_per_epoch());
   if (!validation_) record(result);
-  return result;
+  return evaluation_.emplace(std::move(result));
 }
 
 Evaluation Trainer::Impl::evaluate(const BatchSource& source) {
   Evaluation result = score(source, UINT64_MAX);
   if (!validation_) record(result);
-  return result;
+  return evaluation_.emplace(std::move(result));
 }
 
 void Trainer::Impl::choose_validation(const ValidationOptions& options, const std::string& data) {
@@ -94,6 +96,7 @@ void Trainer::Impl::validate_with(Loader& loader, const ValidationOptions& optio
   const std::uint64_t samples = std::min<std::uint64_t>(batches * info.options.global_batch, info.dataset_size);
   choose_validation(options, fmt::format("{} of the set {:016x}", base::counted(samples, "sample"), info.fingerprint));
   loader.seek(0);
+  validates_whole_set_ = batches == loader.batches_per_epoch();
   validation_ = [this, &loader, batches] {
     loader.seek(0);
     Evaluation result = score(loader, batches);
@@ -106,14 +109,17 @@ void Trainer::Impl::validate_with(BatchSource source, const ValidationOptions& o
   const std::uint64_t batches = options.max_batches == 0 ? UINT64_MAX : options.max_batches;
   choose_validation(options, options.max_batches == 0 ? "the program's batches"
                                                       : fmt::format("{} of the program's batches", batches));
+  validates_whole_set_ = options.max_batches == 0;
   validation_ = [this, source = std::move(source), batches] { return score(source, batches); };
 }
 
 Evaluation Trainer::Impl::validate() {
   if (!validation_) throw InputError("validate needs a validation set: call validate_with first");
-  if (history_.has(queue_.queued())) return evaluation_.emplace(history_.evaluations().back());
-  Evaluation result = validation_();
-  record(result);
+  if (!history_.has(queue_.queued())) record(validation_());
+  const Evaluation& result = history_.evaluations().back();
+  if (validates_whole_set_) evaluation_ = result;
+  if (std::isfinite(result.loss) && !history_.best_step())
+    rank_.warnings.share({fmt::format("no weights are the best yet, since {} is not known", history_.criterion())});
   return result;
 }
 
@@ -163,6 +169,8 @@ std::uint64_t Trainer::Impl::export_weights(const std::filesystem::path& folder)
   const std::uint64_t step = history_.best_step().value_or(queue_.queued());
   if (!rank_.failure_at_close.empty() && !history_.best_step())
     throw collectives::SharedFailure("nothing is exported, since " + rank_.failure_at_close, 1);
+  if (head_replaced_ && step == 0)
+    rank_.warnings.share({"the weights to export have a new head, which has not been trained"});
   std::string failure;
   try {
     if (rank_.control.rank() == 0) write_export(folder, step);
@@ -176,6 +184,8 @@ std::uint64_t Trainer::Impl::export_weights(const std::filesystem::path& folder)
 }
 
 void Trainer::Impl::write_export(const std::filesystem::path& folder, std::uint64_t step) {
+  if (std::error_code error; head_replaced_ && step == 0 && exists(folder / train::kModelFile, error))
+    throw Error(fmt::format("the export in {} stays, since no step has been taken", folder.string()));
   std::optional<train::CheckpointStore::Loaded> checkpoint;
   train::TensorReader read = [this](const NamedTensor& tensor) { return best_weights_.at(tensor.name); };
   if (step == queue_.queued()) {

@@ -34,7 +34,7 @@ class ValidationHistory {
   /// For when the best weights have been lost.
   void forget_best();
 
-  /// The members of a checkpoint's state, in which "best_steps" lists the checkpoints to keep, the chosen one last.
+  /// The members of a checkpoint's state, in which "best_steps" lists the checkpoints to keep.
   [[nodiscard]] nlohmann::json save() const;
   /// Returns a warning if the criterion has changed.
   [[nodiscard]] std::vector<std::string> restore(const nlohmann::json& state);
@@ -46,6 +46,8 @@ class ValidationHistory {
     /// The validations that have been due since then.
     std::uint64_t misses = 0;
     std::optional<std::uint64_t> latest_step{};
+    /// False once another result of that step has taken its place among the evaluations.
+    bool is_listed = true;
   };
 
   [[nodiscard]] Contest current() const;

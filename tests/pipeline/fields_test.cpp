@@ -89,6 +89,46 @@ TEST(Fields, ComeFromArraysInEachSplit) {
   EXPECT_THAT(refusal_of(folder.path(), options), HasSubstr("mask has 3 samples, and the input has 2"));
 }
 
+TEST(Fields, ThatVaryMayBeEmpty) {
+  const Scratch folder;
+  const auto shard = folder.write("a.tar", tar_of({{"a.npy", npy_of(DataType::kFloat32, {0}, Bytes{})},
+                                                   {"b.npy", npy_of(DataType::kInt64, {1, 2}, Integers{4, 5})}}));
+  const auto data = open_dataset(shard, {.input = "npy", .pad_to = {{"npy", 2}}});
+  EXPECT_THAT(whole_field(data, "input", 8), ElementsAre(0, 0, 0, 0, 4, 5, 0, 0));
+  EXPECT_THAT(whole_field(data, "input.length", 2), ElementsAre(0, 1));
+}
+
+TEST(Fields, ThatARandomCropWouldLeaveBehindAreRefusedAsTargetsAndWarnedOfAsInputs) {
+  const Scratch folder;
+  const std::string planes = npy_of(DataType::kUint8, {2, 2, 2}, Bytes(8));
+  for (const char* name : {"x.npy", "mask.npy"}) folder.write(name, planes);
+  folder.write("y.npy", npy_of(DataType::kInt64, {2}, Integers{0, 1}));
+  EXPECT_THAT(refusal_of(folder.path(), {.transform = "flip", .input = "x", .target = "mask"}),
+              HasSubstr("leaves the field target"));
+  EXPECT_THAT(open_dataset(folder.path(), {.transform = "normalize", .input = "x", .target = "mask"})->warnings(),
+              IsEmpty());
+  EXPECT_THAT(open_dataset(folder.path(), {.transform = "flip", .input = "x", .extra_inputs = {"mask"}})->warnings(),
+              ElementsAre(HasSubstr("leaves the field mask")));
+}
+
+TEST(ClassNames, GiveFoldersTheirLabelsInAnyOrder) {
+  const Scratch folder;
+  put_file(folder, "ant/1.png", flat_image('a'));
+  put_file(folder, "bee/1.png", flat_image('b'));
+  Words names{"ant", "bee", "cat"};
+  do {
+    const auto data = open_dataset(folder.path(), {.class_names = names});
+    for (std::size_t index = 0; index < 2; ++index) {
+      const auto [pixels, label] = read_sample(*data, index);
+      EXPECT_EQ(names.at(label[0]).front(), pixels[0]);
+    }
+  } while (std::ranges::next_permutation(names).found);
+  EXPECT_THAT(refusal_of(folder.path(), {.class_names = {"ant", "cat"}}),
+              HasSubstr("bee is not one of the model's classes"));
+  EXPECT_THAT(refusal_of(folder.path(), {.class_names = {"ant", "bee", "ant"}}),
+              HasSubstr("several classes called ant"));
+}
+
 TEST(Fields, ComeFromAShardsMembersThroughTheCommands) {
   const Scratch folder;
   const auto shard = put_file(folder, "data/a.tar",

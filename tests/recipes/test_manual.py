@@ -13,6 +13,7 @@ import timm
 import torch
 import torchvision
 from running import BUILD, SOURCE, ringside, run
+from safetensors.torch import load_file, save_file
 
 PAGE = (SOURCE / "docs/recipes.md").read_text()
 IMAGES, TEXT = (block.replace("\\\n", "").splitlines() for block in re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL))
@@ -71,6 +72,17 @@ def test_fine_tuning_a_resnet_learns_the_photographs_and_resumes_exactly(photos,
             loss = torch.nn.functional.cross_entropy(network(images), torch.tensor(data.targets))
             assert loss.item() == pytest.approx(scored["loss"], abs=2e-3)
 
+    # Another tool's order of the same classes.
+    tensors = load_file(straight / "tuned/model.safetensors")
+    save_file(
+        tensors | {name: tensors[name].flip(0) for name in ("fc.weight", "fc.bias")}, broken / "model.safetensors"
+    )
+    config = json.loads((straight / "tuned/config.json").read_text())
+    (broken / "config.json").write_text(json.dumps(config | {"label_names": data.classes[::-1]}))
+    reordered = ["--weights", broken, "--data", photos]
+    assert ringside("evaluate", *reordered)["loss"] == pytest.approx(scored["loss"], abs=1e-5)
+    assert ringside("train", *reordered, "--steps", 0)["evaluation_loss"] == pytest.approx(scored["loss"], abs=1e-5)
+
     # Some of the classes, whose places among the folders are not their labels.
     for name in data.classes[-2:]:
         shutil.copytree(photos / "val" / name, tmp_path / "some" / name)
@@ -85,7 +97,7 @@ def test_fine_tuning_gpt2_lowers_its_perplexity(tmp_path):
     shell(tokenize, tmp_path)
     before = ringside("evaluate", "--weights", tmp_path / "distilgpt2", "--data", tmp_path / "tokens")
     shell(train + " --steps 3", tmp_path)
-    after = ringside("evaluate", "--weights", tmp_path / "tuned", "--data", tmp_path / "tokens")
+    after = ringside("evaluate", "--weights", tmp_path / "tuned-gpt2", "--data", tmp_path / "tokens")
     assert after["metrics"]["perplexity"] < before["metrics"]["perplexity"]
 
 

@@ -57,7 +57,8 @@ def test_photographs_get_the_preprocessing_of_the_weights(resnet18, photos, tmp_
     model = published()
     with torch.no_grad():
         expected = model(timms_images(model, photos / "val")[0])
-    assert largest_gap("ResNet-18's logits from JPEGs", logits(resnet18, photos / "val", tmp_path / "out"), expected) < 0.05
+    ours = logits(resnet18, photos / "val", tmp_path / "logits")
+    assert largest_gap("ResNet-18's logits from JPEGs", ours, expected) < 0.05
 
 
 def test_twenty_steps_match_pytorch_and_the_export_loads_back(resnet18, photos, tmp_path):

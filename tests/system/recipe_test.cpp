@@ -65,6 +65,28 @@ TEST_F(Recipe, ARunThatFailsLeavesTheEarlierExport) {
   }
 }
 
+TEST_F(Recipe, PatternsMayBeTypedInSeveralWays) {
+  const auto digest = [&](const Words& groups) {
+    return run_command(train() + Words{"--steps", "1"} + groups).json()["weights_digest"];
+  };
+  const auto plain =
+      digest({"--rate-factor", "layers.0=2", "--rate-factor", "layers.1=2", "--rate-factor", "layers.2=3"});
+  EXPECT_NE(digest({}), plain);
+  for (const char* text : {"layers.0, layers.1 = 2, layers.2=3", "layers.{0,1}=2,layers.2=3", "*=3,layers.[0,1]=2"})
+    EXPECT_EQ(digest({"--rate-factor", text}), plain) << text;
+}
+
+TEST_F(Recipe, AHeadThatIsNewAndUntrainedReplacesNoExport) {
+  const Words other_classes =
+      train() + Words{"--data", "synthetic:classes=12", "--steps", "1", "--checkpoint", out.path() / "saved"};
+  const Words exporting{"--export", out.path() / "tuned"};
+  ASSERT_EQ(run_command(other_classes + exporting).status, 0);
+  const std::string sound = read_file(out.path() / "tuned/model.safetensors");
+  const Result result = run_command(train() + Words{"--weights", out.path() / "saved", "--steps", "0"} + exporting);
+  EXPECT_THAT(result.messages("error"), ElementsAre(HasSubstr("stays, since no step has been taken")));
+  EXPECT_TRUE(read_file(out.path() / "tuned/model.safetensors") == sound);
+}
+
 TEST_F(Recipe, WhatCannotWorkIsRefusedBeforeTraining) {
   ASSERT_EQ(run_command(train() + Words{"--steps", "0", "--export", out.path()}).status, 0);
   const std::vector<std::pair<Words, std::string>> cases{

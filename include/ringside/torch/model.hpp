@@ -23,8 +23,8 @@ struct ModelOptions {
 
 /// Lets a `Trainer` train a module, with its optimizers, checkpoints and reports. Training starts from the values of
 /// rank 0's module, whose trainable parameters must be float32. From the first batch they are views of the trainer's
-/// weights, so use or copy the module before the trainer goes. Buffers, and parameters that require no gradient, are
-/// the model's state. A batch norm that the trainer's groups freeze uses its running statistics, and keeps them.
+/// weights, and they get copies when the trainer goes. Buffers, and parameters that require no gradient, are the
+/// model's state. A batch norm that the trainer's groups freeze uses its running statistics, and keeps them.
 class Model : public ringside::Model {
  public:
   using Score = ScoreFunction;
@@ -54,8 +54,11 @@ class Model : public ringside::Model {
     Fields copies;
     Tensors described;
     for (const auto& [name, tensor] : fields) {
-      copies.add(name,
-                 tensor.detach().to(stream.device(), tensor.scalar_type(), false, true, at::MemoryFormat::Contiguous));
+      at::Tensor source = tensor.detach();
+      // A copy from pageable memory would wait for all the steps that are queued.
+      if (source.is_cpu() && stream.device().is_cuda())
+        source = at::empty(source.sizes(), source.options().pinned_memory(true)).copy_(source);
+      copies.add(name, source.to(stream.device(), source.scalar_type(), true, true, at::MemoryFormat::Contiguous));
       described.push_back(detail::describe(name, copies[name]));
     }
     own_batch_ = std::move(copies);
@@ -135,6 +138,13 @@ class Model : public ringside::Model {
     } else {
       replayer_->backward(pass.batch(), signal);
     }
+  }
+
+  void detach() override {
+    const detail::OnComputeStream stream(device_);
+    if (replayer_) replayer_->release();
+    plain_losses_ = at::Tensor();
+    runner_.detach();
   }
 
   bool multiply(void* memory, std::size_t size) override {

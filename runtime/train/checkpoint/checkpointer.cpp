@@ -74,7 +74,8 @@ SavedTensors saved_tensors(Model& model, const Parameters& parameters, const Opt
                        .scalars = optimizer.scalars(),
                        .steps_missed = optimizer.steps_missed(),
                        .parameters = parameters.trained().size(),
-                       .has_state = !state.empty()};
+                       .has_state = !state.empty(),
+                       .companions = model.weight_scheme().companions};
   for (std::size_t index = 0; index < parameters.all().size(); ++index) {
     if (!parameters.trained_number(index)) tensors.weights.push_back(parameters.at(index));
   }
@@ -100,6 +101,7 @@ Checkpointer::Checkpointer(detail::Rank& rank, const CheckpointOptions& options,
       steps_missed_(tensors.steps_missed),
       parameters_(tensors.parameters),
       has_state_(tensors.has_state),
+      companions_(std::move(tensors.companions)),
       data_(data_facts(data)),
       settings_(std::move(settings)),
       model_settings_(std::move(model_settings)),
@@ -241,6 +243,8 @@ bool Checkpointer::start(const SavedProgress& progress, bool in_background) {
     }
     contents[file.name] = {file.header, storage::view_of(file.snapshot)};
   }
+  for (const auto& [name, content] : companions_)
+    contents[std::string(CheckpointStore::kCompanionPrefix) + name] = {content};
   stream.copy(scalars_copy_.data(), scalars_, sizeof *scalars_);
   stream.copy(scalars_copy_.data() + sizeof *scalars_, steps_missed_, parameters_ * sizeof *steps_missed_);
   json state{{"step", progress.step},

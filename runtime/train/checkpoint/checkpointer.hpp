@@ -30,6 +30,8 @@ struct SavedTensors {
   std::size_t parameters = 0;
   /// The model keeps state besides its parameters.
   bool has_state = false;
+  /// As in its `WeightScheme`, so that a checkpoint can serve as weights.
+  std::map<std::string, std::string> companions{};
 };
 
 /// Gives the tensors the names that they are stored under.
@@ -112,6 +114,7 @@ class Checkpointer {
   const std::uint64_t* steps_missed_;
   std::size_t parameters_;
   bool has_state_;
+  std::map<std::string, std::string> companions_;
   /// A pinned copy of the scalars, and then of the steps missed.
   Buffer scalars_copy_;
   nlohmann::json data_;

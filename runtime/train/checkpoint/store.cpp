@@ -75,6 +75,7 @@ json state_if_own(const fs::path& folder) {
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
     const std::string name = entry.path().filename();
+    if (base::is_draft(name)) continue;  // A kill in `amend` leaves one.
     if (!state.is_object() || (name != kStateFile && !state["files"].contains(name))) return {};
   }
   return error || fs::is_symlink(folder, error) ? json() : state;
@@ -166,8 +167,8 @@ std::optional<CheckpointStore::Loaded> CheckpointStore::open_for_weights(const f
   const std::vector<fs::path> all = checkpoints_in(folder);
   if (all.empty()) return std::nullopt;
   const json newest = state_if_sound(all.front());
-  const bool has_best = newest.contains("best_steps") && !newest["best_steps"].empty();
-  return load_or_refuse(has_best ? folder_of_step(folder, newest["best_steps"].back()) : all.front());
+  const bool has_best = newest.contains("best_step") && !newest["best_step"].is_null();
+  return load_or_refuse(has_best ? folder_of_step(folder, newest["best_step"]) : all.front());
 }
 
 CheckpointStore::CheckpointStore(fs::path folder, int keep) : folder_(std::move(folder)), keep_(keep) {

@@ -21,6 +21,8 @@ class CheckpointStore {
  public:
   static constexpr int kVersion = 2;
   static constexpr const char* kWeightsFile = "weights.safetensors";
+  /// What comes before the name of each of a model's `WeightScheme::companions`.
+  static constexpr std::string_view kCompanionPrefix = "companion-";
   /// Each file's bytes, in pieces.
   using Files = std::map<std::string, std::vector<std::string_view>>;
 

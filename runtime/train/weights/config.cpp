@@ -118,6 +118,10 @@ DataTraits::DataTraits(const detail::BatchInfo& info)
 json describe_model(const WeightScheme& scheme, const DataTraits& data) {
   json config = json::parse(scheme.config, nullptr, false);
   if (!config.is_object()) throw InputError("the configuration in a model's weight scheme must be a JSON object");
+  for (const auto& [name, content] : scheme.companions) {
+    if (!base::is_plain_name(name))
+      throw InputError(fmt::format("a model cannot have a companion called '{}'", base::excerpt(name)));
+  }
   config["ringside"]["tokens_are_bytes"] = data.origin.is_text;
   if (!data.origin.class_names.empty()) config["label_names"] = data.origin.class_names;
   if (has_images(data)) {

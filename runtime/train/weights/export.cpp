@@ -23,9 +23,9 @@ constexpr const char* kProducer = "ringside";
 std::set<std::string> exported_files(const std::filesystem::path& folder) {
   std::error_code error;
   const std::filesystem::path model = folder / kModelFile;
-  if (!std::filesystem::is_regular_file(folder / kConfigFile, error)) return {};
   if (exists(model, error) && !storage::is_produced_by(storage::view_of(storage::map_file(model)), kProducer))
     return {};
+  if (!std::filesystem::is_regular_file(folder / kConfigFile, error)) return {kModelFile};
   try {
     return base::parse_json(storage::view_of(storage::map_file(folder / kConfigFile))).at("ringside").at("files");
   } catch (const nlohmann::json::exception&) {
@@ -67,9 +67,7 @@ void write_export(const std::filesystem::path& folder, const WeightScheme& schem
   nlohmann::json config = describe_model(scheme, data);
   config["ringside"]["files"] = names;
 
-  // The configuration takes its name first, since it says which of the others are an export's.
   std::deque<base::OutputFile> files;
-  files.emplace_back(folder / kConfigFile).write(base::json_text(config));
   for (const auto& [name, content] : scheme.companions) files.emplace_back(folder / name).write(content);
 
   const auto alias_of = [&](const NamedTensor& tensor) {
@@ -93,11 +91,14 @@ void write_export(const std::filesystem::path& folder, const WeightScheme& schem
     model.write({reinterpret_cast<const char*>(values.data()), values.size()});
   }
 
+  files.emplace_back(folder / kConfigFile).write(base::json_text(config));
+
   for (base::OutputFile& file : files) file.sync();
-  // Another model's tokenizer must not be taken for this one's.
+  // Another model's tokenizer must not be taken for this one's. The configuration goes first and comes last, so that a
+  // kill cannot leave it beside other weights.
   for (const std::string& name : earlier) {
     std::error_code ignored;
-    if (!names.contains(name) && base::is_plain_name(name)) remove(folder / name, ignored);
+    if (name == kConfigFile || (!names.contains(name) && base::is_plain_name(name))) remove(folder / name, ignored);
   }
   for (base::OutputFile& file : files) file.commit();
 }

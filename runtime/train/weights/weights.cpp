@@ -131,6 +131,10 @@ struct Weights::Contents {
     files.push_back(path / "state.json");
     add_tensors(path / train::CheckpointStore::kWeightsFile,
                 std::move(checkpoint->files[train::CheckpointStore::kWeightsFile]));
+    constexpr std::string_view kPrefix = train::CheckpointStore::kCompanionPrefix;
+    for (const auto& [name, bytes] : checkpoint->files) {
+      if (name.starts_with(kPrefix)) companions[name.substr(kPrefix.size())] = storage::view_of(bytes);
+    }
     return true;
   }
 
@@ -142,7 +146,6 @@ struct Weights::Contents {
         companions[name] = storage::view_of(storage::map_file(files.emplace_back(folder / name)));
     };
     std::ranges::for_each(kTokenizerFiles, keep);
-    has_tokenizer_files = !companions.empty();
     keep("generation_config.json");
   }
 
@@ -154,7 +157,6 @@ struct Weights::Contents {
   json config = json::object();
   std::string config_text;
   std::map<std::string, std::string> companions;
-  bool has_tokenizer_files = false;
 };
 
 Weights::Weights(const fs::path& path) try : contents_(std::make_shared<Contents>(path)) {
@@ -189,7 +191,7 @@ std::vector<std::string> Weights::class_names() const {
 /// GPT-2's vocabulary is its tokenizer's, even where the files have been left behind.
 bool Weights::has_tokenizer() const {
   constexpr std::size_t kGpt2Vocabulary = 50'257;
-  if (contents_->has_tokenizer_files) return true;
+  if (std::ranges::any_of(kTokenizerFiles, [&](const char* name) { return companions().contains(name); })) return true;
   if (const json::json_pointer bytes("/ringside/tokens_are_bytes"); contents_->config.contains(bytes))
     return contents_->config[bytes] == false && contents_->config.value("vocab_size", json()) > 256;
   const NamedTensor* embedding = find("wte.weight") != nullptr ? find("wte.weight") : find("transformer.wte.weight");

@@ -98,11 +98,24 @@ TEST(TorchContractRecipe, ALossByTokensIsTheTrueMeanAndMetricsAreSummedOnEveryPa
       EXPECT_NEAR(result.loss, loss_on(all).item<double>(), 1e-5);
       EXPECT_EQ(result.metrics, sums);
       EXPECT_EQ(trainer.report().replayed_steps, replay ? 3 : 0);
-      for (const auto& entry : module->named_parameters())
-        EXPECT_TRUE(entry.value().cpu().allclose(oracle.named_parameters()[entry.key()], 0, 1e-5)) << entry.key();
     }
+    for (const auto& entry : module->named_parameters())  // They outlive the trainer.
+      EXPECT_TRUE(entry.value().cpu().allclose(oracle.named_parameters()[entry.key()], 0, 1e-5)) << entry.key();
     EXPECT_EQ(module->norm->running_mean.abs().sum().item<float>(), 0);
-    EXPECT_TRUE(module->norm->weight.requires_grad()) << "once the trainer has gone";
+    EXPECT_TRUE(module->norm->weight.requires_grad());
+  }
+}
+
+TEST(TorchContractRecipe, ASecondTrainerGoesOnFromTheFirstOnBatchesWithoutTargets) {
+  const auto module = std::make_shared<::torch::nn::LinearImpl>(::torch::nn::LinearOptions(1, 1).bias(false));
+  module->weight.detach().fill_(1);
+  torch::Model model(context(), module, [&](const torch::Fields& batch) {
+    return torch::Scores{module->forward(batch["input"]).flatten()};
+  });
+  for (const float expected : {0.75F, 0.5F}) {
+    Trainer trainer(context(), model, Sgd{0.25F});
+    trainer.step(model.batch({{"input", at::ones({2, 1})}}));
+    EXPECT_NEAR(trainer.weights(0)[0], expected, 1e-6);
   }
 }
 

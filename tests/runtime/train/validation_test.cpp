@@ -127,10 +127,13 @@ TEST(Validation, OfAStepThatIsAlreadySavedReachesItsCheckpoint) {
   const Scratch folder;
   follow({.steps = 5, .checkpoints = folder.path()});
   EXPECT_THAT(saved_steps(folder.path()), ElementsAre(5));
+  folder.write("step-000000005/.ringside-0123", "what a kill leaves of a new state");
   const ValidationOptions rarely{.every_steps = 10};
   const Finish finish = follow({.validation = rarely, .checkpoints = folder.path()});
   EXPECT_THAT(validated_steps(finish.report), ElementsAre(2, 4, 5, 10, 20));
   EXPECT_THAT(finish.exported, ElementsAre(-5, 5));
+  follow({.steps = 30, .validation = rarely, .checkpoints = folder.path(), .loss_at = [](float) { return 0.0F; }});
+  EXPECT_THAT(saved_steps(folder.path()), ElementsAre(30));
 }
 
 TEST(Validation, StopsEarlyAndStaysStoppedUntilItGetsMorePatience) {
@@ -175,6 +178,42 @@ TEST(Validation, UnderAnotherCriterionOrNoneLosesNoBestCheckpoint) {
   const Finish later = follow({.steps = 22, .validation = capped, .checkpoints = folder.path()});
   EXPECT_THAT(later.report.warnings, testing::Contains(HasSubstr("those of step 12 are lost")));
   EXPECT_EQ(later.exported_step, 20);
+}
+
+TEST(Validation, OnAPartOfTheSetOrLongAgoIsNotTakenForTheRunsOwnResult) {
+  const Scratch folder;
+  const Course whole{
+      .steps = 8, .validation = ValidationOptions{.every_steps = 2, .patience = 2}, .checkpoints = folder.path()};
+  follow(whole);
+  const ValidationOptions capped{.every_steps = 2, .max_batches = 1};
+  EXPECT_FALSE(follow({.steps = 8, .validation = capped, .checkpoints = folder.path()}).report.evaluation.has_value());
+  const Report again = follow(whole).report;
+  EXPECT_EQ(again.evaluation.value().samples, 12);
+  EXPECT_FALSE(again.stopped_early) << "step 8 is one miss, however often it is scored";
+  follow({.steps = 15, .validation = {}, .checkpoints = folder.path()});
+  EXPECT_EQ(value_in(Weights(folder.path()), "weight"), -15);
+}
+
+TEST(Validation, ByAMetricThatIsUnknownWarnsAndDoesNotStop) {
+  class WithoutAccuracy final : public Slope {
+   public:
+    [[nodiscard]] std::vector<std::string> sums() const override { return {"error"}; }
+    [[nodiscard]] Metrics metrics(const Evaluation& /*summed*/) const override { return {{"error", NAN}}; }
+  };
+  run_ranks({}, [&](Context& context) {
+    Loader loader(context.device(), std::make_shared<Rows>(16, 1, 2));
+    Loader test(context.device(), std::make_shared<Rows>(16, 1, 2));
+    WithoutAccuracy model;
+    Trainer trainer(context, model, Sgd{});
+    EXPECT_THAT(error_of<InputError>([&] { trainer.validate_with(test, {.metric = "error"}); }),
+                HasSubstr("needs lower_is_better"));
+    trainer.validate_with(test, {.every_steps = 1, .metric = "error", .lower_is_better = true, .patience = 1});
+    for (int step = 0; step < 3; ++step) trainer.step(loader.next());
+    EXPECT_FALSE(trainer.should_stop());
+    EXPECT_THAT(trainer.report().warnings, testing::Contains(HasSubstr("no weights are the best yet")));
+    EXPECT_THAT(error_of([&] { trainer.evaluate([](std::uint64_t) { return Tensors(); }); }),
+                HasSubstr("got no samples"));
+  });
 }
 
 TEST(Validation, WithACapScoresTheSameSamplesEachTimeAndLogsThem) {

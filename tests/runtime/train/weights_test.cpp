@@ -174,6 +174,16 @@ TEST(Export, ReplacesOnlyAnEarlierExport) {
   EXPECT_EQ(read_file(folder.path() / "notes.txt"), "mine");
 }
 
+TEST(Export, FromACheckpointHasTheCompanionsToo) {
+  const Scratch folder;
+  PublishedMlp model("vocab.txt");
+  with_trainer(model, [&](Trainer& trainer, Loader& loader) {
+    trainer.resume(loader, {.folder = folder.path()});
+    trainer.save();
+  });
+  EXPECT_THAT(Weights(folder.path()).companions(), ElementsAre(testing::Pair("vocab.txt", "words")));
+}
+
 TEST(Weights, ScoreWithoutATrainerAsWithOne) {
   const Scratch folder;
   const Weights weights(folder.write("w", safetensors_of(mlp_shapes(), -2)));

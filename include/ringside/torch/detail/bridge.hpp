@@ -138,7 +138,10 @@ inline void fit_threads(Context& context) {
 inline at::Tensor view_of(const void* data, const TensorSpec& spec, std::size_t samples, at::Device device) {
   std::vector<std::int64_t> sizes{static_cast<std::int64_t>(samples)};
   sizes.insert(sizes.end(), spec.shape.begin(), spec.shape.end());
-  return at::from_blob(const_cast<void*>(data), sizes, at::dtype(scalar_type_of(spec.type)).device(device));
+  const at::TensorOptions options = at::dtype(scalar_type_of(spec.type)).device(device);
+  // LibTorch asks CUDA where a pointer lies, and a field with no values has none.
+  if (data == nullptr) return at::empty(sizes, options);
+  return at::from_blob(const_cast<void*>(data), sizes, options);
 }
 
 /// Images with their channels last keep that order in memory, but have LibTorch's usual dimensions.

@@ -35,12 +35,6 @@ class ModuleRunner {
 
   ModuleRunner(std::shared_ptr<::torch::nn::Module> module, FieldsScoreFunction score, bool bf16)
       : module_(std::move(module)), score_(std::move(score)), bf16_(bf16), contents_(*module_) {}
-  ModuleRunner(const ModuleRunner&) = delete;
-  ModuleRunner& operator=(const ModuleRunner&) = delete;
-  /// What a trainer has frozen is not frozen for the module's next user.
-  ~ModuleRunner() {
-    for (const Slot& slot : slots_) slot.parameter.set_requires_grad(true);
-  }
 
   [[nodiscard]] ::torch::nn::Module& module() const { return *module_; }
   [[nodiscard]] const Contents& contents() const { return contents_; }
@@ -75,6 +69,16 @@ class ModuleRunner {
       if (pass.trains(index)) hooks_.emplace_back(parameter, [this, index] { take_gradient(index); });
     }
     frozen_norms_ = find_frozen_norms();
+  }
+
+  /// Gives the parameters memory of their own again. What the trainer froze is not frozen for the module's next user.
+  void detach() {
+    hooks_.clear();
+    for (const Slot& slot : std::exchange(slots_, {})) {
+      slot.parameter.set_data(slot.parameter.detach().clone());
+      slot.parameter.set_requires_grad(true);
+    }
+    pass_ = nullptr;
   }
 
   /// The scores come multiplied by their weights.
