@@ -6,7 +6,7 @@
 
 #include "models/blueprint.hpp"
 #include "platform/base/bytes.hpp"
-#include "platform/base/json.hpp"
+#include "platform/base/json_settings.hpp"
 
 namespace ringside::models {
 namespace {
@@ -23,7 +23,7 @@ void require_usual_arithmetic(const nlohmann::json& config) {
       throw InputError(
           fmt::format("its {} is {}, and only {} is supported", key, base::excerpt(config[key].dump()), value.dump()));
   }
-  const std::string activation = config.value("activation_function", "gelu_new");
+  const std::string activation = base::setting<std::string>(config, "activation_function", "gelu_new");
   if (!base::is_among(activation, std::array{"gelu_new", "gelu_pytorch_tanh", "gelu_fast"}))
     throw InputError(fmt::format("its activation_function is {}, and only GELU's tanh form is supported",
                                  base::excerpt(activation)));
@@ -42,10 +42,10 @@ GptShape shape_in(const nlohmann::json& config) {
                  size("n_layer", "num_hidden_layers", 12), size("n_head", "num_attention_heads", 12),
                  size("n_embd", "hidden_size", 768)};
   shape.inner_width = size("n_inner", "", shape.inner_width);
-  shape.epsilon = config.value("layer_norm_epsilon", shape.epsilon);
-  shape.embedding_dropout = config.value("embd_pdrop", 0.1);
-  shape.attention_dropout = config.value("attn_pdrop", 0.1);
-  shape.residual_dropout = config.value("resid_pdrop", 0.1);
+  shape.epsilon = base::setting(config, "layer_norm_epsilon", shape.epsilon);
+  shape.embedding_dropout = base::setting(config, "embd_pdrop", 0.1);
+  shape.attention_dropout = base::setting(config, "attn_pdrop", 0.1);
+  shape.residual_dropout = base::setting(config, "resid_pdrop", 0.1);
   if (shape.width % shape.heads != 0) throw InputError("its n_head does not divide its n_embd");
   return shape;
 }
@@ -102,12 +102,8 @@ GptShape shape_of(const Weights& weights) {
 }  // namespace
 
 GptShape gpt_shape_of(const Weights& weights) {
-  const std::string subject = "the weights in " + base::printable(weights.path().native());
-  try {
-    return base::with_error_context([&] { return subject; }, [&] { return shape_of(weights); });
-  } catch (const nlohmann::json::exception& error) {
-    throw InputError(fmt::format("{}: config.json cannot be used: {}", subject, base::excerpt(error.what(), 200)));
-  }
+  return base::with_error_context([&] { return "the weights in " + base::printable(weights.path().native()); },
+                                  [&] { return shape_of(weights); });
 }
 
 WeightScheme gpt_scheme(const GptShape& shape, const std::optional<Weights>& weights) {

@@ -158,7 +158,7 @@ def test_what_would_be_silently_wrong_is_refused(distilgpt2, tmp_path):
     evaluate = ["evaluate", "--weights", folder, "--data", "synthetic:tokens=8,classes=99,samples=4"]
     config = json.loads((folder / "config.json").read_text())
     changes = {"activation_function": "relu", "scale_attn_by_inverse_layer_idx": True, "n_head": 5, "n_layer": "two"}
-    for key, value in changes.items():
+    for key, value in (changes | {"attn_pdrop": None, "layer_norm_epsilon": "N/A"}).items():
         (folder / "config.json").write_text(json.dumps(config | {key: value}))
         assert key in refusal(*evaluate)
     (folder / "config.json").write_text(json.dumps(config | {"n_layer": 10**9}))

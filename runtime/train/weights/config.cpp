@@ -7,7 +7,7 @@
 #include <ringside/error.hpp>
 
 #include "pipeline/image/transform.hpp"
-#include "platform/base/json.hpp"
+#include "platform/base/json_settings.hpp"
 #include "platform/base/text.hpp"
 
 namespace ringside::train {
@@ -56,10 +56,10 @@ json timm_preprocessing(const Transform& transform, const SampleSpec& spec) {
 }
 
 std::string transform_of_timm(const json& given) {
-  const auto shape = given.value("input_size", std::array{3, 224, 224});
-  const std::string mode = given.value("crop_mode", "center");
-  const std::string filter = given.value("interpolation", "bicubic");
-  const double share = given.value("crop_pct", 0.875);
+  const auto shape = base::setting(given, "input_size", std::array{3, 224, 224});
+  const std::string mode = base::setting<std::string>(given, "crop_mode", "center");
+  const std::string filter = base::setting<std::string>(given, "interpolation", "bicubic");
+  const double share = base::setting(given, "crop_pct", 0.875);
   const bool is_known = mode == "squash" || (mode == "center" && shape[1] == shape[2]);
   if (!is_known || (filter != "bicubic" && filter != "bilinear") || !(share > 0.01)) {
     throw InputError(
@@ -71,8 +71,8 @@ std::string transform_of_timm(const json& given) {
       "resize:{},center-crop:{}x{},{},{},normalize:{}:{}",
       mode == "squash" ? fmt::format("{}x{}", height, before_crop(shape[2], share)) : std::to_string(height), shape[1],
       shape[2], filter, shape[0] == 1 ? "grey" : "rgb",
-      fmt::join(given.value("mean", std::vector{0.485, 0.456, 0.406}), "/"),
-      fmt::join(given.value("std", std::vector{0.229, 0.224, 0.225}), "/"));
+      fmt::join(base::setting(given, "mean", std::vector{0.485, 0.456, 0.406}), "/"),
+      fmt::join(base::setting(given, "std", std::vector{0.229, 0.224, 0.225}), "/"));
 }
 
 /// Only Ringside's own data sets say what is done to their images.

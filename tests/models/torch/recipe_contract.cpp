@@ -52,7 +52,7 @@ torch::Fields ragged_batch(std::int64_t first, std::int64_t count) {
 /// Its weights are numbers of tokens.
 torch::Scores score_tokens(TokenTagger& module, const torch::Fields& batch) {
   const Tensor logits = module.forward(batch);
-  const Tensor targets = batch["target"];
+  const Tensor& targets = batch["target"];
   const Tensor losses = at::cross_entropy_loss(logits, targets.flatten(), {}, at::Reduction::None).view_as(targets);
   const Tensor tokens = batch["input.length"].to(at::kFloat);
   return {.losses = losses.sum(1) / tokens.clamp_min(1),
