@@ -110,7 +110,7 @@ def replay(trainer: Trainer, model: str, launcher: list[Word], ranks: int) -> No
         ]
         reports = [run.result() for run in runs]
         replayed, *plain, control = map(read_checkpoint, folders)
-        (ratio, tensor), (by_chance, _) = pool.map(lambda run: furthest_tensor(run, plain), (replayed, control))
+        (ratio, tensor), (by_chance, _) = pool.map(lambda run: furthest_tensor(run, *plain), (replayed, control))
     counts = [report["replayed_steps"] for report in reports]
     distance = f"{tensor} is furthest, at {ratio:.2f} times the spread of two plain runs (target 1)"
     distance += f"; a third plain run's is at {by_chance:.2f}"

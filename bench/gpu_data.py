@@ -1,6 +1,5 @@
 """The inputs that gpu.py trains on, and the checkpoints that it compares."""
 
-import itertools
 import json
 import os
 from pathlib import Path
@@ -51,24 +50,18 @@ def read_checkpoint(folder: Path) -> dict[str, Any]:
     return tensors
 
 
-def furthest_tensor(tried: dict[str, Any], plain: list[dict[str, Any]]) -> tuple[float, str]:
-    """The tensor that lies furthest from the nearest plain run, and how far, in units of the plain runs' spread.
-
-    The spread is their largest distance from each other, and at least what storing the tensor as float32 may cost.
-    """
-    if tried.keys() != plain[0].keys():
-        return float("inf"), min(tried.keys() ^ plain[0].keys())
+def furthest_tensor(replayed: dict[str, Any], plain: dict[str, Any], again: dict[str, Any]) -> tuple[float, str]:
+    """The tensor that lies furthest from the nearer plain run, and how far, in units of the plain runs' distance."""
+    if replayed.keys() != plain.keys():
+        return float("inf"), min(replayed.keys() ^ plain.keys())
 
     def distance(one: Any, other: Any) -> float:
         return float(np.linalg.norm(one.astype(np.float64) - other))
 
     ratios = []
-    for name, values in tried.items():
-        # The distances between a few single numbers have any ratio, so the loss is held to bf16's rounding.
-        rounding = 2**-8 if name == "last_loss_sum" else 2**-24
-        floor = rounding * distance(plain[0][name], 0) if values.dtype == np.float32 else 0
-        apart = min(distance(values, run[name]) for run in plain)
-        spread = max(floor, *(distance(one[name], other[name]) for one, other in itertools.combinations(plain, 2)))
+    for name, values in replayed.items():
+        apart = min(distance(values, plain[name]), distance(values, again[name]))
+        spread = distance(plain[name], again[name])
         if apart == 0:
             ratios.append((0.0, name))
         else:
