@@ -18,6 +18,12 @@ using Bytes = std::vector<std::uint8_t>;
 using Integers = std::vector<std::int64_t>;
 using Shape = std::vector<std::size_t>;
 
+/// The recorded answers of Pillow, torchvision and NumPy.
+inline const nlohmann::json& oracle() {
+  static const auto recorded = nlohmann::json::parse(read_file(source("tests/oracles/data_files.json")));
+  return recorded;
+}
+
 template <class Value = std::uint8_t>
 std::pair<std::vector<Value>, Integers> read_sample(const Dataset& data, std::size_t index, std::uint64_t seed = 0) {
   std::vector<Value> input(data.spec().input.bytes() / sizeof(Value));

@@ -68,5 +68,46 @@ TEST(Arrays, NameTheFaultInABadFile) {
   EXPECT_THAT(refusal_of(folder.write("a.npy", whole), {.transform = "flip"}), HasSubstr("takes images of bytes"));
 }
 
+TEST(Arrays, AreReadFromNumPysArchives) {
+  const Scratch folder;
+  const auto archive = [&](const char* kind) { return folder.write("set.npz", from_hex(oracle()["archives"][kind])); };
+  for (const char* kind : {"plain", "compressed"}) {
+    for (const auto& path : {archive(kind), folder.path()}) {
+      EXPECT_THAT(all_labels(*open_dataset(path)), ElementsAre(0, 1, 2, 0, 1, 2));
+      EXPECT_THAT(read_sample(*open_dataset(path), 5).first, ElementsAre(20, 21, 22, 23));
+      EXPECT_THAT(all_labels(*open_test_dataset(path)), ElementsAre(0, 1));
+    }
+  }
+  EXPECT_THAT(refusal_of(archive("unnamed")),
+              AllOf(HasSubstr("arr_0.npy, arr_1.npy"), HasSubstr("--input and --target")));
+  EXPECT_THAT(all_labels(*open_dataset(archive("unnamed"), {.input = "arr_0", .target = "arr_1"})),
+              ElementsAre(0, 1, 2, 0, 1, 2));
+  const Scratch apart;
+  apart.write("train-imgs.npz", from_hex(oracle()["archives"]["only x"]));
+  apart.write("train-labels.npz", from_hex(oracle()["archives"]["only y"]));
+  EXPECT_THAT(all_labels(*open_dataset(apart.path())), ElementsAre(0, 1, 2, 0, 1, 2));
+  std::string damaged = from_hex(oracle()["archives"]["plain"]);
+  damaged[damaged.find("\x14\x15\x16")] = 0;
+  EXPECT_THAT(refusal_of(folder.write("set.npz", damaged)), HasSubstr("x_train.npy in "));
+}
+
+TEST(Arrays, HaveNumPysValues) {
+  const Scratch folder;
+  for (const nlohmann::json& array : oracle()["arrays"]) {
+    const auto data = open_dataset(folder.write("any name", from_hex(array["file"])));
+    Shape shape = data->spec().input.shape;
+    shape.insert(shape.begin(), data->size());
+    ASSERT_EQ(shape, array["shape"].get<Shape>());
+    std::vector<float> values;
+    const auto append = [&](const auto& more) { values.insert(values.end(), more.begin(), more.end()); };
+    for (std::size_t index = 0; index < data->size(); ++index) {
+      if (data->spec().input.type == DataType::kUint8) append(read_sample(*data, index).first);
+      if (data->spec().input.type == DataType::kInt64) append(read_sample<std::int64_t>(*data, index).first);
+      if (data->spec().input.type == DataType::kFloat32) append(read_sample<float>(*data, index).first);
+    }
+    EXPECT_EQ(values, array["values"].get<std::vector<float>>());
+  }
+}
+
 }  // namespace
 }  // namespace ringside::test

@@ -45,5 +45,22 @@ TEST(Fingerprints, CoverContentClassesAndTransformButNotThePlace) {
   EXPECT_NE(fingerprint("cat/1.png", 1, "flip:0.4"), usual);
 }
 
+TEST(ImageFolders, HaveTorchvisionsOrderAndLabels) {
+  const Scratch folder;
+  for (const nlohmann::json& name : oracle()["folder"]["files"]) put_file(folder, name, flat_image(1));
+  for (const char* name : {".ipynb_checkpoints/a.png", "2/._z.webp", "__MACOSX/2/._z.webp", "labels.txt"})
+    put_file(folder, name, "junk");
+  const auto data = open_dataset(folder.path());
+  nlohmann::json samples;
+  for (std::size_t index = 0; index < data->size(); ++index) {
+    samples.push_back(
+        {data->name(index).substr(folder.path().native().size() + 1), read_sample(*data, index).second[0]});
+  }
+  EXPECT_EQ(samples, oracle()["folder"]["samples"]);
+  EXPECT_EQ(data->spec(), (SampleSpec{.input = {DataType::kUint8, {3, 2, 2}}, .classes = 4}));
+  EXPECT_THAT(data->warnings(), ElementsAre(HasSubstr("left out hidden files or folders: 3"),
+                                            HasSubstr("left out files of other kinds: 1")));
+}
+
 }  // namespace
 }  // namespace ringside::test
