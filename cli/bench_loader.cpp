@@ -6,6 +6,7 @@
 #include "cli/context_options.hpp"
 #include "cli/data_options.hpp"
 #include "cli/status_line.hpp"
+#include "pipeline/fields.hpp"
 #include "platform/base/json.hpp"
 #include "platform/base/table.hpp"
 #include "platform/base/text.hpp"
@@ -53,7 +54,7 @@ json measure_rank(Context& context, LoadingOptions options) {
           {"skipped", spent.skipped},
           {"seconds", measure.seconds},
           {"samples_per_second", rate},
-          {"bytes_per_second", rate * static_cast<double>(data->spec().input.bytes() + data->spec().target.bytes())},
+          {"bytes_per_second", rate * static_cast<double>(pipeline::sample_bytes(data->spec()))},
           {"bytes_read", spent.bytes_read},
           {"read_seconds", spent.read},
           {"decode_seconds", spent.decode},
