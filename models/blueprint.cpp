@@ -24,8 +24,7 @@ std::string name_by_tensors(const Weights& weights) {
   if (has("token_embedding") || has("wte.weight") || has("transformer.wte.weight")) return "gpt2";
   throw InputError(
       fmt::format("the weights in {} are for none of the built-in models, by names such as {}: those take a ResNet of "
-                  "torchvision's "
-                  "or timm's, or a GPT-2 of Transformers'",
+                  "torchvision's or timm's, or a GPT-2 of Transformers'",
                   base::printable(weights.path().native()), base::excerpt(weights.tensors().front().name)));
 }
 

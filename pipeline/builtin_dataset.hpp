@@ -86,6 +86,11 @@ SampleSpec delivered_spec(const Dataset& data, const std::optional<InputLayout>&
 /// Such as "uint8 [28, 28]".
 std::string describe_tensor(const TensorSpec& spec);
 
+/// Whether it has the type and the axes of a picture.
+inline bool is_image_of_bytes(const TensorSpec& spec) {
+  return spec.type == DataType::kUint8 && (spec.shape.size() == 2 || spec.shape.size() == 3);
+}
+
 /// Lines that say what was read: the format, the files, the samples and the classes, and what was left out without a
 /// warning. The first starts with `heading`.
 std::vector<std::string> describe_data(const BuiltinDataset& data, const std::string& heading);

@@ -68,9 +68,7 @@ std::shared_ptr<BuiltinDataset> transformed(const std::shared_ptr<const Dataset>
 bool needs_transform(const BuiltinDataset& data, const DatasetOptions& options) {
   if (data.decodes_images()) return false;
   if (!base::trim(options.transform).empty()) return has_transform(options.transform);
-  const TensorSpec input = data.spec().input;
-  return has_transform(options.default_transform) && input.type == DataType::kUint8 &&
-         (input.shape.size() == 2 || input.shape.size() == 3);
+  return has_transform(options.default_transform) && is_image_of_bytes(data.spec().input);
 }
 
 Transform transform_of(const DatasetOptions& options) {

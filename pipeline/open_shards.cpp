@@ -11,12 +11,6 @@
 namespace ringside::pipeline {
 namespace {
 
-/// "json" for "JSON:label".
-std::string member_of(const std::string& option) {
-  const std::string member = base::lower_case(option.substr(0, option.find(':')));
-  return member.substr(std::min(member.find_first_not_of('.'), member.size()));
-}
-
 bool names_array(const std::string& option) { return member_content(member_of(option)) == ShardContent::kArrays; }
 
 std::optional<std::size_t> bound_of(const std::string& option, const DatasetOptions& options) {

@@ -47,11 +47,16 @@ std::optional<ShardContent> member_content(std::string_view field) {
   return std::nullopt;
 }
 
+std::string member_of(const std::string& option) {
+  std::string member = base::lower_case(option.substr(0, option.find(':')));
+  return member.erase(0, member.find_first_not_of('.'));
+}
+
 FieldChooser::FieldChooser(const DatasetOptions& options)
-    : input_(base::lower_case(options.input)),
-      target_(base::lower_case(options.target.substr(0, options.target.find(':')))) {
-  if (options.target.size() > target_.size()) target_key_ = options.target.substr(target_.size() + 1);
-  for (std::string* name : {&input_, &target_}) name->erase(0, name->find_first_not_of('.'));
+    : input_(base::lower_case(options.input)), target_(member_of(options.target)) {
+  if (const std::size_t colon = options.target.find(':'); colon != std::string::npos)
+    target_key_ = options.target.substr(colon + 1);
+  input_.erase(0, input_.find_first_not_of('.'));
   if (!input_.empty() && !member_content(input_))
     throw InputError(fmt::format("--input {} is not the name of an image, npy or txt field, such as rgb.jpg",
                                  base::printable(options.input)));

@@ -16,6 +16,9 @@ namespace ringside::pipeline {
 /// What the samples of tar shards hold, in order of preference.
 enum class ShardContent { kImages, kArrays, kText };
 
+/// The field that an option names: "json" for "JSON:label".
+std::string member_of(const std::string& option);
+
 /// By the ending of a field's name, in lower case.
 std::optional<ShardContent> member_content(std::string_view field);
 

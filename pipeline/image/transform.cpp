@@ -200,6 +200,10 @@ std::string text_of(const TransformStep& step) {
 
 }  // namespace
 
+std::string normalize_step(const Normalization& rule) {
+  return fmt::format("normalize:{}:{}", fmt::join(rule.mean, "/"), fmt::join(rule.deviation, "/"));
+}
+
 std::string Transform::text() const {
   std::vector<std::string> words(steps.size());
   std::ranges::transform(steps, words.begin(), text_of);
@@ -208,8 +212,7 @@ std::string Transform::text() const {
   if (channels_last) words.emplace_back("channels-last");
   if (fast_decode) words.emplace_back("fast-decode");
   if (normalization) {
-    words.push_back(
-        fmt::format("normalize:{}:{}", fmt::join(normalization->mean, "/"), fmt::join(normalization->deviation, "/")));
+    words.push_back(normalize_step(*normalization));
     if (normalization->type == DataType::kBfloat16) words.emplace_back("bf16");
   }
   return words.empty() ? "none" : fmt::to_string(fmt::join(words, ","));

@@ -51,6 +51,9 @@ struct Transform {
   [[nodiscard]] Transform for_evaluation() const;
 };
 
+/// In the language of `--transform`, without the type.
+std::string normalize_step(const Normalization& rule);
+
 /// Reads the language of `--transform`.
 Transform parse_transform(std::string_view text, const std::vector<ImageStep>& own_steps = {});
 

@@ -78,26 +78,22 @@ std::string transform_of_timm(const json& given) {
 /// Only Ringside's own data sets say what is done to their images.
 bool has_images(const DataTraits& data) {
   if (!data.origin.transform && data.origin.format.empty()) return false;
-  const TensorSpec& input = data.spec.input;
-  return input.type == DataType::kUint8 && (input.shape.size() == 2 || input.shape.size() == 3);
+  return pipeline::is_image_of_bytes(data.spec.input);
 }
 
 /// What a byte becomes, for comparing two transforms.
 std::string normalisation_of(const Transform& transform) {
-  if (!transform.normalization) return "no normalisation";
-  return fmt::format("normalize:{}:{}", fmt::join(transform.normalization->mean, "/"),
-                     fmt::join(transform.normalization->deviation, "/"));
+  return transform.normalization ? pipeline::normalize_step(*transform.normalization) : "no normalisation";
 }
 
 std::optional<std::string> other_normalisation(const Weights& weights, const DataTraits& data) {
   if (!has_images(data)) return std::nullopt;
   std::string theirs;
   try {
-    if (weights.transform().empty() && data.origin.transform && data.origin.transform->normalization)
-      return std::nullopt;
-    if (weights.transform().empty())
-      return "the weights name no preprocessing, and the images are not normalised: see --transform";
-    theirs = normalisation_of(pipeline::parse_transform(weights.transform()));
+    const std::string named = weights.transform();
+    if (named.empty() && data.origin.transform && data.origin.transform->normalization) return std::nullopt;
+    if (named.empty()) return "the weights name no preprocessing, and the images are not normalised: see --transform";
+    theirs = normalisation_of(pipeline::parse_transform(named));
   } catch (const InputError&) {
     return std::nullopt;  // That is why the user has given a transform.
   }
