@@ -3,6 +3,7 @@ project(ringside VERSION 0.1.0 LANGUAGES C CXX)
 
 option(RINGSIDE_CUDA "Build the CUDA and NCCL back ends if their toolkits are found" ON)
 option(RINGSIDE_TORCH "Build ringside::torch and its models if LibTorch is found" ON)
+option(RINGSIDE_PYTHON "Build the Python package, with the nanobind of Python_EXECUTABLE" OFF)
 option(RINGSIDE_TESTS "Build the tests, the examples and the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(RINGSIDE_UNITY_BUILD "Compile each folder's files as one: quicker from scratch, slower after an edit" ON)
 option(RINGSIDE_WERROR "Treat warnings as errors" OFF)
@@ -14,7 +15,7 @@ include(cmake/Dependencies.cmake)
 # Each folder uses only those before it. docs/architecture.md says what they hold.
 set(runtime_folders platform/base platform/storage platform/topology platform/device pipeline collectives
   runtime/launcher runtime/session runtime/report runtime/train models)
-foreach(folder IN LISTS runtime_folders ITEMS tools/doctor tools/predict tools/scale tools/bench tools/data cli)
+foreach(folder IN LISTS runtime_folders ITEMS runtime/script tools/doctor tools/predict tools/scale tools/bench tools/data cli)
   add_subdirectory(${folder})
 endforeach()
 
@@ -41,7 +42,11 @@ if(plugins)
   add_dependencies(ringside_worker ${plugins})
 endif()
 
-if(PROJECT_IS_TOP_LEVEL)
+if(RINGSIDE_PYTHON)
+  add_subdirectory(python)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
   include(cmake/Install.cmake)
 endif()
 

@@ -3,7 +3,6 @@
 
 #include "cli/commands.hpp"
 #include "cli/placement_options.hpp"
-#include "platform/base/environment.hpp"
 #include "platform/base/processes.hpp"
 #include "runtime/launcher/exports.hpp"
 #include "runtime/launcher/nesting.hpp"
@@ -60,11 +59,7 @@ int bind_and_exec(ExecOptions& options) {
   launcher::RankPlacement chosen = launcher::choose_placement(host, environment, options.rank);
   const launcher::Binding binding = launcher::bind_rank(chosen.placement, options.strict_memory);
   const launcher::Variables exports = launcher::exports_for(host, environment, chosen, options.own_gpu_only);
-  for (const auto& [name, value] : launcher::current_variables()) {
-    if (!environment.variables.contains(name)) base::set_variable(name, std::nullopt);
-  }
-  launcher::set_variables(environment.variables);
-  launcher::set_variables(exports);
+  launcher::export_variables(environment, exports);
 
   std::vector<std::string>& warnings = chosen.placement.warnings;
   if (!host.nvml.error.empty()) warnings.push_back(fmt::format("NVIDIA's driver does not work ({})", host.nvml.error));

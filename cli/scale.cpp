@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <regex>
 
 #include <ringside/error.hpp>
 
@@ -38,6 +39,20 @@ bool is_for_train(const CLI::Option* option) {
          !option->check_lname("save");
 }
 
+/// A command of Python's gets "-m ringside" ahead of its script or module, if that Python has the package.
+Arguments watched(Arguments command) {
+  const std::string name = std::filesystem::path(command.front()).filename();
+  if (!std::regex_match(name, std::regex("python[0-9.]*t?"))) return command;
+  auto script = command.begin() + 1;
+  while (script != command.end() && script->starts_with('-') && *script != "-m" && *script != "-c")
+    script += (*script == "-X" || *script == "-W") && script + 1 != command.end() ? 2 : 1;
+  if (script == command.end() || *script == "-c") return command;
+  if (*script == "-m" && script + 1 != command.end() && script[1] == "ringside") return command;
+  constexpr const char* kHasPackage = "import importlib.util as u; raise SystemExit(not u.find_spec('ringside'))";
+  if (launcher::capture({command.front(), "-c", kHasPackage}).status == 0) command.insert(script, {"-m", "ringside"});
+  return command;
+}
+
 scale::ScalingStudy study_of(const ScaleOptions& options) {
   const TrainOptions& train = options.train;
   const bool has_rank_batch = options.app->count("--batch-per-rank") != 0;
@@ -61,7 +76,7 @@ scale::ScalingStudy study_of(const ScaleOptions& options) {
   if (const std::string name = std::filesystem::path(options.program.front()).filename();
       name == "srun" || base::is_mpi_daemon(name))
     throw InputError(fmt::format("scale starts the ranks itself: leave out {} and its options", name));
-  study.command = options.program;
+  study.command = watched(options.program);
   study.built_in = false;
   return study;
 }
@@ -119,7 +134,7 @@ void add_scale(CLI::App& root, const Arguments& program) {
       "Each rank's batch stays the same (weak scaling), unless --global-batch is given (strong scaling).\n"
       "Each run gets a folder of its own inside those of --checkpoint, --log and --export, and a file named after "
       "--trace.\n"
-      "After '--' it takes any program that uses Ringside's API, in place of 'ringside train'.",
+      "After '--' it takes a Python script, or any program that uses Ringside's API, in place of 'ringside train'.",
       "ringside scale --ranks 1,2 --epochs 1 --html report.html");
   ScaleOptions& options = on_run(app, run_study);
   options.app = &app;

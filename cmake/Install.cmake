@@ -56,8 +56,7 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${PROJECT_BINARY_DIR}/lib)
 set(CPACK_DEBIAN_CORE_PACKAGE_NAME ringside)
 set(CPACK_DEBIAN_CORE_DESCRIPTION "Binds ranks beside their GPUs, feeds them, reduces their gradients, and reports on scaling.")
-# Neither is linked: one is run, and the other is loaded after binding.
-set(CPACK_DEBIAN_CORE_PACKAGE_DEPENDS "openmpi-bin, libopenblas0")
+set(CPACK_DEBIAN_CORE_PACKAGE_DEPENDS openmpi-bin)  # It is run, and not linked.
 set(CPACK_DEBIAN_CORE_PACKAGE_RECOMMENDS dataset-fashion-mnist)
 set(CPACK_DEBIAN_CUDA_DESCRIPTION "The CUDA and NCCL back ends. They need NVIDIA's driver, CUDA runtime, cuBLAS and NCCL.")
 set(CPACK_DEBIAN_TORCH_DESCRIPTION "ResNet and GPT-2, on LibTorch.")

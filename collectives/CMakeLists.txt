@@ -1,10 +1,10 @@
-ringside_library(collectives FOLDERS planner control host USES device)
+ringside_library(collectives FOLDERS planner control control/tcp host USES device)
 
 if(MPI_C_FOUND)
   ringside_plugin(mpi control/mpi USES collectives LINKS MPI::MPI_C)
   target_compile_definitions(ringside_mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 else()
-  message(STATUS "Ringside: no MPI, so a job can have only one rank")
+  message(STATUS "Ringside: no MPI, so only Python under torchrun can have several ranks")
 endif()
 
 if(RINGSIDE_HAS_NCCL)

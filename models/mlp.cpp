@@ -63,6 +63,7 @@ void Mlp::prepare(Device& device, const SampleSpec& spec, std::size_t max_batch)
     throw InputError(fmt::format("{} has {} classes, but the data has labels up to {}", name, widths_.back(),
                                  spec.classes.value_or(0) - 1));
   }
+  device::backend_of(device)->prepare_products();
   const auto for_batch = [&](std::size_t width) { return device.allocate(max_batch * width * sizeof(float)); };
   scaled_inputs_ = spec.input.type == DataType::kUint8 ? for_batch(widths_.front()) : Buffer();
   outputs_.clear();

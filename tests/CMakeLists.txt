@@ -43,12 +43,23 @@ function(ringside_mpi_test name ranks)
   set_tests_properties(${name} PROPERTIES LABELS system TIMEOUT 400)
 endfunction()
 
+# Has ctest run each of a folder's test_*.py with pytest.
+function(ringside_pytests suite folder)
+  set(tests ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
+  file(GLOB files CONFIGURE_DEPENDS RELATIVE ${tests} ${tests}/${folder}/test_*.py)
+  foreach(file IN LISTS files)
+    string(REGEX REPLACE ".*/test_(.*)\\.py" "${suite}.\\1" name ${file})
+    add_test(NAME ${name} COMMAND env ${test_environment} ${tests}/pytest ${PROJECT_BINARY_DIR} ${file})
+    set_tests_properties(${name} PROPERTIES LABELS system TIMEOUT 1800 PROCESSORS 2 SKIP_RETURN_CODE 77)
+  endforeach()
+endfunction()
+
 add_subdirectory(emulator)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
   platform/*_test.cpp collectives/*_test.cpp runtime/*_test.cpp tools/doctor/*_test.cpp)
 ringside_suite(unit_tests unit ${sources})
-target_link_libraries(unit_tests PRIVATE ringside_doctor ringside_bench ringside_scale PkgConfig::highway)
+target_link_libraries(unit_tests PRIVATE ringside_doctor ringside_bench ringside_scale ringside_script PkgConfig::highway)
 # One unit for each layer, since most of the time goes to GoogleTest's headers.
 foreach(layer IN ITEMS platform runtime)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*_test.cpp)
@@ -110,6 +121,10 @@ if(TARGET ringside_torch_kernels)
 endif()
 
 add_subdirectory(pipeline)
+
+if(RINGSIDE_PYTHON)
+  ringside_pytests(Python python)
+endif()
 
 if(RINGSIDE_HAS_NCCL)
   add_subdirectory(standins)

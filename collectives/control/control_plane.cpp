@@ -1,6 +1,6 @@
 #include "collectives/control/control_plane.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -33,6 +33,14 @@ std::string ControlPlane::describe(int rank) const {
 
 std::string ControlPlane::describe_some(int first, std::size_t count) const {
   return count == 1 ? describe(first) : fmt::format("{} and {} more", describe(first), count - 1);
+}
+
+std::string ControlPlane::describe_each(const std::vector<int>& ranks) const {
+  constexpr std::size_t kNamed = 8;
+  std::vector<std::string> names;
+  for (std::size_t index = 0; index < std::min(kNamed, ranks.size()); ++index) names.push_back(describe(ranks[index]));
+  return fmt::format("{}{}", fmt::join(names, ", "),
+                     ranks.size() > kNamed ? fmt::format(" and {} more", ranks.size() - kNamed) : "");
 }
 
 void ControlPlane::give_up(const std::string& message) const {

@@ -32,6 +32,8 @@ class ControlPlane {
  public:
   virtual ~ControlPlane() = default;
 
+  /// What its links run over.
+  [[nodiscard]] virtual const char* name() const { return "MPI"; }
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return static_cast<int>(hosts_.size()); }
   [[nodiscard]] const std::string& host(int rank) const { return hosts_.at(rank); }
@@ -39,6 +41,8 @@ class ControlPlane {
   [[nodiscard]] std::string describe(int rank) const;
   /// "rank 1 on a2 and 3 more", for four ranks of which that is the first.
   [[nodiscard]] std::string describe_some(int first, std::size_t count) const;
+  /// "rank 1 on a2, rank 2 on b1". It names eight at most, and counts the rest.
+  [[nodiscard]] std::string describe_each(const std::vector<int>& ranks) const;
   /// How long any wait for another rank may last. A wait reads it as it goes, since it is 0 after `cancel_waits`.
   [[nodiscard]] base::Seconds timeout() const { return cancelled_ ? base::Seconds(0) : timeout_; }
   /// Has every wait give up, now and later, because the job is over. Any thread may call it.
@@ -66,6 +70,8 @@ class ControlPlane {
   /// Short messages between watchdogs, which any thread may send or take while the others are stuck. Neither blocks.
   virtual void post(int /*to*/, const std::string& /*message*/) {}
   virtual std::optional<std::string> take_post() { return std::nullopt; }
+  /// Whether `take_post` has found that a rank's process has gone. Not every form can tell.
+  [[nodiscard]] virtual bool has_left(int /*rank*/) { return false; }
 
   /// What watches over the job. It must outlive the control plane's use.
   class Supervisor {

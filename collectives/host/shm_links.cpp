@@ -71,9 +71,9 @@ ShmLinks::ShmLinks(ControlPlane& control, int previous, int next)
   for (const bool linked : control.exchange("sharing memory", reaches(next))) shared_links_ += linked ? 1 : 0;
 }
 
-const char* ShmLinks::transport() const {
+std::string ShmLinks::transport() const {
   if (shared_links_ == control_.size()) return "shared memory";
-  return shared_links_ == 0 ? "MPI" : "shared memory and MPI";
+  return fmt::format("{}{}", shared_links_ == 0 ? "" : "shared memory and ", control_.name());
 }
 
 std::map<int, Buffer> ShmLinks::share(std::size_t bytes) {
@@ -103,7 +103,8 @@ std::map<int, Buffer> ShmLinks::share(std::size_t bytes) {
   for (const int rank : here) {
     if (faults[rank].is_null()) continue;
     const std::string theirs = faults[rank];
-    warnings_ = {fmt::format("ranks on one host cannot share memory ({}): using MPI between them", theirs)};
+    warnings_ = {
+        fmt::format("ranks on one host cannot share memory ({}): using {} between them", theirs, control_.name())};
     return {};
   }
   return views;

@@ -30,7 +30,7 @@ class ShmLinks {
   [[nodiscard]] SharedBuffers& buffers() const { return *buffers_; }
   [[nodiscard]] bool spans_the_job() const { return std::ssize(mailboxes_) == control_.size(); }
   /// What the links of the whole ring use, as reports name it.
-  [[nodiscard]] const char* transport() const;
+  [[nodiscard]] std::string transport() const;
   [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
 
   /// Collective.

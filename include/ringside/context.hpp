@@ -15,6 +15,7 @@
 namespace ringside {
 
 namespace detail {
+struct Embedding;
 struct Rank;
 }  // namespace detail
 
@@ -70,6 +71,7 @@ class Session {
  public:
   /// Binds this process, meets the other ranks (through MPI, under a launcher), and opens the device. Collective.
   explicit Session(const ContextOptions& options = {});
+  Session(const ContextOptions& options, const detail::Embedding& embedding);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   /// Ends a session that is still open. If an exception is on its way up, the job fails. Otherwise it is closed, and

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <iterator>
 #include <memory>
 #include <optional>
@@ -95,6 +96,16 @@ struct Batch {
   [[nodiscard]] const void* field(std::string_view name) const;
 };
 
+/// How `Loader::next` hands a batch over.
+struct Delivery {
+  /// Device memory of the caller's own for each of `SampleSpec::fields`, aligned to 16 bytes and with room for
+  /// `Loader::next_size` samples. The compute stream writes the batch there, and the loader never touches it again.
+  /// Without any, a batch is a lease.
+  std::span<void* const> fields{};
+  /// Is called every 50 ms while the batch is still being read. If it throws, the loader stays where it was.
+  std::function<void()> while_waiting{};
+};
+
 /// Reads ahead into a fixed pool of pinned slots, and copies each to the device while earlier batches compute.
 /// A `for` loop over it runs to the end of the current epoch, and the next loop takes the next epoch.
 /// Use it from the thread that uses the compute stream. The device must outlive it.
@@ -125,6 +136,9 @@ class Loader {
   /// Ends the lease on the previous batch and returns the next, going on into the next epoch if need be.
   /// Blocks until it has been read, and throws if it could not be.
   const Batch& next();
+  const Batch& next(const Delivery& delivery);
+  /// The `Batch::size` of the next batch.
+  [[nodiscard]] std::size_t next_size() const;
   Iterator begin();
   static std::default_sentinel_t end() { return {}; }
 

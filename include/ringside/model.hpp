@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -105,6 +106,9 @@ class Model {
   /// Overwrites each gradient with that of (the sum of this rank's losses) / `Batch::global_size`.
   virtual void backward(Pass& pass) = 0;
 
+  /// Comes once the weights have their first values, and before the optimizer takes its memory. Only `weights`,
+  /// `gradient`, `trains` and `bucket` may be called. The weights last for as long as `owner` has a copy.
+  virtual void attach(Pass& /*pass*/, const std::shared_ptr<const Buffer>& /*owner*/) {}
   /// The weights and gradients of the passes so far are about to be freed. The device is idle.
   virtual void detach() {}
 

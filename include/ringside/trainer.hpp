@@ -116,6 +116,8 @@ class Trainer {
   /// message. On a GPU, the tensors must be ready on the compute stream, and only later work there may change them. On
   /// the CPU, it returns once it is done with them.
   void step(const Tensors& batch);
+  /// Blocks until the queued steps have finished, so that `progress` is of the last one. It is not collective.
+  void wait();
   /// Scores one whole epoch of `loader`, counting each sample once and leaving out those that are damaged. Blocks.
   /// After `resume`, a signal makes it save and throw `Interrupted`.
   Evaluation evaluate(Loader& loader);

@@ -15,7 +15,11 @@ Loader::Loader(Loader&&) noexcept = default;
 Loader& Loader::operator=(Loader&&) noexcept = default;
 Loader::~Loader() = default;
 
-const Batch& Loader::next() { return prefetcher_->next(); }
+const Batch& Loader::next() { return prefetcher_->next({}); }
+
+const Batch& Loader::next(const Delivery& delivery) { return prefetcher_->next(delivery); }
+
+std::size_t Loader::next_size() const { return prefetcher_->sampler().batch(position()).size; }
 
 Loader::Iterator Loader::begin() {
   Iterator first;

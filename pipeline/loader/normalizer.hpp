@@ -19,7 +19,6 @@ class Normalizer {
         width_(data.spec().input.shape[1]),
         folded_(delivered.folded) {
     const Normalization rule = data.normalization().value_or(Normalization{});
-    kernel_.values = values_.data();
     kernel_.type = delivered.input.type;
     kernel_.channels_last = delivered.channels_last;
     kernel_.channels = rule.mean.size();
@@ -30,8 +29,9 @@ class Normalizer {
     }
   }
 
-  /// Returns where the values will be.
-  const void* run(Stream& stream, const std::byte* bytes, std::size_t images) {
+  /// Returns where the values will be: at `values`, or if that is null in its own output.
+  const std::byte* run(Stream& stream, const std::byte* bytes, std::size_t images, void* values) {
+    kernel_.values = values != nullptr ? static_cast<std::byte*>(values) : values_.data();
     kernel_.bytes = reinterpret_cast<const std::uint8_t*>(bytes);
     kernel_.images = images;
     if (folded_) {
@@ -39,7 +39,7 @@ class Normalizer {
     } else {
       device::launch(stream, kernel_);
     }
-    return values_.data();
+    return kernel_.values;
   }
 
   [[nodiscard]] std::size_t bytes() const { return values_.bytes(); }

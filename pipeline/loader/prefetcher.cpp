@@ -17,6 +17,7 @@ namespace {
 
 constexpr int kMaxWorkers = 256;
 constexpr int kMaxSlots = 1024;
+constexpr std::chrono::milliseconds kWaitingCalls{50};
 
 LoaderOptions with_defaults(LoaderOptions options, const Dataset& data, std::size_t largest_batch) {
   const bool cheap = dynamic_cast<const MappedDataset*>(&data) != nullptr;
@@ -92,12 +93,10 @@ Prefetcher::Prefetcher(Device& device, std::shared_ptr<const Dataset> dataset, c
   on_device_ = device.allocate(pinned_.bytes());
   if (dataset_->normalization()) normalizer_.emplace(device, *dataset_, info_.spec, info_.largest_batch);
   info_.pool_bytes = pinned_.bytes() + on_device_.bytes() + (normalizer_ ? normalizer_->bytes() : 0);
-  for (std::size_t index = 0; index < slots_.size(); ++index) {
+  for (std::size_t index = 0; index < slots_.size(); ++index)
     slots_[index] = {.host = pinned_.data() + index * slot_bytes, .device = on_device_.data() + index * slot_bytes};
-    slots_[index].addresses.fields = info_.spec.fields();
-    for (const std::size_t offset : reader_.layout().offsets)
-      slots_[index].addresses.starts.push_back(slots_[index].device + offset);
-  }
+  delivered_.fields = info_.spec.fields();
+  delivered_.starts.resize(delivered_.fields.size());
   try {
     for (int worker = 0; worker < info_.options.workers; ++worker) workers_.emplace_back([this] { work(); });
   } catch (...) {
@@ -197,12 +196,16 @@ void Prefetcher::stage(const Claim& claim, std::unique_lock<std::mutex>& lock) {
   work_done_.notify_one();
 }
 
-const Batch& Prefetcher::next() {
+const Batch& Prefetcher::next(const Delivery& delivery) {
+  if (!delivery.fields.empty() && delivery.fields.size() != delivered_.fields.size()) {
+    throw InputError(fmt::format("a batch has {} fields, but memory was given for {}", delivered_.fields.size(),
+                                 delivery.fields.size()));
+  }
   const device::PhaseScope phase(device_, kWaitingForInput);
   end_lease();
   info_.asked = compute_.record();
   if (!prefetch_) info_.asked.synchronize();  // Otherwise reading would still overlap the previous step.
-  const Slot& slot = await_batch();
+  const Slot& slot = await_batch(delivery.while_waiting);
   if (slot.error) std::rethrow_exception(slot.error);
   compute_.wait(slot.copied);  // Otherwise the step would train on the slot's previous batch.
   info_.delivered = compute_.record();
@@ -211,20 +214,38 @@ const Batch& Prefetcher::next() {
   info_.position = position_;
   const BatchSpan span = sampler_.batch(position_++);
   info_.is_full = span.global_size == std::min<std::size_t>(info_.options.global_batch, info_.dataset_size);
-  batch_ = {.inputs = normalizer_ ? normalizer_->run(compute_, slot.device, span.size) : slot.device,
-            .targets = slot.addresses.starts[1],
+  place_fields(slot, span.size, delivery.fields);
+  batch_ = {.inputs = delivered_.starts[0],
+            .targets = delivered_.starts[1],
             .size = span.size,
             .global_size = span.global_size,
             .epoch = span.epoch,
             .info = &info_,
             .replaced = replaced_,
-            .addresses = &slot.addresses};
+            .addresses = &delivered_};
   if (normalizer_) info_.normalized = compute_.record();
   return batch_;
 }
 
+/// Queues the normalising of images, and the copies to the caller's memory if it has given any.
+void Prefetcher::place_fields(const Slot& slot, std::size_t samples, std::span<void* const> own_memory) {
+  const detail::SlotLayout& layout = reader_.layout();
+  for (std::size_t field = 0; field < delivered_.starts.size(); ++field) {
+    const std::byte* leased = slot.device + layout.offsets[field];
+    void* own = own_memory.empty() ? nullptr : own_memory[field];
+    if (field == 0 && normalizer_) {
+      delivered_.starts[0] = normalizer_->run(compute_, leased, samples, own);
+    } else if (own != nullptr) {
+      compute_.copy(own, leased, samples * layout.sizes[field]);
+      delivered_.starts[field] = static_cast<const std::byte*>(own);
+    } else {
+      delivered_.starts[field] = leased;
+    }
+  }
+}
+
 /// Releases the previous batch's slot to the workers, and blocks until the next batch has been staged.
-Prefetcher::Slot& Prefetcher::await_batch() {
+Prefetcher::Slot& Prefetcher::await_batch(const std::function<void()>& while_waiting) {
   std::unique_lock lock(mutex_);
   wanted_ = position_ + 1;
   if (!prefetch_) work_offered_.notify_one();
@@ -237,7 +258,12 @@ Prefetcher::Slot& Prefetcher::await_batch() {
   Slot& slot = slot_of(position_);
   if (slot.staged != wanted_) {
     const base::Clock::time_point start = base::Clock::now();
-    work_done_.wait(lock, [&] { return slot.staged == wanted_; });  // Until then `copied` is the previous batch's.
+    // Until it is staged, `copied` is the previous batch's.
+    while (!work_done_.wait_for(lock, kWaitingCalls, [&] { return slot.staged == wanted_; })) {
+      lock.unlock();
+      if (while_waiting) while_waiting();
+      lock.lock();
+    }
     statistics_.wait += base::Seconds(base::Clock::now() - start).count();
   }
   count_skipped(slot);

@@ -38,7 +38,7 @@ class Prefetcher {
   Prefetcher& operator=(const Prefetcher&) = delete;
   ~Prefetcher();
 
-  const Batch& next();
+  const Batch& next(const Delivery& delivery);
   void seek(std::uint64_t position);
   [[nodiscard]] const Sampler& sampler() const { return sampler_; }
   [[nodiscard]] std::uint64_t position() const { return position_; }
@@ -49,7 +49,6 @@ class Prefetcher {
   struct Slot {
     std::byte* host = nullptr;
     std::byte* device = nullptr;
-    detail::FieldAddresses addresses{};
     /// One more than the number of the last batch that was staged here, or that failed to be.
     std::uint64_t staged = 0;
     /// The samples of the batch that no worker has finished.
@@ -80,7 +79,8 @@ class Prefetcher {
   ReadResult fill(const Claim& claim);
   void account(const Claim& claim, ReadResult& result);
   void stage(const Claim& claim, std::unique_lock<std::mutex>& lock);
-  Slot& await_batch();
+  Slot& await_batch(const std::function<void()>& while_waiting);
+  void place_fields(const Slot& slot, std::size_t samples, std::span<void* const> own_memory);
   void count_skipped(Slot& slot);
   void end_lease();
   void stop() noexcept;
@@ -99,6 +99,7 @@ class Prefetcher {
   bool prefetch_;
   Stream& compute_;
   Batch batch_;
+  detail::FieldAddresses delivered_;
   std::uint64_t position_ = 0;
   std::vector<std::size_t> replaced_;
   std::unique_ptr<ReadAhead> read_ahead_;

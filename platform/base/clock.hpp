@@ -9,6 +9,9 @@ namespace ringside::base {
 using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
+/// The same clock as Python's `time.monotonic`.
+inline double now_seconds() { return Seconds(Clock::now().time_since_epoch()).count(); }
+
 /// Measures a wait against its deadline, and leaves out the time for which the process was stopped, as by Ctrl-Z or a
 /// scheduler. It knows a stop by the gap between two readings, so it must be read at least every 100 ms, by one thread.
 class Stopwatch {

@@ -50,6 +50,30 @@ std::multimap<int, int> children_by_parent() {
   return children;
 }
 
+std::vector<int> descendants() {
+  const std::multimap<int, int> children = children_by_parent();
+  std::vector<int> found{getpid()};
+  for (std::size_t index = 0; index < found.size(); ++index) {
+    for (auto [child, end] = children.equal_range(found[index]); child != end; ++child) found.push_back(child->second);
+  }
+  return {found.begin() + 1, found.end()};
+}
+
+double descendants_cpu_seconds() {
+  // After a process's name come its own user and system time, and then those of its children that have ended.
+  enum Column : std::size_t { kOwnTime = 11, kChildrensTime = 13, kEnd = 15 };
+  std::uint64_t ticks = 0;
+  const auto add = [&](int pid, std::size_t first) {
+    const std::string line = process_file(pid, "stat");
+    const auto columns = words(std::string_view(line).substr(line.rfind(')') + 1));
+    for (std::size_t column = first; column < std::min<std::size_t>(kEnd, columns.size()); ++column)
+      ticks += parse_integer<std::uint64_t>(columns[column]).value_or(0);
+  };
+  for (const int pid : descendants()) add(pid, kOwnTime);
+  add(getpid(), kChildrensTime);
+  return static_cast<double>(ticks) / static_cast<double>(sysconf(_SC_CLK_TCK));
+}
+
 bool is_running(int pid) {
   auto status = process_status(pid);
   // The first thread is a zombie while the others are still closing the process's files.

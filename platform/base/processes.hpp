@@ -17,6 +17,10 @@ std::map<std::string, std::string> process_status(int pid);
 std::map<std::string, std::string> process_variables(int pid);
 std::optional<std::string> process_variable(int pid, const std::string& name);
 std::multimap<int, int> children_by_parent();
+/// This process's children, their children, and so on.
+std::vector<int> descendants();
+/// The processor time of all those, and of the ones that have ended. It reads the status of every process on the host.
+double descendants_cpu_seconds();
 /// False once it has ended, even if its parent has not yet collected its status.
 bool is_running(int pid);
 bool is_stopped(int pid);

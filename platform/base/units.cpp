@@ -86,4 +86,6 @@ std::string bytes_text(double bytes) { return with_prefix(bytes, "B"); }
 
 std::string rate_text(double bytes_per_second) { return with_prefix(bytes_per_second * 8, "bit/s"); }
 
+std::string share_text(double share) { return std::isnan(share) ? "unknown" : fmt::format("{:.1f}%", 100 * share); }
+
 }  // namespace ringside::base

@@ -27,4 +27,7 @@ std::string seconds_text(double seconds);
 std::string bytes_text(double bytes);
 std::string rate_text(double bytes_per_second);
 
+/// "12.5%", or "unknown" for NaN.
+std::string share_text(double share);
+
 }  // namespace ringside::base

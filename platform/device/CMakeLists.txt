@@ -4,6 +4,7 @@ target_include_directories(ringside_device SYSTEM PRIVATE ${openblas_INCLUDE_DIR
 # Without fused multiply-adds, every instruction set gives the same bits.
 set_source_files_properties(cpu/cpu_kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_OPTIONS "$<$<NOT:$<BOOL:${RINGSIDE_SANITIZE}>>:-O3>;-fno-math-errno;-fno-trapping-math;-ffp-contract=off")
+ringside_plugin(openblas cpu/openblas USES base LINKS PkgConfig::openblas)
 
 if(RINGSIDE_HAS_CUDA)
   ringside_plugin(cuda cuda USES device LINKS ringside_cudart ringside_cublas ${CMAKE_DL_LIBS})

@@ -72,6 +72,10 @@ class DeviceBackend {
 
   [[nodiscard]] virtual bool is_cuda() const = 0;
   [[nodiscard]] virtual std::string name() const = 0;
+  /// Call it before launching a `Gemm`, so that a lack of room for its library is an error now and not in a step.
+  virtual void prepare_products() {}
+  /// CUDA's number for a GPU.
+  [[nodiscard]] virtual int ordinal() const { return 0; }
   /// `bytes` is not 0.
   [[nodiscard]] virtual Buffer allocate(std::size_t bytes) = 0;
   /// The most that `allocate` has had out at once, on a GPU.

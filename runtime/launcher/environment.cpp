@@ -279,6 +279,13 @@ Environment read_environment() {
   return read_environment(variables, variables_at_launch(variables));
 }
 
+std::string leaders_host(const Environment& environment) {
+  if (environment.host_count == 1) return {};
+  std::string host = value_of(environment.variables, "MASTER_ADDR");
+  if (host.empty()) throw InputError("MASTER_ADDR is not set, so the ranks cannot find rank 0's host");
+  return host;
+}
+
 std::vector<base::NamedPath> described_inputs() {
   const auto named_by = [](const char* name) { return base::NamedPath{name, base::get_variable(name).value_or("")}; };
   return {named_by("RINGSIDE_MACHINE"), named_by("RINGSIDE_FABRIC")};

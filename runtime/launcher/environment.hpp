@@ -113,6 +113,9 @@ Environment read_environment(Variables variables, const std::optional<Variables>
 /// Reads this process's own variables.
 Environment read_environment();
 
+/// MASTER_ADDR, or empty if the job has only this host. Throws if it has others, and that is not set.
+std::string leaders_host(const Environment& environment);
+
 /// The machine file and the fabric file that this process's variables name, for `check_outputs`.
 std::vector<base::NamedPath> described_inputs();
 

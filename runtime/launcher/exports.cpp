@@ -6,6 +6,7 @@
 
 #include <ringside/error.hpp>
 
+#include "platform/base/environment.hpp"
 #include "platform/base/text.hpp"
 #include "runtime/launcher/loopback.hpp"
 #include "runtime/launcher/nesting.hpp"
@@ -134,6 +135,14 @@ Variables exports_for(const Host& host, const Environment& environment, const Ra
   // After the record, whose separators a sentence may hold.
   if (!placement.warnings.empty()) exports[kWarningsVariable] = fmt::to_string(fmt::join(placement.warnings, "\t"));
   return exports;
+}
+
+void export_variables(const Environment& environment, const Variables& exports) {
+  for (const auto& [name, value] : current_variables()) {
+    if (!environment.variables.contains(name)) base::set_variable(name, std::nullopt);
+  }
+  set_variables(environment.variables);
+  set_variables(exports);
 }
 
 std::vector<std::string> export_warnings(const Host& host, const Environment& environment, const RankPlacement& rank,

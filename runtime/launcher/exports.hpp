@@ -8,6 +8,9 @@ namespace ringside::launcher {
 /// With `own_gpu_only` it is shown just its own GPU, rather than all of the job's.
 Variables exports_for(const Host& host, const Environment& environment, const RankPlacement& rank, bool own_gpu_only);
 
+/// Leaves this process with the variables of `environment`, and `exports` over them.
+void export_variables(const Environment& environment, const Variables& exports);
+
 /// Says which of those variables the command cannot rely on, if this rank can tell.
 std::vector<std::string> export_warnings(const Host& host, const Environment& environment, const RankPlacement& rank,
                                          bool own_gpu_only);

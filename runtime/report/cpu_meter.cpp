@@ -85,7 +85,7 @@ CpuCounters CpuCounters::read(const topology::CpuSet& cpus) {
   read_cpus(cpus, counters);
   rusage own{};
   getrusage(RUSAGE_SELF, &own);
-  counters.wall = base::Seconds(base::Clock::now().time_since_epoch()).count();
+  counters.wall = base::now_seconds();
   counters.running = seconds_in(own.ru_utime) + seconds_in(own.ru_stime);
   counters.major_faults = own.ru_majflt;
   counters.minor_faults = own.ru_minflt;

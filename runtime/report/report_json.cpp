@@ -45,11 +45,14 @@ void from_json(const nlohmann::json& json, Evaluation& evaluation) {
 
 std::string to_json(const Report& report) {
   const auto& test = report.evaluation;
+  const auto if_counted = [&](std::uint64_t samples) {
+    return std::isnan(report.samples_per_second) ? json() : json(samples);
+  };
   return base::json_text({{"version", kReportVersion},
                           {"steps", report.steps},
                           {"first_step", report.first_step},
                           {"skipped_steps", report.skipped_steps},
-                          {"samples", report.samples},
+                          {"samples", if_counted(report.samples)},
                           {"skipped_samples", report.skipped_samples},
                           {"interrupted", report.interrupted},
                           {"seconds", report.seconds},
@@ -78,7 +81,7 @@ std::string to_json(const Report& report) {
                           {"bucket_bytes", report.bucket_bytes},
                           {"parameters", report.parameters},
                           {"accumulation", report.accumulation},
-                          {"global_batch", report.global_batch},
+                          {"global_batch", if_counted(report.global_batch)},
                           {"weights_digest", report.weights_digest},
                           {"shares", report.shares},
                           {"verdict", report.verdict},

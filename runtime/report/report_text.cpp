@@ -36,6 +36,7 @@ std::string rank_table(const Report& report) {
 }
 
 std::string speed_line(const Report& report) {
+  if (std::isnan(report.samples_per_second)) return "Speed      unknown\n";
   const std::string overall = base::significant(report.samples_per_second);
   if (!report.steady_samples_per_second) return fmt::format("Speed      {} samples/s\n", overall);
   return fmt::format("Speed      {} samples/s, or {} with the warm-up of {} in {:.2f} s\n",
@@ -65,11 +66,10 @@ std::string time_lines(const Report& report) {
   std::string text = fmt::format("Step       median {} ms, 99th percentile {} ms\n",
                                  base::significant(report.step_seconds.median * 1e3),
                                  base::significant(report.step_seconds.p99 * 1e3));
-  text += fmt::format(
-      "Time       compute {:.1f}%, optimizer {:.1f}%, input {:.1f}%, copy {:.1f}%, all-reduce {:.1f}%, straggler "
-      "{:.1f}%, other {:.1f}%\n",
-      share.compute * 100, share.optimizer * 100, share.input * 100, share.copy * 100, share.all_reduce * 100,
-      share.straggler * 100, share.other * 100);
+  text += fmt::format("Time       compute {}, optimizer {}, input {}, copy {}, all-reduce {}, straggler {}, other {}\n",
+                      base::share_text(share.compute), base::share_text(share.optimizer), base::share_text(share.input),
+                      base::share_text(share.copy), base::share_text(share.all_reduce),
+                      base::share_text(share.straggler), base::share_text(share.other));
   text += hop_line("Read", report.hops.read) + hop_line("Copied", report.hops.copy) +
           hop_line("Reduced", report.hops.all_reduce);
   if (const auto& roofline = report.roofline) {
@@ -116,10 +116,10 @@ std::string to_text(const Evaluation& evaluation) {
 }
 
 std::string to_text(const Report& report) {
-  std::string text =
-      fmt::format("Trained    {}, {}, in {:.2f} s{}\n", base::counted(report.steps - report.first_step, "step"),
-                  base::counted(report.samples, "sample"), report.seconds,
-                  report.first_step == 0 ? "" : fmt::format(", after resuming at step {}", report.first_step));
+  std::string text = fmt::format(
+      "Trained    {}, {}, in {:.2f} s{}\n", base::counted(report.steps - report.first_step, "step"),
+      std::isnan(report.samples_per_second) ? "samples unknown" : base::counted(report.samples, "sample"),
+      report.seconds, report.first_step == 0 ? "" : fmt::format(", after resuming at step {}", report.first_step));
   text += speed_line(report);
   if (report.tokens_per_second)
     text += fmt::format("Tokens     {} a second\n", base::significant(*report.tokens_per_second));
@@ -132,7 +132,7 @@ std::string to_text(const Report& report) {
     if (!test->metrics.empty()) text += fmt::format("Metrics    {}\n", metrics_text(test->metrics));
   }
   text += best_line(report) + time_lines(report) + ring_lines(report);
-  text += fmt::format("Weights    {}\n", report.weights_digest);
+  if (!report.weights_digest.empty()) text += fmt::format("Weights    {}\n", report.weights_digest);
   for (const std::string& warning : report.warnings) text += fmt::format("Warning    {}\n", warning);
   text += '\n' + rank_table(report);
   if (report.advice.empty()) return text;

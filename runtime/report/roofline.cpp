@@ -29,10 +29,12 @@ double best_time(Stream& stream, Run run) {
 }
 
 /// Doubles the size until a product takes long enough, or fills the memory.
-double peak_operations(Stream& stream, Model& model, std::span<float> memory) {
+double peak_operations(Device& device, Model& model, std::span<float> memory) {
+  Stream& stream = device.compute();
   constexpr int kGpuRepeats = 8;  // So that the wait for the first launch does not count for much.
   const int repeats = stream.native_handle() != nullptr ? kGpuRepeats : 1;
   const bool is_own = model.multiply(memory.data(), 1);
+  if (!is_own) device::backend_of(device)->prepare_products();
   const std::size_t element_bytes = is_own && model.execution().bf16 ? 2 : sizeof(float);
   double peak = 0;
   for (std::size_t n = 128; 3 * n * n * element_bytes <= memory.size_bytes(); n *= 2) {
@@ -49,11 +51,12 @@ double peak_operations(Stream& stream, Model& model, std::span<float> memory) {
   return peak;
 }
 
-Roof measure_in(Stream& stream, Model& model, std::span<float> memory) {
+Roof measure_in(Device& device, Model& model, std::span<float> memory) {
+  Stream& stream = device.compute();
   device::launch(stream, kernels::Fill{memory.data(), 1.0F, memory.size()});
   const std::size_t half = memory.size() / 2;
   const double copying = best_time(stream, [&] { stream.copy(memory.data(), &memory[half], half * sizeof(float)); });
-  return {peak_operations(stream, model, memory), 2.0 * static_cast<double>(half * sizeof(float)) / copying};
+  return {peak_operations(device, model, memory), 2.0 * static_cast<double>(half * sizeof(float)) / copying};
 }
 
 }  // namespace
@@ -66,7 +69,7 @@ Roof measure_roof(Device& device, Model& model, std::span<float> spare) {
   Roof roof;
   try {
     if (spare.size_bytes() < least) own = device.allocate(least);
-    roof = measure_in(stream, model, own.bytes() == 0 ? spare : std::span(own.data<float>(), least / sizeof(float)));
+    roof = measure_in(device, model, own.bytes() == 0 ? spare : std::span(own.data<float>(), least / sizeof(float)));
   } catch (const std::exception&) {
     roof = {};  // A model that fills the device must not cost its run the report.
   }

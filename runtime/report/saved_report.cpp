@@ -16,6 +16,7 @@ using nlohmann::json;
 
 /// Lays the values that are given over the defaults, so that a structure may have gained members since it was saved.
 void overlay(json& defaults, const json& given) {
+  if (given.is_null() && defaults.is_number_float()) defaults = NAN;
   if (given.is_null()) return;
   if (defaults.is_number_unsigned() && given.is_number()) {
     const double count = given;
@@ -99,11 +100,15 @@ void read_roofline(const json& saved, Roofline& roofline) {
 }  // namespace
 
 Report read_report(const json& saved) {
-  for (const char* name : {"steps", "samples_per_second", "shares", "ranks"}) {
-    if (!saved.contains(name) || saved[name].is_null()) throw InputError(fmt::format("it has no '{}'", name));
+  // Where a script's samples could not be counted, its speed is null too.
+  const bool is_uncounted = saved.contains("samples") && saved["samples"].is_null();
+  for (const std::string name : {"steps", "samples_per_second", "shares", "ranks"}) {
+    const bool may_be_null = is_uncounted && name == "samples_per_second";
+    if (!saved.contains(name) || (saved[name].is_null() && !may_be_null))
+      throw InputError(fmt::format("it has no '{}'", name));
   }
   const Fields fields(saved);
-  Report report;
+  Report report{.samples_per_second = NAN};
   fields.read("steps", report.steps);
   fields.read("first_step", report.first_step);
   fields.read("skipped_steps", report.skipped_steps);

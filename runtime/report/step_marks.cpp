@@ -24,7 +24,9 @@ TimeShares seconds_of(const StepMarks& marks, const Event& previous_end) {
     if (device::is_recorded(marks.normalized)) normalizing = marks.normalized.seconds_since(marks.delivered);
   }
   seconds.compute += normalizing;
-  seconds.other = std::max(0.0, marks.begun.seconds_since(previous_end) - stall - normalizing);
+  const double meeting = device::is_recorded(marks.met) ? marks.met.seconds_since(marks.arrived) : 0;
+  seconds.all_reduce += meeting;
+  seconds.other = std::max(0.0, marks.begun.seconds_since(previous_end) - stall - normalizing - meeting);
   return seconds;
 }
 

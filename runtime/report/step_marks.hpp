@@ -18,6 +18,9 @@ struct StepMarks {
   std::size_t global_size = 0;
   /// After the copy for a checkpoint, if one was made since the previous step.
   Event saved{};
+  /// Before and after the ranks have told each other of batches that the program made.
+  Event arrived{};
+  Event met{};
   /// These five are the loader's, as in `BatchInfo`.
   Event asked{};
   Event delivered{};

@@ -30,12 +30,24 @@ void StepRecorder::start_at(std::uint64_t step, double loss) {
   if (step != 0) totals_.loss = loss;
 }
 
+void StepRecorder::begin_meeting() {
+  if (!alone_) arrived_ = compute_.record();
+}
+
+void StepRecorder::end_meeting() {
+  if (!alone_) met_ = compute_.record();
+}
+
 void StepRecorder::begin_step(std::uint64_t step, const Batch* batch) {
   current_ = &in_flight_[step % kMaxInFlight];
   StepMarks& marks = *current_;
   auto buckets = std::move(marks.buckets);  // Their memory is kept.
   buckets.clear();
-  marks = {.step = step, .saved = std::exchange(saved_, {}), .buckets = std::move(buckets)};
+  marks = {.step = step,
+           .saved = std::exchange(saved_, {}),
+           .arrived = std::exchange(arrived_, {}),
+           .met = std::exchange(met_, {}),
+           .buckets = std::move(buckets)};
   batch_info_ = batch != nullptr ? batch->info : nullptr;
   if (batch != nullptr) {
     marks.epoch = batch->epoch;
@@ -109,9 +121,8 @@ FinishedStep StepRecorder::collect(const std::optional<StepOutcome>& outcome) {
   if (!marks.warm_up && device::is_recorded(marks.saved) && device::is_recorded(previous_end_))
     totals_.steady.saving += std::min(parts.other, marks.saved.seconds_since(previous_end_));
   previous_end_ = marks.ended;
-  double seconds = 0;
-  for (const auto part : kTimeParts) seconds += parts.*part;
-  add_times(marks, parts, seconds);
+  const double seconds = sum_of(parts);
+  add_times(marks, parts);
   timeline_.add(marks, parts);
 
   if (totals_.epochs.empty() || totals_.epochs.back().epoch != marks.epoch)
@@ -129,26 +140,11 @@ FinishedStep StepRecorder::collect(const std::optional<StepOutcome>& outcome) {
   return {marks.step, marks.epoch, marks.global_size, seconds};
 }
 
-void StepRecorder::add_times(const StepMarks& marks, const TimeShares& parts, double seconds) {
+void StepRecorder::add_times(const StepMarks& marks, const TimeShares& parts) {
   StepTotals& totals = totals_;
-  for (const auto part : kTimeParts) totals.parts.*part += parts.*part;
-  totals.seconds += seconds;
+  totals.add(parts, marks.global_size, marks.warm_up);
   totals.replayed += marks.replayed ? 1 : 0;
-  if (!marks.warm_up) {
-    ++totals.steady.steps;
-    totals.steady.samples += marks.global_size;
-    for (const auto part : kTimeParts) totals.steady.parts.*part += parts.*part;
-    totals.steady.seconds += seconds;
-    if (is_launch_bound(marks)) totals.steady.launch_bound += parts.compute + parts.optimizer;
-  }
-  totals.step_seconds.add(seconds);
-  totals.samples += marks.global_size;
-  totals.global_batch = std::max(totals.global_batch, marks.global_size);
-  if (totals.waits.size() < StepTotals::kKeptWaits) totals.waits.emplace_back();
-  // Ranks take different times to warm up, which does not make one a straggler.
-  const bool is_typical = !marks.warm_up || totals.steady.steps == 0;
-  if (!marks.warm_up && totals.steady.steps == 1) std::fill(totals.waits.begin(), totals.waits.end(), 0.0F);
-  totals.waits[totals.steps++ % StepTotals::kKeptWaits] = is_typical ? static_cast<float>(parts.all_reduce) : 0;
+  if (!marks.warm_up && is_launch_bound(marks)) totals.steady.launch_bound += parts.compute + parts.optimizer;
   if (device::is_recorded(marks.copied)) totals.copying += marks.copied.seconds_since(marks.copy_started);
   for (const auto& [before, after] : marks.buckets) totals.reducing += after.seconds_since(before);
   totals.reductions += marks.buckets.empty() ? 0 : 1;

@@ -2,8 +2,6 @@
 
 #include <array>
 #include <optional>
-#include <set>
-#include <string>
 #include <vector>
 
 #include <ringside/loader.hpp>
@@ -11,77 +9,12 @@
 #include "platform/base/clock.hpp"
 #include "runtime/report/cpu_meter.hpp"
 #include "runtime/report/gpu_meter.hpp"
-#include "runtime/report/histogram.hpp"
 #include "runtime/report/step_marks.hpp"
+#include "runtime/report/step_totals.hpp"
 #include "runtime/report/timeline.hpp"
 #include "runtime/session/rank.hpp"
 
 namespace ringside::report {
-
-/// What a rank's finished steps add up to.
-struct StepTotals {
-  /// How many of the latest steps' waits are kept, to be compared between ranks.
-  static constexpr std::size_t kKeptWaits = 4096;
-
-  struct Epoch {
-    std::uint64_t epoch = 0;
-    double samples = 0;
-    double seconds = 0;
-    double loss_sum = 0;
-    double scored = 0;
-  };
-
-  /// The steps that were not warm-up.
-  struct Steady {
-    std::uint64_t steps = 0;
-    std::uint64_t samples = 0;
-    TimeShares parts{};
-    double seconds = 0;
-    /// The part of `parts.other` that checkpoints took, and the time of the passes that waited for launches.
-    double saving = 0;
-    double launch_bound = 0;
-  };
-
-  /// In which training stood still, by the host's clock.
-  struct Pauses {
-    double saving = 0;
-    double evaluating = 0;
-  };
-
-  /// Those steps, or all of them while there are none.
-  [[nodiscard]] Steady typical() const { return steady.steps != 0 ? steady : Steady{steps, samples, parts, seconds}; }
-
-  /// The steps before this run, which a resume has skipped.
-  std::uint64_t first_step = 0;
-  std::uint64_t steps = 0;
-  std::uint64_t replayed = 0;
-  std::uint64_t skipped = 0;
-  std::uint64_t samples = 0;
-  std::size_t global_batch = 0;
-  /// Of the last step, if the loop says.
-  std::optional<double> loss{};
-  TimeShares parts{};
-  double seconds = 0;
-  Steady steady{};
-  /// By the host's clock, with pauses left out.
-  double wall_seconds = 0;
-  /// Only those between two steps.
-  Pauses pauses{};
-  /// For which the copy stream and the reduce stream were busy, hidden or not.
-  double copying = 0;
-  double reducing = 0;
-  std::uint64_t reductions = 0;
-  Histogram step_seconds{};
-  std::vector<float> waits{};
-  std::vector<Epoch> epochs{};
-  /// Of the latest training batch's loader.
-  LoaderStatistics loader{};
-  int workers = 0;
-  PinStatus memory{};
-  std::vector<std::string> warnings{};
-  /// The damaged samples that it has replaced.
-  std::set<std::uint64_t> skipped_samples{};
-};
 
 /// What a finished step has computed, over all ranks.
 struct StepOutcome {
@@ -115,6 +48,9 @@ class StepRecorder {
   /// Goes on from a checkpoint, before the first step.
   void start_at(std::uint64_t step, double loss);
 
+  /// These two enclose a wait for the other ranks that comes before a step.
+  void begin_meeting();
+  void end_meeting();
   /// `batch` is null for a step that no loader feeds. Beginning again drops a step that has not ended.
   void begin_step(std::uint64_t step, const Batch* batch);
   void note_replay(bool replayed, bool warm_up);
@@ -143,7 +79,7 @@ class StepRecorder {
 
  private:
   void note_loader(const detail::BatchInfo& info);
-  void add_times(const StepMarks& marks, const TimeShares& parts, double seconds);
+  void add_times(const StepMarks& marks, const TimeShares& parts);
   void start_meters();
 
   Stream& compute_;
@@ -154,6 +90,8 @@ class StepRecorder {
   std::optional<CpuCounters> counters_at_start_;
   std::optional<GpuMeter> gpu_meter_;
   Event saved_;
+  Event arrived_;
+  Event met_;
   StepTotals::Pauses pending_pauses_;
   bool alone_;
   std::array<StepMarks, kMaxInFlight> in_flight_;

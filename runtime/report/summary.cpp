@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <set>
 
 #include "collectives/control/exchange_arrays.hpp"
@@ -56,39 +55,21 @@ double mean_of(const AllFigures& all, Field field) {
   return sum / static_cast<double>(all.size());
 }
 
-/// In each step, the least that any rank waited for gradients is the all-reduce's. The rest is a straggler's doing.
-double straggling_share(collectives::ControlPlane& control, const std::vector<float>& waits) {
-  std::vector<float> least = waits;
-  for (const std::vector<float>& theirs : collectives::exchange_arrays(control, "comparing waits", waits)) {
-    for (std::size_t step = 0; step < std::min(least.size(), theirs.size()); ++step)
-      least[step] = std::min(least[step], theirs[step]);
-  }
-  const double own = std::accumulate(waits.begin(), waits.end(), 0.0);
-  return own > 0 ? 1 - std::accumulate(least.begin(), least.end(), 0.0) / own : 0;
-}
-
 RankReport describe_rank(detail::Rank& rank, const StepRecorder& recorder, const RunFacts& facts) {
   const StepTotals& totals = recorder.totals();
   const detail::DeviceBackend& backend = *device::backend_of(rank.device);
-  RankReport own{.host = rank.control.host(rank.control.rank()),
-                 .device = backend.is_cuda() ? "cuda" : "cpu",
-                 .device_name = backend.name(),
-                 .gpu = rank.site.gpu_address(),
-                 .cpus = rank.site.placement.cpus.to_string(),
-                 .numa_node = rank.site.placement.numa_node,
-                 .pinned = totals.memory.pinned,
-                 .local_page_fraction = totals.memory.local_page_fraction,
-                 .peak_resident_bytes = base::own_memory("VmHWM"),  // getrusage would include the launcher.
-                 .weights_digest = device::digest(rank.device, facts.weights)};
+  RankReport own = describe_site(rank.site.placement, rank.control.host(rank.control.rank()));
+  own.device = backend.is_cuda() ? "cuda" : "cpu";
+  own.device_name = backend.name();
+  own.gpu = rank.site.gpu_address();
+  own.pinned = totals.memory.pinned;
+  own.local_page_fraction = totals.memory.local_page_fraction;
+  own.weights_digest = device::digest(rank.device, facts.weights);
   if (backend.is_cuda()) own.peak_device_bytes = backend.peak_bytes() + facts.execution.peak_device_bytes;
-  const StepTotals::Steady typical = totals.typical();
-  for (const auto part : kTimeParts) own.shares.*part = typical.seconds > 0 ? typical.parts.*part / typical.seconds : 0;
-  own.shares.straggler = own.shares.all_reduce * straggling_share(rank.control, totals.waits);
-  own.shares.all_reduce -= own.shares.straggler;
+  const auto all_waits = collectives::exchange_arrays(rank.control, "comparing waits", totals.waits);
+  own.shares = totals.shares(straggling_share(totals.waits, all_waits));
   recorder.describe_usage(own);
   if (totals.seconds > 0) own.usage.saving_cpus = facts.saving_cpu_seconds / totals.seconds;
-  if (const std::string name = base::status_fields("/proc/cpuinfo")["model name\t"]; !name.empty())
-    own.processor = name;
   return own;
 }
 
@@ -198,6 +179,20 @@ void warn_of_faults(detail::Rank& rank, const Report& report) {
 
 }  // namespace
 
+RankReport describe_site(const topology::Placement& placement, const std::string& host) {
+  RankReport own{.host = host,
+                 .cpus = placement.cpus.to_string(),
+                 .numa_node = placement.numa_node,
+                 .peak_resident_bytes = base::own_memory("VmHWM")};  // getrusage would include the launcher.
+  if (const std::string name = base::status_fields("/proc/cpuinfo")["model name\t"]; !name.empty())
+    own.processor = name;
+  return own;
+}
+
+std::string marked_line(const Report& report) {
+  return fmt::format("\n{}{}\n", base::kReportMarker, nlohmann::json::parse(to_json(report)).dump());
+}
+
 Report summarise(detail::Rank& rank, const StepRecorder& recorder, const RunFacts& facts) {
   const StepTotals& totals = recorder.totals();
   rank.warnings.share(totals.warnings);
@@ -249,8 +244,7 @@ Report summarise(detail::Rank& rank, const StepRecorder& recorder, const RunFact
   report.warnings = rank.warnings.all();
   report.date = rank.control.exchange("the date", base::date_text()).front().get<std::string>();
 
-  if (rank.overrides.report && rank.control.rank() == 0)
-    rank.log.output(fmt::format("\n{}{}\n", base::kReportMarker, nlohmann::json::parse(to_json(report)).dump()));
+  if (rank.overrides.report && rank.control.rank() == 0) rank.log.output(marked_line(report));
   return report;
 }
 

@@ -36,6 +36,12 @@ struct RunFacts {
   bool stopped_early = false;
 };
 
+/// The fields that do not depend on how a rank has trained.
+RankReport describe_site(const topology::Placement& placement, const std::string& host);
+
+/// The report as `Overrides::report` has it printed.
+std::string marked_line(const Report& report);
+
 /// Puts every rank's figures together. The recorder must be paused. If the ranks' weights differ, the job will fail
 /// when its session closes. Collective.
 Report summarise(detail::Rank& rank, const StepRecorder& recorder, const RunFacts& facts);

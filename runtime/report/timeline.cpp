@@ -17,18 +17,17 @@ namespace {
 /// In the order of `Timeline::Part`.
 constexpr std::array kPartNames{"input", "copy", "compute", "all_reduce", "optimizer", "copying", "bucket"};
 
-double now() { return base::Seconds(base::Clock::now().time_since_epoch()).count(); }
+}  // namespace
 
-/// How far this rank's steady clock is ahead of rank 0's, to within half a round trip. Collective.
 double clock_offset(collectives::ControlPlane& control) {
   // Whatever a rank put into an exchange, it put there before any other rank came out of it.
   double least = -1e300;
   double most = 1e300;
   double entered = -1e300;
   for (int round = 0; round < 8; ++round) {
-    const double entering = now();
+    const double entering = base::now_seconds();
     const double leader = control.exchange("aligning clocks", entering).front();
-    most = std::min(most, now() - leader);
+    most = std::min(most, base::now_seconds() - leader);
     least = std::max(least, entered - leader);
     entered = entering;
   }
@@ -36,7 +35,20 @@ double clock_offset(collectives::ControlPlane& control) {
   return least <= 0 && most >= 0 ? 0 : (least + most) / 2;
 }
 
-}  // namespace
+void start_at_zero(std::vector<TimelineSpan>& spans) {
+  double earliest = INFINITY;
+  for (const TimelineSpan& span : spans) earliest = std::min(earliest, span.start);
+  for (TimelineSpan& span : spans) span.start -= earliest;
+}
+
+void keep_what_is_shown(std::vector<TimelineSpan>& spans) {
+  // All ranks have taken the same steps, and each rank's spans are in order.
+  const std::uint64_t last_step = spans.empty() ? 0 : spans.back().step;
+  std::erase_if(spans, [&](const TimelineSpan& span) {
+    return span.rank >= Timeline::kShownRanks || span.step + Timeline::kShownSteps <= last_step;
+  });
+  spans.shrink_to_fit();
+}
 
 std::size_t Timeline::capacity_for(int ranks, std::size_t buckets, bool tracing) {
   return std::max(kShownSteps * (kPartNames.size() + buckets), tracing ? kMaxSpans / ranks : 0);
@@ -59,14 +71,15 @@ void Timeline::add(const StepMarks& marks, const TimeShares& parts) {
   push(marks.step, Part::kCompute, 0, parts.compute);
   for (const auto& [before, after] : marks.buckets)
     push(marks.step, Part::kBucket, before.seconds_since(marks.begun), after.seconds_since(before));
-  push(marks.step, Part::kAllReduce, parts.compute, parts.all_reduce);
-  push(marks.step, Part::kOptimizer, parts.compute + parts.all_reduce, parts.optimizer);
+  const double waiting = marks.reduced.seconds_since(marks.computed);
+  push(marks.step, Part::kAllReduce, parts.compute, waiting);
+  push(marks.step, Part::kOptimizer, parts.compute + waiting, parts.optimizer);
 }
 
 std::vector<TimelineSpan> Timeline::spans_of_job(detail::Rank& rank, bool all_ranks) const {
   const Event anchor = rank.device.compute().record();
   anchor.synchronize();
-  const double origin = count_ == 0 ? 0 : now() - anchor.seconds_since(last_begun_) - last_time_;
+  const double origin = count_ == 0 ? 0 : base::now_seconds() - anchor.seconds_since(last_begun_) - last_time_;
   const double shift = origin - clock_offset(rank.control);
   const std::uint64_t kept =
       all_ranks || rank.control.rank() < kShownRanks ? std::min<std::uint64_t>(count_, spans_.size()) : 0;
@@ -75,16 +88,13 @@ std::vector<TimelineSpan> Timeline::spans_of_job(detail::Rank& rank, bool all_ra
     own.emplace_back(spans_[index % spans_.size()]).start += shift;
 
   std::vector<TimelineSpan> spans;
-  double earliest = INFINITY;
   for (int from = 0;
        const std::vector<Span>& theirs : collectives::exchange_arrays(rank.control, "the timeline", own)) {
-    for (const Span& span : theirs) {
+    for (const Span& span : theirs)
       spans.push_back({from, span.step, kPartNames.at(static_cast<std::size_t>(span.part)), span.start, span.seconds});
-      earliest = std::min(earliest, span.start);
-    }
     ++from;
   }
-  for (TimelineSpan& span : spans) span.start -= earliest;
+  start_at_zero(spans);
   return spans;
 }
 
@@ -101,13 +111,7 @@ std::vector<TimelineSpan> Timeline::gather(detail::Rank& rank, const std::filesy
     warnings.emplace_back(error.what());  // The report is worth more than the trace.
   }
   if (tracing) rank.warnings.share(warnings);
-
-  // All ranks have taken the same steps, and each rank's spans are in order.
-  const std::uint64_t last_step = spans.empty() ? 0 : spans.back().step;
-  std::erase_if(spans, [&](const TimelineSpan& span) {
-    return span.rank >= kShownRanks || span.step + kShownSteps <= last_step;
-  });
-  spans.shrink_to_fit();
+  keep_what_is_shown(spans);
   return spans;
 }
 

@@ -49,4 +49,12 @@ class Timeline {
   double last_time_ = 0;
 };
 
+/// How far this rank's steady clock is ahead of rank 0's, to within half a round trip. Collective.
+double clock_offset(collectives::ControlPlane& control);
+
+/// Counts the times from the earliest span.
+void start_at_zero(std::vector<TimelineSpan>& spans);
+/// Leaves the last few steps of the first few ranks.
+void keep_what_is_shown(std::vector<TimelineSpan>& spans);
+
 }  // namespace ringside::report

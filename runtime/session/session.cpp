@@ -6,11 +6,11 @@
 #include <ringside/context.hpp>
 
 #include "collectives/control/mpi/plugin.hpp"
-#include "platform/base/environment.hpp"
 #include "platform/device/backend.hpp"
 #include "runtime/launcher/failure.hpp"
 #include "runtime/launcher/loopback.hpp"
 #include "runtime/session/device_choice.hpp"
+#include "runtime/session/embedding.hpp"
 #include "runtime/session/rank.hpp"
 #include "runtime/session/watchdog/watchdog.hpp"
 
@@ -22,19 +22,19 @@ class [[gnu::visibility("hidden")]] Session::Impl {
  public:
   explicit Impl(const ContextOptions& options) : options_(options), log_(options.log, options.on_exit) {}
 
-  void start() {
-    environment_ = launcher::read_environment();
-    if (environment_.has_mpi) launcher::set_variables(launcher::loopback_settings(environment_));
+  void start(const detail::Embedding& embedding) {
+    environment_ = embedding.bound ? embedding.bound->environment : launcher::read_environment();
+    if (environment_.has_mpi || embedding.store) launcher::set_variables(launcher::loopback_settings(environment_));
     // Binding comes before MPI starts its threads. A fault in it is held back, so that the ranks can report it
     // together.
     std::exception_ptr fault;
     try {
-      bind();
+      bind(embedding);
     } catch (const Error&) {
       fault = std::current_exception();
     }
-    watchdog_.emplace(activity_, log_, options_.timeout, environment_.rank);
-    meet_other_ranks();
+    watchdog_.emplace(activity_, log_, options_.timeout, environment_.rank, embedding.read_stack);
+    meet_other_ranks(embedding);
     if (fault) std::rethrow_exception(fault);
     open_device();
     activity_->enter(session::kProgram);
@@ -81,32 +81,31 @@ class [[gnu::visibility("hidden")]] Session::Impl {
   /// How long a failed rank waits for the others to take the news, before it reports the failure itself.
   static constexpr base::Seconds kFailurePatience{3};
 
-  void bind() {
+  void bind(const detail::Embedding& embedding) {
     if (!(options_.timeout.count() > 0) || options_.cores_per_rank < 0) {
       options_.timeout = ContextOptions{}.timeout;
       throw InputError("the timeout must be positive, and the cores per rank must not be negative");
     }
     overrides_ = base::Overrides::current();
     options_.rings = overrides_.rings.value_or(options_.rings);
-    options_.cores_per_rank = overrides_.cores.value_or(options_.cores_per_rank);
-    if (options_.device == DeviceChoice::kAuto) options_.device = session::parse_device_choice(environment_.device);
-    host_ = launcher::discover_host(environment_, environment_.world_size > 1);
-    chosen_ = launcher::choose_placement(host_, environment_,
-                                         {.placement = {.cores_per_rank = options_.cores_per_rank},
-                                          .choose_gpus = options_.rings != RingMode::kRankOrder,
-                                          .use_gpus = options_.device != DeviceChoice::kCpu});
-    if (chosen_.visible_by_uuid) base::set_variable("CUDA_VISIBLE_DEVICES", chosen_.visible_by_uuid);
-    if (!overrides_.binding) {
-      chosen_.placement.cpus = chosen_.allowed.cpus;
-      chosen_.placement.numa_node.reset();
-    }
-    launcher::bind_rank(chosen_.placement);
+    bound_ = embedding.bound ? *embedding.bound
+                             : session::bind_process(environment_, options_.device, options_.cores_per_rank,
+                                                     options_.rings != RingMode::kRankOrder);
   }
 
-  void meet_other_ranks() {
-    auto control = environment_.has_mpi
-                       ? collectives::kMpiPlugin.load("a job under " + environment_.launcher)(options_.timeout)
-                       : collectives::make_solo_control_plane();
+  [[nodiscard]] std::unique_ptr<collectives::ControlPlane> open_control_plane(const detail::Embedding& embedding)
+      const {
+    if (embedding.store) {
+      return collectives::meet_through_store(
+          {environment_.rank, environment_.world_size, launcher::leaders_host(environment_), options_.timeout},
+          *embedding.store);
+    }
+    if (!environment_.has_mpi) return collectives::make_solo_control_plane();
+    return collectives::kMpiPlugin.load("a job under " + environment_.launcher)(options_.timeout);
+  }
+
+  void meet_other_ranks(const detail::Embedding& embedding) {
+    std::unique_ptr<collectives::ControlPlane> control = open_control_plane(embedding);
     if (control->size() < environment_.world_size) {
       control->close();
       throw InputError(fmt::format(
@@ -120,8 +119,8 @@ class [[gnu::visibility("hidden")]] Session::Impl {
   }
 
   void open_device() {
-    const topology::Placement& placement = chosen_.placement;
-    const session::DeviceDecision decision = session::decide_device(options_.device, host_, chosen_);
+    const topology::Placement& placement = bound_.chosen.placement;
+    const session::DeviceDecision decision = session::decide_device(bound_.device, bound_.host, bound_.chosen);
     session::check_devices(*control_, decision, environment_.nccl_host_id);
     session::Warnings& warnings = warnings_.emplace(*control_, log_);
     std::vector<std::string> own_warnings = placement.warnings;
@@ -137,7 +136,8 @@ class [[gnu::visibility("hidden")]] Session::Impl {
         decision.gpu ? Device::cuda(decision.gpu->to_string(), placement.numa_node) : Device::cpu(placement.numa_node);
     backend_ = device::backend_of(device);
     control_->exchange("opening the devices", {});
-    rank_.emplace(*control_, log_, warnings, activity_, detail::Rank::Site{host_.machine, placement}, std::move(device),
+    rank_.emplace(*control_, log_, warnings, activity_, detail::Rank::Site{bound_.host.machine, placement},
+                  std::move(device),
                   session::RingOptions{.mode = options_.rings,
                                        .read_back = options_.check_rings,
                                        .blocking = overrides_.blocking,
@@ -193,8 +193,7 @@ class [[gnu::visibility("hidden")]] Session::Impl {
   int exceptions_ = std::uncaught_exceptions();
   launcher::Environment environment_;
   base::Overrides overrides_;
-  launcher::Host host_;
-  launcher::RankPlacement chosen_;
+  session::BoundRank bound_;
   std::unique_ptr<collectives::ControlPlane> control_;
   std::shared_ptr<session::Activity> activity_ = std::make_shared<session::Activity>();
   std::optional<session::Watchdog> watchdog_;
@@ -204,9 +203,12 @@ class [[gnu::visibility("hidden")]] Session::Impl {
   std::optional<detail::Rank> rank_;
 };
 
-Session::Session(const ContextOptions& options) : impl_(std::make_unique<Impl>(options)) {
+Session::Session(const ContextOptions& options) : Session(options, {}) {}
+
+Session::Session(const ContextOptions& options, const detail::Embedding& embedding)
+    : impl_(std::make_unique<Impl>(options)) {
   try {
-    impl_->start();
+    impl_->start(embedding);
   } catch (...) {
     fail(std::current_exception());
   }

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 
+#include "pipeline/builtin_dataset.hpp"
 #include "platform/base/data_types.hpp"
 #include "platform/base/text.hpp"
 #include "runtime/session/agreement.hpp"
@@ -64,11 +65,23 @@ json facts_of(const AdamW& adam) {
           {"epsilon", as_written(adam.epsilon)}};
 }
 
+/// Whether two sets differ only in samples that are damaged in one of them.
+bool differ_only_by_damage(const json& own, const json& theirs) {
+  if (!own.is_object() || !theirs.is_object() || own["index"] != theirs.at("index")) return false;
+  const json& samples = theirs.at("samples");
+  return std::equal(own["samples"].begin(), own["samples"].end(), samples.begin(), samples.end(),
+                    [](const json& a, const json& b) { return a == b || a == 0 || b == 0; });
+}
+
 }  // namespace
 
 std::string label_of(const std::string& key) {
   const auto* found = std::find_if(kLabels.begin(), kLabels.end(), [&](auto& label) { return label.first == key; });
   return found == kLabels.end() ? key : found->second;
+}
+
+std::string difference(const std::string& key, const json& theirs, const json& own) {
+  return fmt::format("{} was {}, and is now {}", label_of(key), theirs[key].dump(), own[key].dump());
 }
 
 json model_facts(const std::vector<NamedTensor>& parameters, std::size_t bucket_bytes, DataType wire) {
@@ -117,6 +130,29 @@ json data_facts(const detail::BatchInfo& info) {
           {"shuffle", options.shuffle},
           {"shuffle_block", in_blocks ? options.shuffle_block : 0},
           {"shuffle_window", in_blocks ? options.shuffle_window : 0}};
+}
+
+json data_record(const detail::BatchInfo& info) {
+  json record{{"data", data_facts(info)}, {"fingerprint_parts", nullptr}};
+  const pipeline::BuiltinDataset* builtin = info.dataset != nullptr ? pipeline::as_builtin(*info.dataset) : nullptr;
+  if (const auto parts = builtin != nullptr ? builtin->fingerprint_parts() : std::nullopt)
+    record["fingerprint_parts"] = {{"index", parts->index}, {"samples", parts->samples}};
+  return record;
+}
+
+void require_same_data(const std::string& name, const json& own_record, const json& saved) {
+  const json& own = own_record.at("data");
+  const json& theirs = saved.at("data");
+  for (const auto& [key, value] : own.items()) {
+    if (!theirs.contains(key)) throw InputError(fmt::format("{} does not record {}", name, label_of(key)));
+  }
+  for (const std::string& key : session::differing_facts(own, theirs, label_of)) {
+    if (key == "fingerprint" &&
+        differ_only_by_damage(own_record.at("fingerprint_parts"), saved.value("fingerprint_parts", json())))
+      continue;
+    throw InputError(
+        fmt::format("{} is of other data, or of another order of it: {}", name, difference(key, theirs, own)));
+  }
 }
 
 void agree_on(collectives::ControlPlane& control, const std::string& phase, const json& facts) {

@@ -21,6 +21,7 @@ ModelRunner::ModelRunner(detail::Rank& rank, Model& model, const Parameters& par
       own_sums_(model.sums().size()) {
   if (options.accumulation < 1)
     throw InputError(fmt::format("a batch is run in 1 part or more, not {}", options.accumulation));
+  model.attach(*this, parameters.memory());
 }
 
 ModelRunner::~ModelRunner() {

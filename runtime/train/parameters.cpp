@@ -30,7 +30,7 @@ Parameters::Parameters(detail::Rank& rank, const Model& model, const std::vector
   std::vector<TensorSpec> frozen_specs;
   for (const NamedTensor& tensor : parameters_of(model, treatments, true)) frozen_specs.push_back(tensor.spec);
   const collectives::Layout frozen = collectives::lay_out(frozen_specs, kDefaultBucketBytes);
-  weights_ = rank.device.allocate((layout.floats + frozen.floats) * sizeof(float));
+  weights_ = std::make_shared<Buffer>(rank.device.allocate((layout.floats + frozen.floats) * sizeof(float)));
   device::launch(rank.device.compute(), kernels::Fill{flat(), 0.0F, layout.floats + frozen.floats});
 
   for (const Parameter& parameter : model.parameters()) {
@@ -67,7 +67,7 @@ std::optional<std::size_t> Parameters::trained_number(std::size_t parameter) con
 
 void Parameters::broadcast() {
   rank_.control.exchange("initialising the weights", {});  // Rank 0 may have failed instead.
-  broadcast_tensors(rank_, {{.spec = {.shape = {weights_.bytes() / sizeof(float)}}, .data = flat()}});
+  broadcast_tensors(rank_, {{.spec = {.shape = {weights_->bytes() / sizeof(float)}}, .data = flat()}});
 }
 
 }  // namespace ringside::train

@@ -28,7 +28,9 @@ class Parameters {
   Parameters& operator=(const Parameters&) = delete;
   ~Parameters();
 
-  [[nodiscard]] float* flat() const { return weights_.data<float>(); }
+  [[nodiscard]] float* flat() const { return weights_->data<float>(); }
+  /// A model may share it, so that its views of the weights outlive the trainer.
+  [[nodiscard]] std::shared_ptr<const Buffer> memory() const { return weights_; }
   /// In the model's order.
   [[nodiscard]] const std::vector<NamedTensor>& all() const { return all_; }
   [[nodiscard]] const std::vector<NamedTensor>& trained() const { return trained_; }
@@ -41,7 +43,7 @@ class Parameters {
 
  private:
   detail::Rank& rank_;
-  Buffer weights_;
+  std::shared_ptr<Buffer> weights_;
   std::vector<NamedTensor> all_;
   std::vector<NamedTensor> trained_;
   std::vector<std::optional<std::size_t>> trained_numbers_;

@@ -71,9 +71,15 @@ void Trainer::Impl::step(const Batch& batch) {
 }
 
 void Trainer::Impl::step(const Tensors& batch) {
-  step(own_batches_.take(batch));
-  if (rank_.device.is_cuda()) return;
-  while (!queue_.is_empty()) retire_oldest();  // A program cannot order its own writes on the CPU's stream.
+  recorder_.begin_meeting();
+  const Batch& taken = own_batches_.take(batch);
+  recorder_.end_meeting();
+  step(taken);
+  if (!rank_.device.is_cuda()) wait();  // A program cannot order its own writes on the CPU's stream.
+}
+
+void Trainer::Impl::wait() {
+  while (!queue_.is_empty()) retire_oldest();
 }
 
 void Trainer::Impl::retire_oldest() {

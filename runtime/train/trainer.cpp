@@ -89,7 +89,7 @@ LoadedWeights Trainer::Impl::load_weights(const Weights& weights) {
 }
 
 void Trainer::Impl::pause() {
-  while (!queue_.is_empty()) retire_oldest();
+  wait();
   recorder_.pause();
 }
 
@@ -242,6 +242,7 @@ std::uint64_t Trainer::resume(const CheckpointOptions& options) { return impl_->
 void Trainer::save() { impl_->save(); }
 void Trainer::step(const Batch& batch) { impl_->step(batch); }
 void Trainer::step(const Tensors& batch) { impl_->step(batch); }
+void Trainer::wait() { impl_->wait(); }
 Evaluation Trainer::evaluate(Loader& loader) { return impl_->evaluate(loader); }
 Evaluation Trainer::evaluate(const BatchSource& source) { return impl_->evaluate(source); }
 Evaluation Trainer::validate() { return impl_->validate(); }

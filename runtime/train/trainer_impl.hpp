@@ -44,6 +44,7 @@ class [[gnu::visibility("hidden")]] Trainer::Impl {
   void save();
   void step(const Batch& batch);
   void step(const Tensors& batch);
+  void wait();
   Evaluation evaluate(Loader & loader);
   Evaluation evaluate(const BatchSource& source);
   Evaluation validate();

@@ -96,6 +96,7 @@ class Staging {
   static constexpr std::size_t kSide = 1024;
 
   void multiply(int times) {
+    device::backend_of(device_)->prepare_products();
     auto* a = matrices_.data<float>();
     for (int time = 0; time < times; ++time) {
       device::launch(device_.compute(), device::Gemm{a + kSide * kSide, a, a, false, false, kSide, kSide, kSide});

@@ -124,6 +124,7 @@ void draw_breakdown(pugi::xml_node parent, const json& runs) {
     double left = kLeft;
     for (std::size_t place = 0; const std::string& part : parts) {
       const double share = figure_of(run.at("report").at("shares"), part);
+      if (std::isnan(share)) continue;
       const double width = kWidth * share * step_milliseconds(run) / ticks.back();
       add_patch(svg, left, top, width, height, colour_of(part, place++),
                 fmt::format("{}: {:.1f}%", part_name(part), 100 * share));

@@ -101,7 +101,8 @@ Facts workload_of(const Report& report) {
   const std::string size = size_of_model(report);
   const std::string length =
       fmt::format("{} and {} in {}{}{}", base::counted(report.steps - report.first_step, "step"),
-                  base::counted(report.samples, "sample"), base::seconds_text(report.seconds),
+                  std::isnan(report.samples_per_second) ? "uncounted samples" : base::counted(report.samples, "sample"),
+                  base::seconds_text(report.seconds),
                   report.first_step == 0 ? "" : fmt::format(", after resuming at step {}", report.first_step),
                   report.interrupted ? ", until a signal stopped it" : "");
   std::vector<std::string> paths;

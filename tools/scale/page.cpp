@@ -69,10 +69,10 @@ void add_breakdown(Page& page, const json& runs, const std::string& note, bool h
   Facts legend;
   for (const std::string& part : parts_of(runs)) {
     const std::string meaning = meaning_of_part(part);
-    legend.emplace_back(
-        colour_of(part, legend.size()),
-        fmt::format("{} {:.1f}%{}{}", part_name(part), 100 * figure_of(runs.back().at("report").at("shares"), part),
-                    meaning.empty() ? "" : ": ", meaning));
+    legend.emplace_back(colour_of(part, legend.size()),
+                        fmt::format("{} {}{}{}", part_name(part),
+                                    base::share_text(figure_of(runs.back().at("report").at("shares"), part)),
+                                    meaning.empty() ? "" : ": ", meaning));
   }
   base::add_legend(section, legend);
 }
@@ -107,7 +107,7 @@ void add_ranks(Page& page, const json& shown, const Report& report) {
     rows.push_back({std::to_string(index), rank.host, rank.gpu.value_or("-"), base::excerpt(rank.cpus, 24),
                     rank.numa_node ? std::to_string(*rank.numa_node) : "-"});
     const json shares = shown.at("ranks").at(index++).value("shares", json::object());
-    for (const std::string& part : parts) rows.back().push_back(fmt::format("{:.1f}%", 100 * figure_of(shares, part)));
+    for (const std::string& part : parts) rows.back().push_back(base::share_text(figure_of(shares, part)));
   }
   base::add_table(page.add_section("Each rank", "Where it ran, and each part's share of its time."), rows);
 }
@@ -196,7 +196,9 @@ std::string report_html(const json& saved, const PageOptions& options) {
   Page page("Ringside training report", options.title.empty() ? title : options.title, {date_line(saved, options)});
   const double speed = speed_of(shown);
   const bool has_trained = speed > 0;
-  std::vector<std::string> findings{"The run took no step, so it has no speed."};
+  std::vector<std::string> findings{report.steps == report.first_step
+                                        ? "The run took no step, so it has no speed."
+                                        : "The run's samples could not be counted, so its speed is unknown."};
   if (has_trained) {
     findings = {fmt::format("The run trained on {} samples a second{}. {}", base::significant(speed),
                             report.steady_samples_per_second ? ", once it had warmed up" : "",

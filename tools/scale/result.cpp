@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "platform/base/json.hpp"
@@ -50,8 +51,8 @@ std::vector<std::string> parts_of(const json& runs) {
 }
 
 double figure_of(const json& parts, const std::string& part) {
-  const json figure = parts.value(part, json());
-  return figure.is_null() ? 0 : figure.get<double>();
+  const json figure = parts.value(part, json(0));
+  return figure.is_null() ? NAN : figure.get<double>();
 }
 
 std::string part_name(std::string part) {
@@ -61,7 +62,8 @@ std::string part_name(std::string part) {
 
 double speed_of(const json& report) {
   const json steady = report.value("steady_samples_per_second", json());
-  return steady.is_number() ? steady : report.at("samples_per_second");
+  const json speed = steady.is_number() ? steady : report.at("samples_per_second");
+  return speed.is_null() ? NAN : speed.get<double>();
 }
 
 Speeds speeds_of(const std::vector<json>& reports) {

@@ -17,7 +17,7 @@ inline constexpr std::array kStepParts{"compute", "optimizer", "input", "copy", 
 
 /// Those, and then any other that takes time in the report of one of these runs.
 std::vector<std::string> parts_of(const nlohmann::json& runs);
-/// A part's figure among a report's `shares` or a run's `points_lost`; 0 if it has none.
+/// A part's figure among a report's `shares` or a run's `points_lost`; 0 if it has none, and NaN if it is unknown.
 double figure_of(const nlohmann::json& parts, const std::string& part);
 /// "all-reduce" for "all_reduce".
 std::string part_name(std::string part);

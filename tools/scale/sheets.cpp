@@ -6,6 +6,7 @@
 
 #include "platform/base/table.hpp"
 #include "platform/base/text.hpp"
+#include "platform/base/units.hpp"
 #include "tools/scale/result.hpp"
 
 namespace ringside::scale {
@@ -19,6 +20,12 @@ std::string number(const json& value, int decimals = 0) {
 }
 std::string percent(const json& share) {
   return share.is_null() ? "-" : fmt::format("{:.1f}%", share.get<double>() * 100);
+}
+
+/// An unknown one is empty.
+std::string csv_figure(const json& parts, const std::string& part) {
+  const double figure = figure_of(parts, part);
+  return std::isnan(figure) ? "" : fmt::format("{:.4f}", figure);
 }
 
 Sheet by_part(const char* title, const char* note, const json& runs, std::size_t first,
@@ -67,11 +74,12 @@ std::vector<Sheet> sheets_of(const json& result) {
   }
   sheets.push_back(by_part("Where the time went", "Each part's share of a step, averaged over the ranks.", runs, 0,
                            [](const json& run, const std::string& part) {
-                             return percent(figure_of(run.at("report").at("shares"), part));
+                             return base::share_text(figure_of(run.at("report").at("shares"), part));
                            }));
   sheets.push_back(by_part("Points of efficiency lost", "Each row adds up to that run's shortfall from 100%.", runs, 1,
                            [](const json& run, const std::string& part) {
-                             return number(std::round(figure_of(run.at("points_lost"), part) * 10) / 10 + 0.0, 1);
+                             const double points = figure_of(run.at("points_lost"), part);
+                             return std::isnan(points) ? "unknown" : number(std::round(points * 10) / 10 + 0.0, 1);
                            }));
   sheets.push_back({"What each feature is worth, on the most ranks",
                     {{"feature", "with", "without", "worth", "beyond the noise"}},
@@ -107,7 +115,7 @@ std::vector<std::string> remarks_of(const json& result) {
     remarks.push_back(fmt::format("On {}, {}{}.", base::counted(run.at("ranks"), "rank"),
                                   run.at("report").at("advice").get<std::string>(),
                                   gain > 1 ? fmt::format(" (up to {:.2f} times as fast)", gain) : ""));
-    if (const double points = run.at("points_lost").at("compute"); points >= 10) {
+    if (const double points = figure_of(run.at("points_lost"), "compute"); points >= 10) {
       remarks.push_back(fmt::format("Compute itself costs {:.0f} points of efficiency: {}.", points,
                                     result.at("scaling") == "weak"
                                         ? "ranks slow each other through shared cores, caches, memory or power"
@@ -149,14 +157,13 @@ std::string scaling_csv(const json& result) {
   for (const json& run : result.at("runs")) {
     for (const char* field : kFields) text += fmt::format("{:.6g},", run.at(field).get<double>());
     for (const json* parts : {&run.at("report").at("shares"), &run.at("points_lost")}) {
-      for (const char* part : kStepParts) text += fmt::format("{:.4f},", figure_of(*parts, part));
+      for (const char* part : kStepParts) text += csv_figure(*parts, part) + ',';
     }
     text += fmt::format("{},{},{}", csv_text(run.at("verdict")),
                         csv_text(fmt::format("{}", fmt::join(hosts_of(run), " "))), csv_text(command));
-    for (const std::string& part : further) {
-      text += fmt::format(",{:.4f},{:.4f}", figure_of(run.at("report").at("shares"), part),
-                          figure_of(run.at("points_lost"), part));
-    }
+    for (const std::string& part : further)
+      text += fmt::format(",{},{}", csv_figure(run.at("report").at("shares"), part),
+                          csv_figure(run.at("points_lost"), part));
     text += "\r\n";
   }
   return text;

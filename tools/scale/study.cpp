@@ -148,13 +148,14 @@ class Runner {
     if (outcome.status == 2 && cores_ == 0 && trial.ranks == std::ranges::min(study_.rank_counts))
       throw InputError("the program refused its input, so nothing was measured");
     json report = last_report_in(outcome.output);
-    if (outcome.status == 0 && report.is_object() && report.value("samples_per_second", 0.0) > 0) {
+    if (outcome.status == 0 && report.is_object() && report.contains("samples_per_second") && speed_of(report) > 0) {
       if (!outputs.empty()) report["outputs"] = outputs;
       return report;
     }
     const std::string cause = outcome.status != 0
                                   ? fmt::format("it ended with status {}", outcome.status)
-                                  : "it gave no report with a speed: the program must train, and then call report()";
+                                  : "it gave no report with a speed: the program must train, and then call report(), "
+                                    "or be a script of a Python that has the package ringside-train";
     const json failure{{"ranks", trial.ranks}, {"with", trial.overrides}, {"cause", cause}};
     if (std::find(failures_.begin(), failures_.end(), failure) == failures_.end()) failures_.push_back(failure);
     return {};

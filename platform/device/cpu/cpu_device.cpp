@@ -21,8 +21,11 @@ class CpuDevice final : public detail::DeviceBackend {
   [[nodiscard]] bool is_cuda() const override { return false; }
 
   [[nodiscard]] std::string name() const override {
+    if (!OpenBlas::is_loaded()) return instruction_set_name();
     return fmt::format("{}, OpenBLAS {}", instruction_set_name(), OpenBlas::of_process().core_name());
   }
+
+  void prepare_products() override { OpenBlas::of_process(); }
 
   Buffer allocate(std::size_t bytes) override { return base::map_pages(bytes); }
 

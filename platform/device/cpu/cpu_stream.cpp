@@ -13,7 +13,6 @@
 
 #include "platform/base/clock.hpp"
 #include "platform/device/cpu/cpu_kernels.hpp"
-#include "platform/device/cpu/openblas.hpp"
 #include "platform/device/event_pool.hpp"
 
 namespace ringside::device {
@@ -187,7 +186,6 @@ class CpuStream final : public detail::StreamBackend {
 }  // namespace
 
 std::unique_ptr<detail::StreamBackend> make_cpu_stream(const std::string& name) {
-  OpenBlas::of_process();  // A lack of room for it is an error now, and not in the middle of a step.
   return std::make_unique<CpuStream>(name);
 }
 

@@ -14,8 +14,8 @@
 #include "platform/base/environment.hpp"
 #include "platform/base/host_memory.hpp"
 #include "platform/base/processes.hpp"
-#include "platform/base/shared_library.hpp"
 #include "platform/base/text.hpp"
+#include "platform/device/cpu/openblas/plugin.hpp"
 #include "platform/topology/placement/binding.hpp"
 
 namespace ringside::device {
@@ -95,21 +95,24 @@ OpenBlas& OpenBlas::of_process() {
   return library;
 }
 
+bool OpenBlas::is_loaded() {
+  return dlopen(base::plugin_file(kOpenBlasPlugin.name).c_str(), RTLD_NOW | RTLD_NOLOAD) != nullptr;
+}
+
 OpenBlas::OpenBlas() {
   if (dlopen(kOpenBlasLibrary, RTLD_NOW | RTLD_NOLOAD) == nullptr) {
     require_room_to_load();
   } else {
     require_blas_buffers(1);
   }
-  const base::SharedLibrary library(kOpenBlasLibrary);
-  sgemm_ = library.get<decltype(cblas_sgemm)>("cblas_sgemm");
-  core_name_ = library.get<char*()>("openblas_get_corename")();
+  const OpenBlasCalls library = kOpenBlasPlugin.load("a matrix product on the CPU")();
+  sgemm_ = library.sgemm;
+  core_name_ = library.core_name();
   // A program that links OpenBLAS itself, as through LibTorch, has started it before its rank was bound.
-  const auto threads = library.get<int()>("openblas_get_num_threads");
-  if (threads() > allowed_cpu_count()) library.get<void(int)>("openblas_set_num_threads")(allowed_cpu_count());
+  if (library.threads() > allowed_cpu_count()) library.set_threads(allowed_cpu_count());
 
   // A product in which every thread has a part, so that each takes its buffer while there is room.
-  const std::size_t rows = 64 * static_cast<std::size_t>(threads());
+  const std::size_t rows = 64 * static_cast<std::size_t>(library.threads());
   constexpr std::size_t kSide = 160;
   const std::vector<float> operand(std::max(rows, kSide) * kSide);
   std::vector<float> product(rows * kSide);

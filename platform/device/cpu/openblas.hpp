@@ -15,6 +15,7 @@ class OpenBlas {
  public:
   /// Loads it on the first call. Throws if there is no room for its buffers or its threads.
   static OpenBlas& of_process();
+  static bool is_loaded();
 
   /// Any thread may call it.
   void multiply(const Gemm& gemm);

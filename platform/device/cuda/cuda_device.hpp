@@ -20,6 +20,7 @@ class CudaDevice final : public GpuBackend, public std::enable_shared_from_this<
 
   [[nodiscard]] bool is_cuda() const override { return true; }
   [[nodiscard]] std::string name() const override { return name_; }
+  [[nodiscard]] int ordinal() const override { return ordinal_; }
   Buffer allocate(std::size_t bytes) override;
   [[nodiscard]] std::size_t peak_bytes() const override { return peak_bytes_; }
   void pin(PinnedBuffer& memory) override;

@@ -1,5 +1,7 @@
 #include "runtime/session/watchdog/signal_trap.hpp"
 
+#include <unistd.h>
+
 #include <array>
 #include <atomic>
 #include <mutex>
@@ -11,14 +13,20 @@ namespace {
 struct Trapped {
   int traps;
   struct sigaction before;
+  pid_t process;
 };
 std::atomic<int> latest = 0;
 std::mutex mutex;
 std::array<Trapped, NSIG> trapped{};
 
 void note(int signal, siginfo_t* information, void* context) {
-  latest = signal;
   const struct sigaction& before = trapped[signal].before;
+  if (getpid() != trapped[signal].process) {  // A forked child, such as a loader's worker, has no use for the trap.
+    sigaction(signal, &before, nullptr);
+    raise(signal);
+    return;
+  }
+  latest = signal;
   if (before.sa_handler == SIG_DFL || before.sa_handler == SIG_IGN) return;
   if ((before.sa_flags & SA_SIGINFO) != 0) return before.sa_sigaction(signal, information, context);
   before.sa_handler(signal);
@@ -32,6 +40,7 @@ SignalTrap::SignalTrap(std::initializer_list<int> signals) : signals_(signals) {
   action.sa_flags = SA_SIGINFO | SA_RESTART;
   const std::lock_guard lock(mutex);
   for (const int signal : signals_) {
+    trapped.at(signal).process = getpid();
     if (trapped.at(signal).traps++ == 0) sigaction(signal, &action, &trapped.at(signal).before);
   }
 }

@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "collectives/control/posts.hpp"
 #include "pipeline/loader/batch_info.hpp"
 #include "platform/base/processes.hpp"
 #include "platform/storage/storage_wait.hpp"
@@ -26,43 +27,9 @@ constexpr base::Seconds kLeadersTime = 2500ms;
 /// Starting and ending MPI take seconds however short the timeout is.
 constexpr base::Seconds kLifeCycleGrace = 4s;
 
-std::string some_ranks(const collectives::ControlPlane& control, const std::vector<int>& ranks) {
-  constexpr std::size_t kNamed = 8;
-  std::vector<std::string> names;
-  for (std::size_t index = 0; index < std::min(kNamed, ranks.size()); ++index)
-    names.push_back(control.describe(ranks[index]));
-  return fmt::format("{}{}", fmt::join(names, ", "),
-                     ranks.size() > kNamed ? fmt::format(" and {} more", ranks.size() - kNamed) : "");
-}
-
-/// Posting can fail where the network has, and that changes nothing.
-void post(collectives::ControlPlane& control, int to, const json& message) {
-  try {
-    std::string bytes;
-    json::to_cbor(message, bytes);
-    control.post(to, bytes);
-  } catch (const Error&) {
-    return;
-  }
-}
-
-void post_to_others(collectives::ControlPlane& control, const json& message) {
-  for (int rank = 0; rank < control.size(); ++rank) {
-    if (rank != control.rank()) post(control, rank, message);
-  }
-}
-
-std::optional<std::string> take_post(collectives::ControlPlane& control) {
-  try {
-    return control.take_post();
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
 }  // namespace
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankStatus, where, waiting, failure, status)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankStatus, where, waiting, failure, status, stack)
 
 launcher::Failure diagnose(const collectives::ControlPlane& control, const std::map<int, RankStatus>& answers,
                            const std::string& complaint) {
@@ -79,18 +46,26 @@ launcher::Failure diagnose(const collectives::ControlPlane& control, const std::
     }
   }
   if (!silent.empty())
-    return {fmt::format("no answer from {}: dead, stopped or cut off. {}", some_ranks(control, silent), complaint), 1};
+    return {fmt::format("no answer from {}: dead, stopped or cut off. {}", control.describe_each(silent), complaint),
+            1};
   if (stuck.empty()) return {complaint, 1};
   const std::vector<int> others(stuck.begin() + 1, stuck.end());
-  return {
-      fmt::format("{} is stuck in {}{}. {}", control.describe(stuck.front()), answers.at(stuck.front()).where,
-                  others.empty() ? "" : fmt::format(" (also not waiting for others: {})", some_ranks(control, others)),
-                  complaint),
-      1};
+  const RankStatus& first = answers.at(stuck.front());
+  return {fmt::format(
+              "{} is stuck in {}{}. {}{}", control.describe(stuck.front()), first.where,
+              others.empty() ? "" : fmt::format(" (also not waiting for others: {})", control.describe_each(others)),
+              complaint, first.stack.empty() ? "" : '\n' + first.stack),
+          1};
 }
 
-Watchdog::Watchdog(std::shared_ptr<Activity> activity, const base::Log& log, base::Seconds timeout, int rank)
-    : activity_(std::move(activity)), log_(log), timeout_(timeout), rank_(rank), thread_([this] { watch(); }) {
+Watchdog::Watchdog(std::shared_ptr<Activity> activity, const base::Log& log, base::Seconds timeout, int rank,
+                   StackReader read_stack)
+    : activity_(std::move(activity)),
+      log_(log),
+      timeout_(timeout),
+      rank_(rank),
+      read_stack_(std::move(read_stack)),
+      thread_([this] { watch(); }) {
   pthread_setname_np(thread_.native_handle(), "watchdog");
 }
 
@@ -171,7 +146,9 @@ RankStatus Watchdog::status() {
   const bool waiting = gave_up_ || control_->waiting() || (activity_->on_gpu && &phase == &kWaitingForDevice);
   const launcher::Failure failure = failure_.value_or(launcher::Failure{"", 1});
   const bool starved = &phase == &pipeline::kWaitingForInput && time_in_phase() > timeout_;
-  return {where(phase), waiting && !starved, failure.message, failure.status};
+  RankStatus own{where(phase), waiting && !starved, failure.message, failure.status};
+  if (read_stack_ && !own.waiting && !failure_) own.stack = read_stack_();
+  return own;
 }
 
 void Watchdog::raise(const std::string& complaint) {
@@ -252,8 +229,8 @@ void Watchdog::check_signal() {
 }
 
 void Watchdog::read_post() {
-  while (const auto bytes = take_post(*control_)) {
-    const json message = json::from_cbor(*bytes);
+  while (const auto taken = take_post(*control_)) {
+    const json& message = *taken;
     if (message.contains("verdict")) return leave({message["verdict"], message["status"]});
     if (message.contains("alarm")) raise(message["alarm"]);
     if (message.contains("answer")) answers_[message["rank"]] = message["answer"];

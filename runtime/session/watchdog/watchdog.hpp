@@ -1,6 +1,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -25,7 +26,12 @@ struct RankStatus {
   /// An error of its own, with its exit status.
   std::string failure{};
   int status = 1;
+  /// Of a rank that is not waiting, if its program can show one.
+  std::string stack{};
 };
+
+/// Gives the stack of the program's own thread as lines of text, whatever that thread is doing.
+using StackReader = std::function<std::string()>;
 
 /// Names the cause, from the ranks that answered. `complaint` is what the first to give up had to say.
 launcher::Failure diagnose(const collectives::ControlPlane& control, const std::map<int, RankStatus>& answers,
@@ -37,7 +43,8 @@ launcher::Failure diagnose(const collectives::ControlPlane& control, const std::
 class Watchdog final : private collectives::ControlPlane::Supervisor {
  public:
   /// The log must outlive it.
-  Watchdog(std::shared_ptr<Activity> activity, const base::Log& log, base::Seconds timeout, int rank);
+  Watchdog(std::shared_ptr<Activity> activity, const base::Log& log, base::Seconds timeout, int rank,
+           StackReader read_stack = {});
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
   ~Watchdog();
@@ -80,6 +87,7 @@ class Watchdog final : private collectives::ControlPlane::Supervisor {
   const base::Log& log_;
   base::Seconds timeout_;
   int rank_;
+  StackReader read_stack_;
   std::optional<SignalTrap> trap_;
 
   std::mutex mutex_;

@@ -8,7 +8,6 @@
 #include <csignal>
 #include <cstring>
 
-#include "pipeline/builtin_dataset.hpp"
 #include "platform/base/json.hpp"
 #include "platform/base/text.hpp"
 #include "platform/device/backend.hpp"
@@ -46,18 +45,6 @@ std::vector<NamedTensor> match(const std::vector<NamedTensor>& wanted, const std
     throw InputError(
         fmt::format("{}: it has {}, which this run lacks", refusal, base::excerpt(by_name.begin()->first)));
   return matches;
-}
-
-std::string difference(const std::string& key, const json& theirs, const json& own) {
-  return fmt::format("{} was {}, and is now {}", label_of(key), theirs[key].dump(), own[key].dump());
-}
-
-/// Whether two sets differ only in samples that are damaged in one of them.
-bool differ_only_by_damage(const json& own, const json& theirs) {
-  if (!own.is_object() || !theirs.is_object() || own["index"] != theirs.at("index")) return false;
-  const json& samples = theirs.at("samples");
-  return std::equal(own["samples"].begin(), own["samples"].end(), samples.begin(), samples.end(),
-                    [](const json& a, const json& b) { return a == b || a == 0 || b == 0; });
 }
 
 double thread_cpu_seconds() {
@@ -102,7 +89,7 @@ Checkpointer::Checkpointer(detail::Rank& rank, const CheckpointOptions& options,
       parameters_(tensors.parameters),
       has_state_(tensors.has_state),
       companions_(std::move(tensors.companions)),
-      data_(data_facts(data)),
+      data_(data_record(data)),
       settings_(std::move(settings)),
       model_settings_(std::move(model_settings)),
       trap_({SIGTERM, SIGUSR1}) {
@@ -111,9 +98,6 @@ Checkpointer::Checkpointer(detail::Rank& rank, const CheckpointOptions& options,
     throw InputError("checkpoints need a folder, and at least one must be kept");
   if (rank.control.rank() == 0) {
     store_.emplace(options.folder, options.keep);
-    const pipeline::BuiltinDataset* builtin = data.dataset != nullptr ? pipeline::as_builtin(*data.dataset) : nullptr;
-    if (const auto parts = builtin != nullptr ? builtin->fingerprint_parts() : std::nullopt)
-      fingerprint_parts_ = {{"index", parts->index}, {"samples", parts->samples}};
     scalars_copy_ = rank.device.allocate_pinned(sizeof *scalars_ + parameters_ * sizeof *steps_missed_).buffer;
     for (File& file : files_) {
       std::size_t bytes = 0;
@@ -157,7 +141,7 @@ json Checkpointer::load(std::vector<std::string>& warnings) {
     saved.push_back(match(file.tensors, storage::read_safetensors(storage::view_of(loaded->files[file.name])),
                           name + (saved.empty() ? " is of another model" : other_optimizer)));
   }
-  require_same_data(name, state);
+  require_same_data(name, data_, state);
   std::string note;
   for (const std::string& key : session::differing_facts(settings_, state.at("settings"), label_of)) {
     // Other ranks change only the rounding, unless the model keeps statistics of its own share.
@@ -187,19 +171,6 @@ json Checkpointer::load(std::vector<std::string>& warnings) {
           state.at("last_batch"),  state.at("rate_ranks"),
           state.at("last_weight"), missed,
           state.at("healthy"),     validation};
-}
-
-void Checkpointer::require_same_data(const std::string& name, const json& state) const {
-  const json& theirs = state.at("data");
-  for (const auto& [key, value] : data_.items()) {
-    if (!theirs.contains(key)) throw InputError(fmt::format("{} does not record {}", name, label_of(key)));
-  }
-  for (const std::string& key : session::differing_facts(data_, theirs, label_of)) {
-    if (key == "fingerprint" && differ_only_by_damage(fingerprint_parts_, state.value("fingerprint_parts", json())))
-      continue;
-    throw InputError(
-        fmt::format("{} is of other data, or of another order of it: {}", name, difference(key, theirs, data_)));
-  }
 }
 
 std::optional<Restored> Checkpointer::restore() {
@@ -247,14 +218,10 @@ bool Checkpointer::start(const SavedProgress& progress, bool in_background) {
     contents[std::string(CheckpointStore::kCompanionPrefix) + name] = {content};
   stream.copy(scalars_copy_.data(), scalars_, sizeof *scalars_);
   stream.copy(scalars_copy_.data() + sizeof *scalars_, steps_missed_, parameters_ * sizeof *steps_missed_);
-  json state{{"step", progress.step},
-             {"loader_position", progress.position},
-             {"last_batch", progress.last_batch},
-             {"ranks", rank_.control.size()},
-             {"rate_ranks", progress.rate_ranks},
-             {"data", data_},
-             {"fingerprint_parts", fingerprint_parts_},
-             {"settings", settings_}};
+  json state{
+      {"step", progress.step},         {"loader_position", progress.position}, {"last_batch", progress.last_batch},
+      {"ranks", rank_.control.size()}, {"rate_ranks", progress.rate_ranks},    {"settings", settings_}};
+  state.update(data_);
   state.update(notes_);
   writing_ = std::async(std::launch::async, [this, progress, in_background, contents, state = std::move(state),
                                              copied = stream.record()]() mutable {

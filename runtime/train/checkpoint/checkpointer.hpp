@@ -100,7 +100,6 @@ class Checkpointer {
   };
 
   nlohmann::json load(std::vector<std::string>& warnings);
-  void require_same_data(const std::string& name, const nlohmann::json& state) const;
   /// What only the copy of the device's state can tell. Runs on the writing thread.
   [[nodiscard]] nlohmann::json read_snapshot() const;
   bool start(const SavedProgress& progress, bool in_background);
@@ -118,7 +117,6 @@ class Checkpointer {
   /// A pinned copy of the scalars, and then of the steps missed.
   Buffer scalars_copy_;
   nlohmann::json data_;
-  nlohmann::json fingerprint_parts_;
   nlohmann::json settings_;
   Metrics model_settings_;
   nlohmann::json notes_ = nlohmann::json::object();

@@ -1,4 +1,4 @@
-"""Runs Ringside for the tests in this folder."""
+"""Runs Ringside for the tests that pytest runs."""
 
 import json
 import os
@@ -9,7 +9,7 @@ import numpy
 import torch
 
 BUILD = pathlib.Path(os.environ["RINGSIDE_BUILD"])
-SOURCE = pathlib.Path(__file__).parents[2]
+SOURCE = pathlib.Path(__file__).parents[1]
 
 
 def run(*words, status=0, **options):

@@ -1,0 +1,1 @@
+"""The extension module, and the plug-ins that it loads."""

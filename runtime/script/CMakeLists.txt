@@ -1,0 +1,1 @@
+ringside_library(script USES report)
