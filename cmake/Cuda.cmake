@@ -61,8 +61,11 @@ if(torch_cuda_major)
   file(WRITE ${PROJECT_BINARY_DIR}/torch-version "${Torch_VERSION} for CUDA ${torch_cuda_major}\n")  # For the bundle.
   find_path(NCCL_INCLUDE_DIR nccl.h PATHS ${torch_root}/../nvidia/nccl/include NO_DEFAULT_PATH NO_CACHE)
 endif()
-find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ENV NCCL_HOME PATH_SUFFIXES include NO_CACHE)
-find_library(NCCL_LIBRARY nccl HINTS ${CUDAToolkit_LIBRARY_DIR} ENV NCCL_HOME PATH_SUFFIXES lib)
+set(nccl_wheel ${CUDAToolkit_BIN_DIR}/../../nccl)  # It lies beside a toolkit that is a wheel too.
+find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ENV NCCL_HOME ${nccl_wheel}
+  PATH_SUFFIXES include NO_CACHE)
+find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 NAMES_PER_DIR HINTS ${CUDAToolkit_LIBRARY_DIR} ENV NCCL_HOME ${nccl_wheel}
+  PATH_SUFFIXES lib)
 if(NCCL_INCLUDE_DIR)
   nvidia_library(ringside_libnccl nccl 2 ${NCCL_LIBRARY})
 endif()

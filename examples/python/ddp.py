@@ -15,7 +15,9 @@ dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
 torch.manual_seed(0)
 data = TensorDataset(torch.randn(20_000, 784), torch.randint(10, (20_000,)))
 loader = DataLoader(data, 128, sampler=DistributedSampler(data))
-model = nn.parallel.DistributedDataParallel(nn.Sequential(nn.Linear(784, 512), nn.ReLU(), nn.Linear(512, 10)).to(device))
+model = nn.parallel.DistributedDataParallel(
+    nn.Sequential(nn.Linear(784, 512), nn.ReLU(), nn.Linear(512, 10)).to(device)
+)
 optimizer = torch.optim.AdamW(model.parameters())
 
 for inputs, labels in loader:

@@ -139,6 +139,8 @@ class Loader {
   const Batch& next(const Delivery& delivery);
   /// The `Batch::size` of the next batch.
   [[nodiscard]] std::size_t next_size() const;
+  /// Blocks until the workers have read as far ahead as they may. They are then idle until `next` or `seek`.
+  void fill();
   Iterator begin();
   static std::default_sentinel_t end() { return {}; }
 

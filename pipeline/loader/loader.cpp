@@ -21,6 +21,8 @@ const Batch& Loader::next(const Delivery& delivery) { return prefetcher_->next(d
 
 std::size_t Loader::next_size() const { return prefetcher_->sampler().batch(position()).size; }
 
+void Loader::fill() { prefetcher_->wait_until_idle(); }
+
 Loader::Iterator Loader::begin() {
   Iterator first;
   first.loader_ = this;

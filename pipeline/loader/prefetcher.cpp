@@ -296,6 +296,13 @@ void Prefetcher::end_lease() {
   info_.on_release.clear();
 }
 
+void Prefetcher::wait_until_idle() {
+  const device::PhaseScope phase(device_, kWaitingForInput);
+  std::unique_lock lock(mutex_);
+  // A worker that goes idle tells nobody, which would cost a steady step a wake-up.
+  while (has_work() || busy_workers_ != 0) work_done_.wait_for(lock, std::chrono::milliseconds(1));
+}
+
 void Prefetcher::seek(std::uint64_t position) {
   if (position > UINT64_MAX / 2) throw InputError(fmt::format("a loader cannot seek to batch {}", position));
   if (position == position_) return;

@@ -39,6 +39,7 @@ class Prefetcher {
   ~Prefetcher();
 
   const Batch& next(const Delivery& delivery);
+  void wait_until_idle();
   void seek(std::uint64_t position);
   [[nodiscard]] const Sampler& sampler() const { return sampler_; }
   [[nodiscard]] std::uint64_t position() const { return position_; }

@@ -30,15 +30,6 @@ auto detached(Work work) {
   return result;
 }
 
-std::shared_ptr<const Dataset> open_interruptibly(const std::filesystem::path& path, const DatasetOptions& options,
-                                                  bool test_set) {
-  auto opening = detached([=] { return test_set ? open_test_dataset(path, options) : open_dataset(path, options); });
-  while (opening.wait_for(50ms) != std::future_status::ready) run_signal_handlers();
-  std::shared_ptr<const Dataset> dataset = opening.get();
-  if (!dataset) throw InputError(fmt::format("no test set lies beside {}", path.string()));
-  return dataset;
-}
-
 /// A large tensor is fresh from the kernel, and faulting it in by small pages would cost as much as filling it.
 void ask_for_huge_pages(std::uintptr_t start, std::size_t bytes) {
   constexpr std::size_t kHugePage = std::size_t{2} << 20U;
@@ -88,12 +79,30 @@ void add_loader_options(nb::module_& module) {
 
 }  // namespace
 
+PythonLoader::Parts::Parts(Device opened, std::shared_ptr<const Dataset> data, const LoaderOptions& options)
+    : device(std::move(opened)),
+      dataset(std::move(data)),
+      loader(device, dataset, options),
+      record(train::data_record({.dataset = dataset.get(),
+                                 .transformed_shape = loader.spec().input.shape,
+                                 .options = options,
+                                 .dataset_size = dataset->size(),
+                                 .fingerprint = dataset->fingerprint()})) {
+  // MPI and NCCL may start next. They call setenv, which could crash a worker that is decoding an image.
+  loader.fill();
+}
+
 PythonLoader::PythonLoader(const Process& process, bool on_cpu, const std::filesystem::path& path,
                            const DatasetOptions& data, const LoaderOptions& options, bool test_set)
-    : pid_(getpid()),
-      options_(options),
-      dataset_(open_interruptibly(path, data, test_set)),
-      parts_(std::make_unique<Parts>(process.open_device(on_cpu), dataset_, options)) {}
+    : pid_(getpid()) {
+  auto opening = detached([=, &process] {
+    std::shared_ptr<const Dataset> dataset = test_set ? open_test_dataset(path, data) : open_dataset(path, data);
+    if (!dataset) throw InputError(fmt::format("no test set lies beside {}", path.string()));
+    return std::make_unique<Parts>(process.open_device(on_cpu), std::move(dataset), options);
+  });
+  while (opening.wait_for(50ms) != std::future_status::ready) run_signal_handlers();
+  parts_ = opening.get();
+}
 
 PythonLoader::~PythonLoader() {
   Parts* parts = parts_.release();
@@ -116,16 +125,8 @@ const Batch& PythonLoader::next(const std::vector<std::uintptr_t>& addresses) {
   return *latest_;
 }
 
-nlohmann::json PythonLoader::record() const {
-  return train::data_record({.dataset = dataset_.get(),
-                             .transformed_shape = loader().spec().input.shape,
-                             .options = options_,
-                             .dataset_size = dataset_->size(),
-                             .fingerprint = dataset_->fingerprint()});
-}
-
 std::string PythonLoader::state() const {
-  nlohmann::json state = record();
+  nlohmann::json state = parts_->record;
   state.update({{"version", kStateVersion}, {"position", loader().position()}});
   return state.dump();
 }
@@ -136,7 +137,7 @@ void PythonLoader::load_state(const std::string& text) try {
     throw InputError(
         fmt::format("the loader's state is of version {}, from a later Ringside", state["version"].dump()));
   if (!state.at("position").is_number_unsigned()) throw InputError("the position in the loader's state is not a count");
-  train::require_same_data("the loader's state", record(), state);
+  train::require_same_data("the loader's state", parts_->record, state);
   loader().seek(state["position"]);
 } catch (const nlohmann::json::exception& error) {
   throw InputError(fmt::format("this is not what Loader.state_dict gave: {}", error.what()));

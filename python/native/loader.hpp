@@ -1,5 +1,7 @@
 #pragma once
 
+#include <nlohmann/json.hpp>
+
 #include <filesystem>
 #include <memory>
 
@@ -28,22 +30,20 @@ class PythonLoader {
   /// Throws in a child process, which has none of the loader's threads.
   [[nodiscard]] Loader& loader() const;
   [[nodiscard]] Device& device() const { return parts_->device; }
-  [[nodiscard]] const Dataset& dataset() const { return *dataset_; }
+  [[nodiscard]] const Dataset& dataset() const { return *parts_->dataset; }
 
  private:
   struct Parts {
-    Parts(Device opened, std::shared_ptr<const Dataset> dataset, const LoaderOptions& options)
-        : device(std::move(opened)), loader(device, std::move(dataset), options) {}
+    Parts(Device opened, std::shared_ptr<const Dataset> data, const LoaderOptions& options);
 
     Device device;
+    std::shared_ptr<const Dataset> dataset;
     Loader loader;
+    /// What a saved state must agree with.
+    nlohmann::json record;
   };
 
-  [[nodiscard]] nlohmann::json record() const;
-
   int pid_;
-  LoaderOptions options_;
-  std::shared_ptr<const Dataset> dataset_;
   std::unique_ptr<Parts> parts_;
   const Batch* latest_ = nullptr;
 };

@@ -105,6 +105,8 @@ class Loader:
         options.set_shard(*(shard or (process.rank, process.world_size)))
         self._native = native.Loader(process, not self._is_torch, path, data, options, test_set)
         self._lock = threading.Lock()
+        for warning in () if process.has_joined else process.warnings:
+            warnings.warn(warning, stacklevel=2)
         self._warned = 0
         self._warn()
         self._left_at: int | None = None

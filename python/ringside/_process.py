@@ -8,7 +8,6 @@ import functools
 import os
 import sys
 import traceback
-import warnings
 from typing import TYPE_CHECKING, Any, Literal
 
 from ringside import _watch
@@ -39,8 +38,6 @@ def init(
     has_cuda = torch is None or torch.version.cuda is not None
     _process = native.Process.start(device, timeout, cores_per_rank, rings, fabric, has_cuda)
     _timeout = timeout
-    for warning in _process.warnings:
-        warnings.warn(warning, stacklevel=2)
     if torch and torch.get_num_threads() > _process.cores > 0:
         torch.set_num_threads(_process.cores)
 

@@ -24,6 +24,7 @@ Observer::Observer(const session::BoundRank& rank, Interpreter interpreter, std:
       interpreter_(std::move(interpreter)),
       thread_(gettid()),
       recorder_(spans),
+      by_passes_(spans),
       noted_{.rank = {.device = "cpu"}} {}
 
 void Observer::reach(Mark mark) {
@@ -40,6 +41,12 @@ bool Observer::record(const Moment& moment) {
   const std::lock_guard lock(mutex_);
   recorder_.record(moment);
   steps_ahead_ -= moment.mark == Mark::kOptimizerEnd ? 1 : 0;
+  if (moment.mark == Mark::kOptimizerBegin) by_passes_.reset();
+  if (by_passes_) by_passes_->record(moment);
+  if (by_passes_ && moment.mark == Mark::kBackwardEnd) {
+    by_passes_->record({Mark::kOptimizerBegin, moment.time});
+    by_passes_->record({Mark::kOptimizerEnd, moment.time});
+  }
   return recorder_.needs_forward();
 }
 
@@ -105,7 +112,7 @@ bool Observer::has_moved_files() {
 bool Observer::has_busy_children() {
   {
     const std::lock_guard lock(mutex_);
-    if (recorder_.totals().steps != 0 || last_mark_ == Mark::kFetchBegin) return false;
+    if (recorder().totals().steps != 0 || last_mark_ == Mark::kFetchBegin) return false;
   }
   constexpr double kLeastSeconds = 0.05;
   const double seconds = base::descendants_cpu_seconds();
@@ -125,7 +132,7 @@ void Observer::tend_meters() {
   if (counters_at_start_) return;
   {
     const std::lock_guard lock(mutex_);
-    if (recorder_.totals().steps < Recorder::kWarmUpSteps) return;
+    if (recorder().totals().steps < Recorder::kWarmUpSteps) return;
     if (gpu_meter_) gpu_meter_->set_training(true);
   }
   counters_at_start_ = read_counters();
@@ -135,7 +142,7 @@ Position Observer::position(bool ended) const {
   std::string stack = ended || !interpreter_.read_stack ? "" : interpreter_.read_stack();
   const std::lock_guard lock(mutex_);
   const bool waiting = last_mark_ == Mark::kWaitBegin || last_mark_ == Mark::kGradientsDone || is_in_collective(stack);
-  return {has_trained_ ? recorder_.totals().steps + steps_ahead_ + 1 : 0, calls_, waiting, ended, std::move(stack)};
+  return {has_trained_ ? recorder().totals().steps + steps_ahead_ + 1 : 0, calls_, waiting, ended, std::move(stack)};
 }
 
 Figures Observer::figures(double clock_offset) const {
@@ -149,7 +156,8 @@ Figures Observer::figures(double clock_offset) const {
     meter.describe(own.rank);
   }
   const std::lock_guard lock(mutex_);
-  own.take(recorder_, clock_offset);
+  own.take(recorder(), clock_offset);
+  own.seen = recorder_.seen;
   own.warnings.insert(own.warnings.end(), noted_.warnings.begin(), noted_.warnings.end());
   own.parameters = noted_.parameters;
   own.workers = noted_.workers;

@@ -48,6 +48,8 @@ class Observer {
   [[nodiscard]] Figures figures(double clock_offset) const;
 
  private:
+  /// Call it with the lock.
+  [[nodiscard]] const Recorder& recorder() const { return by_passes_ ? *by_passes_ : recorder_; }
   [[nodiscard]] report::CpuCounters read_counters() const;
   [[nodiscard]] bool has_moved_files();
   [[nodiscard]] bool has_busy_children();
@@ -63,6 +65,8 @@ class Observer {
   /// It guards what follows.
   mutable std::mutex mutex_;
   Recorder recorder_;
+  /// It takes each backward pass for a step, and serves until an optimizer shows itself.
+  std::optional<Recorder> by_passes_;
   std::optional<Mark> last_mark_;
   std::uint64_t calls_ = 0;
   bool has_trained_ = false;

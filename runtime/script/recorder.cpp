@@ -64,7 +64,7 @@ void Recorder::record(const Moment& moment) {
       if (booked_until_) book(&TimeShares::all_reduce, time);
       return;
     case Mark::kOptimizerBegin:
-      in_optimizer_ = true;
+      seen.optimizer = in_optimizer_ = true;
       return book(&TimeShares::other, time);
     case Mark::kOptimizerEnd:
       book(&TimeShares::optimizer, time);

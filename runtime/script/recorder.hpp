@@ -45,6 +45,7 @@ struct Sightings {
   bool loader = false;
   bool forward = false;
   bool backward = false;
+  bool optimizer = false;
   /// Collectives outside backward passes, and inside them.
   bool collectives = false;
   bool collectives_in_backward = false;

@@ -38,6 +38,12 @@ std::vector<BlindSpot> blind_spots_of(const Sightings& seen, std::size_t ranks) 
          "and the time for input are unknown",
          {&T::input, &T::compute, &T::other}});
   }
+  if (!seen.optimizer) {
+    spots.push_back(
+        {"no optimizer's step can be seen, as when it is compiled or written by hand, so each backward pass counts as "
+         "a step, and the optimizer's time is unknown and lies in 'other'",
+         {&T::optimizer}});
+  }
   const bool sees_gradients = seen.ddp || (seen.collectives && !seen.collectives_in_backward);
   if (!seen.backward) {
     spots.push_back({"no backward pass can be seen, as in a step that is compiled whole, so its parts are unknown",
@@ -207,9 +213,7 @@ Report summarise(std::vector<Figures> all) {
 
   if (trained.empty()) {
     for (const auto part : report::kTimeParts) forget(report, part);
-    say_cannot_tell(report,
-                    "no step of an optimizer was seen: the script took none, or it compiled them, or it took "
-                    "them in another thread or process");
+    say_cannot_tell(report, "no step was seen: the script took none, or took them in another thread or process");
   } else {
     split_waits(trained);
     share_evaluations(trained);

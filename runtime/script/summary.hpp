@@ -35,8 +35,8 @@ struct Figures {
   void take(const Recorder& recorder, double clock_offset);
 };
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sightings, loader, forward, backward, collectives, collectives_in_backward, ddp,
-                                   sharded)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sightings, loader, forward, backward, optimizer, collectives,
+                                   collectives_in_backward, ddp, sharded)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Figures, rank, cores, seen, steps, samples, seconds, steady_steps, steady_samples,
                                    steady_seconds, step_seconds, usual_samples, usual_passes, parameters, workers,
                                    waits, spans, warnings)

@@ -25,8 +25,9 @@ Metrics with_loss_and_accuracy(const Evaluation& result) {
 }  // namespace
 
 void ValidationHistory::choose(const Model& model, const ValidationOptions& options, const std::string& data) {
-  Evaluation blank;
-  for (const std::string& name : model.sums()) blank.metrics[name] = 0;
+  // Only the names matter, and a model's function may divide by any of these.
+  Evaluation blank{.samples = 1};
+  for (const std::string& name : model.sums()) blank.metrics[name] = 1;
   blank.metrics = checked_metrics(model, blank);
   const Metrics known = with_loss_and_accuracy(blank);
   if (!known.contains(options.metric)) {

@@ -50,6 +50,28 @@ TEST(Fields, ArePaddedAfreshInEverySlotAndComeWithTheirLengths) {
   }
 }
 
+TEST(Fields, GoIntoTheCallersMemoryWhereLaterBatchesLeaveThem) {
+  Device device = Device::cpu();
+  const LoaderOptions options{.global_batch = 4, .depth = 2};
+  Loader lender(device, std::make_shared<Ragged>(23), options);
+  Loader loader(device, std::make_shared<Ragged>(23), options);
+  std::vector<std::vector<std::byte>> kept;
+  std::vector<std::vector<std::byte>> expected;
+  for (int number = 0; number < 14; ++number) {
+    std::vector<void*> places;
+    for (const FieldSpec& field : loader.spec().fields())
+      places.push_back(kept.emplace_back(loader.next_size() * field.tensor.bytes()).data());
+    EXPECT_EQ(loader.next({places}).field("pairs"), places[2]);
+    const Batch& lent = lender.next();
+    device.compute().synchronize();
+    for (const FieldSpec& field : loader.spec().fields())
+      expected.push_back(field_of<std::byte>(lent, field.name.c_str(), 0, lent.size * field.tensor.bytes()));
+  }
+  EXPECT_EQ(kept, expected);
+  const std::vector<void*> too_few(2);
+  EXPECT_THAT(error_of<InputError>([&] { loader.next({too_few}); }), HasSubstr("memory was given for 2"));
+}
+
 TEST(Fields, BeyondTheirBoundAreDamageAndNeverCutShort) {
   const auto data = std::make_shared<Ragged>(8);
   data->too_long = 2;

@@ -136,6 +136,9 @@ class Runner {
     const std::string cores = cores_ > 0 ? fmt::format("cores={}", cores_) : "";
     extend(command,
            {"-x", fmt::format("RINGSIDE_OVERRIDE={},report=on,{},{}", environment_.overrides, cores, trial.overrides)});
+    // mpirun would mix what the other ranks print into rank 0's report.
+    if (!study_.built_in)
+      extend(command, {"sh", "-c", R"([ "$OMPI_COMM_WORLD_RANK" = 0 ] || exec >/dev/null; exec "$@")", "ringside"});
     extend(command, study_.command);
     if (study_.built_in) {
       command.push_back(

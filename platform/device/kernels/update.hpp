@@ -135,7 +135,7 @@ struct PlanParameter {
   }
 };
 
-/// `velocity` starts at zero, which gives PyTorch's first step.
+/// `velocity` starts at zero, which gives PyTorch's first step. It rounds where PyTorch's does, and so has its bits.
 struct SgdStep {
   float* weights;
   float* velocity;
@@ -152,9 +152,9 @@ struct SgdStep {
     if (plan.is_skipped()) return;
     const auto update = [*this, plan](float& weight, float& direction, float gradient) {
       const float old_weight = weight;
-      const float next = momentum * direction + (gradient * plan.gradient_scale + weight_decay * old_weight);
+      const float next = momentum * direction + fmaf(weight_decay, old_weight, gradient * plan.gradient_scale);
       direction = next;
-      weight = old_weight - plan.step_size * rate_factor * next;
+      weight = fmaf(-plan.step_size * rate_factor, next, old_weight);
     };
     loop(count, update, weights, velocity, gradients);
   }
