@@ -5,6 +5,7 @@ Run it as root after scripts/test, on an otherwise idle machine. It downloads tw
 """
 
 import os
+import statistics
 import sys
 from functools import partial
 from typing import Any
@@ -21,18 +22,23 @@ def torchrun(ranks: int, *words: Word) -> Any:
 
 
 def watching(rounds: int) -> None:
-    """Both sides are bound, so that binding's gain does not hide the hooks' cost."""
+    """Both sides are bound, so that binding's gain does not hide the hooks' cost. DDP has one rank, since waits for a
+    second would differ by more than that cost."""
     bound: list[Word] = ["--no-python", ROOT / "build/bin/ringside", "exec", "--", sys.executable]
     rows = []
-    for work, ranks, width, steps in [("An empty step", 1, 1, 10_000), ("An MLP", 2, 512, 1000)]:
+    for work, width, steps in [("An empty step", 1, 10_000), ("An MLP", 768, 2000)]:
         script: list[Word] = [PEERS / "ddp_step.py", width, steps]
         sides = {"plain": bound, "watched": [*bound, "-m", "ringside"]}
-        runs = take_turns({side: partial(torchrun, ranks, *words, *script) for side, words in sides.items()}, rounds)
+        runs = take_turns({side: partial(torchrun, 1, *words, *script) for side, words in sides.items()}, rounds)
         if len({run["loss"] for side in runs.values() for run in side}) != 1:
             sys.exit("the two sides' losses differ")
-        plain, watched = ([run["seconds"] * 1e6 for run in runs[side]] for side in sides)
-        rows.append([work, ranks, spread(plain, ",.0f"), spread(watched, ",.0f"), f"{min(watched) - min(plain):.0f}"])
-    table(["Microseconds a step", "Ranks", "Plain", "Watched", "Cost"], rows)
+        plain, watched = ([run["first"] * 1e6 for run in runs[side]] for side in sides)
+        cost, noise = (
+            statistics.median((run["first"] - run["second"]) * 1e6 for run in runs[side])
+            for side in ("watched", "plain")
+        )
+        rows.append([work, spread(plain, ",.0f"), spread(watched, ",.0f"), f"{cost:.0f}", f"{noise:.0f}"])
+    table(["Microseconds a step", "Plain", "Watched", "Hooks on, less off", "The same with no hooks"], rows)
 
 
 def loading(rounds: int) -> None:

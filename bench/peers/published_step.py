@@ -62,7 +62,7 @@ else:
     )
     optimizer = torch.optim.AdamW(model.parameters(), 1e-5, fused=True)
 
-    def step(*batch: torch.Tensor) -> None:  # type: ignore[misc]
+    def step(*batch: torch.Tensor) -> None:
         optimizer.zero_grad()
         loss_of(*batch).backward()
         optimizer.step()
@@ -83,3 +83,4 @@ if rank == 0:
     print(json.dumps({"samples_per_second": speed, "loss": losses[-1]} | memory))
 if side == "ddp":
     torch.distributed.destroy_process_group()
+    time.sleep(0.3)  # Gloo's threads abort the process if they still need the GIL when Python ends.

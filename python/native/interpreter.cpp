@@ -123,6 +123,7 @@ void look_for_progress(const std::function<void()>& on_progress) {
 }
 
 void run_signal_handlers() {
+  if (PyThread_get_thread_ident() != main_thread) return;
   const nb::gil_scoped_acquire gil;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }

@@ -119,7 +119,7 @@ void add_process(nb::module_& module) {
           "join",
           [](Process& self, nb::handle store) {
             const auto shared = store.is_none() ? std::nullopt : std::optional(store_of(store));
-            const nb::gil_scoped_release release;
+            const GilRelease release;
             self.join(shared);
           },
           "store"_a.none())

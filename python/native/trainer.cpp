@@ -19,7 +19,7 @@ class PythonTrainer {
  public:
   PythonTrainer(Process& process, nb::handle runner, const Optimizer& optimizer, const TrainerOptions& options)
       : device_(process.context().device()), runner_(runner), model_(device_, runner) {
-    const nb::gil_scoped_release release;
+    const GilRelease release;
     trainer_ = std::make_unique<Trainer>(process.context(), model_, optimizer, options);
   }
   PythonTrainer(const PythonTrainer&) = delete;

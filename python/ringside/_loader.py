@@ -113,7 +113,7 @@ class Loader:
         self._channels_last = self._native.channels_last
         self._layouts = [(shape, self._type_named(name)) for _, name, shape in self._native.fields]
         self._stream = None
-        if self._is_torch and self.device.type == "cuda":
+        if str(self.device) != "cpu":
             self._stream = self._library.cuda.ExternalStream(self._native.stream, self.device)
 
         names = [name for name, _, _ in self._native.fields]

@@ -47,7 +47,7 @@ class ModuleRunner:
 
         self.gradients: list[Any] = []
         self.buckets: list[int] = []
-        self.signal: Callable[[list[int]], None] = list.clear
+        self.signal: Callable[[list[int]], None] = lambda ready: None
         self.hooks: list[Any] = []
         self.frozen_norms: list[Any] = []
 

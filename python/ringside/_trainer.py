@@ -152,7 +152,7 @@ class Trainer:
             return self._native.validate()
 
     def export_weights(self, folder: Path) -> int:
-        """Has rank 0 write the best weights, or without validation the latest, to model.safetensors. Returns their step."""
+        """Has rank 0 write the best weights, or else the latest, to model.safetensors. Returns their step."""
         with self._working():
             self._prepare()
             return self._native.export_weights(folder)

@@ -20,6 +20,14 @@ DataType checked_wire(DataType wire) {
   return wire;
 }
 
+/// On the CPU, ranks reduce the communicator's buffers in place. Each then holds the others' pages too, and its
+/// resident memory, by which schedulers limit a job, counts them. A large model's step hides the copies that this
+/// saves.
+Buffer allocate_for_reducing(detail::Rank& rank, Communicator& communicator, std::size_t bytes) {
+  constexpr std::size_t kMaxSharedBytes = std::size_t{32} << 20U;
+  return rank.device.is_cuda() || bytes <= kMaxSharedBytes ? communicator.allocate(bytes) : rank.device.allocate(bytes);
+}
+
 }  // namespace
 
 collectives::Layout agreed_layout(detail::Rank& rank, const std::vector<NamedTensor>& parameters,
@@ -53,9 +61,10 @@ Reducer::Reducer(detail::Rank& rank, const collectives::Layout& layout, report::
       overlap_(rank.overrides.overlap),
       wire_(checked_wire(rank.overrides.wire.value_or(options.wire))),
       reduction_(options.reduction),
-      gradients_(communicator_.allocate(layout.floats * sizeof(float))),
-      narrow_(alone_ || wire_ == DataType::kFloat32 ? Buffer()
-                                                    : communicator_.allocate(layout.floats * size_of(wire_))),
+      gradients_(allocate_for_reducing(rank, communicator_, layout.floats * sizeof(float))),
+      narrow_(alone_ || wire_ == DataType::kFloat32
+                  ? Buffer()
+                  : allocate_for_reducing(rank, communicator_, layout.floats * size_of(wire_))),
       accumulated_(rank.device.allocate(options.accumulates ? gradients_.bytes() : 0)),
       squares_(rank.device),
       stream_(detail::Handles::stream(

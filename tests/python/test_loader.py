@@ -214,7 +214,7 @@ except KeyboardInterrupt:
 """
 
 
-@pytest.mark.parametrize(("images", "said"), [(3, "None False\n"), (300, "3 False\n")])
+@pytest.mark.parametrize(("images", "said"), [(3, "None False\n"), (301, "3 False\n")])
 def test_a_wait_lets_other_threads_run_and_ends_on_ctrl_c(tmp_path, images, said):
     """Opening reads a few files for the fingerprint, so among few images it is the opening that hangs."""
     Image.new("RGB", (4, 4)).save(write_images(tmp_path, images) / "a/hangs.png")
@@ -224,6 +224,17 @@ def test_a_wait_lets_other_threads_run_and_ends_on_ctrl_c(tmp_path, images, said
         assert process.stdout.readline() == "another thread runs\n"
         process.send_signal(signal.SIGINT)
         assert process.communicate() == (said, None) and process.returncode == 0
+
+
+def test_python_may_end_while_a_daemon_thread_takes_batches():
+    text = """
+import threading, time, ringside
+loader = ringside.Loader("synthetic")
+threading.Thread(target=lambda: any(not loader.next() for _ in iter(int, 1)), daemon=True).start()
+time.sleep(0.3)
+print(loader.position > 0)
+"""
+    assert launch(sys.executable, "-c", text, timeout=30).stdout == "True\n"
 
 
 def test_a_forked_child_is_refused_and_does_not_hang(counting):

@@ -97,7 +97,7 @@ def test_sigterm_saves_and_exits_with_status_0(tmp_path):
 
 
 def test_the_example_learns_and_resumes(tmp_path):
-    example = SOURCE / "examples/python/train.py"
+    example = SOURCE / "examples/python/train_module.py"
     first = launch(*launcher("torchrun"), example, cwd=tmp_path).stdout
     assert float(re.search(r"Accuracy +([0-9.]+)% of 10000", first)[1]) > 85
     assert "after resuming at step 705" in launch(sys.executable, example, cwd=tmp_path).stdout

@@ -1,4 +1,4 @@
-"""frameworks.py lightning|transformers   A script as that framework's users write one, with accumulation and validation."""
+"""frameworks.py lightning|transformers   A usual script of that framework's, with accumulation and validation."""
 
 import hashlib
 import json

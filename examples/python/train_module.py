@@ -1,6 +1,6 @@
 """A module on Ringside's runtime, with validation and checkpoints. Run it again, on any number of ranks, to resume.
 
-torchrun --nproc-per-node 2 examples/python/train.py [DATA]
+torchrun --nproc-per-node 2 examples/python/train_module.py [DATA]
 """
 
 import sys
