@@ -96,6 +96,12 @@ def test_sigterm_saves_and_exits_with_status_0(tmp_path):
     assert launch(sys.executable, FAILING, "sigterm", cwd=tmp_path).stdout == "20\n"
 
 
+def test_the_manuals_code_comes_from_the_examples():
+    examples = "".join(path.read_text() for path in (SOURCE / "examples/python").glob("*.py"))
+    blocks = re.findall(r"```python\n(.*?)```", (SOURCE / "docs/python.md").read_text(), re.DOTALL)
+    assert blocks and all(block in examples for block in blocks)
+
+
 def test_the_example_learns_and_resumes(tmp_path):
     example = SOURCE / "examples/python/train_module.py"
     first = launch(*launcher("torchrun"), example, cwd=tmp_path).stdout
