@@ -47,7 +47,8 @@ bool contains(std::string_view text, std::string_view part) { return text.find(p
 
 /// The frames that start a script, and those of the hooks, would only distract.
 bool is_ringsides(std::string_view frame) {
-  return contains(frame, "/ringside/__main__.py") || contains(frame, "/ringside/_hooks.py") || contains(frame, "runpy");
+  return contains(frame, "/ringside/__main__.py") || contains(frame, "/ringside/_hooks.py") ||
+         contains(frame, "<frozen runpy>") || contains(frame, "/runpy.py");
 }
 
 int on_profile_event(PyObject* /*self*/, PyFrameObject* frame, int event, PyObject* /*argument*/) {

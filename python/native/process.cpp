@@ -23,7 +23,8 @@ session::BoundRank bind_for_python(DeviceChoice device, int cores_per_rank, bool
   if (!has_cuda && device == DeviceChoice::kCuda)
     throw InputError("cannot use CUDA: this PyTorch was built without it");
   // Scripts take device LOCAL_RANK, so the ranks cannot be given the best-connected GPUs in its place.
-  return session::bind_process(std::move(environment), has_cuda ? device : DeviceChoice::kCpu, cores_per_rank, false);
+  return session::bind_process(std::move(environment), has_cuda ? device : DeviceChoice::kCpu, cores_per_rank,
+                               session::GpuChoice::kByLocalRank);
 }
 
 /// From any object with the `set` and `get` of PyTorch's stores. It must outlive the result.

@@ -33,7 +33,8 @@ class PythonTrainer {
   }
 
   Trainer* operator->() const {
-    if (!trainer_ || getpid() != pid_) throw Error("the trainer has been closed, or belongs to another process");
+    if (!trainer_ || getpid() != pid_)
+      throw Error("the trainer has been closed, or a later one has its parameters, or it is another process's");
     return trainer_.get();
   }
 

@@ -1,6 +1,7 @@
 """A module's parameters and buffers, as a trainer holds them."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -55,6 +56,9 @@ class Contents:
             for key in layer._non_persistent_buffers_set & layer._buffers.keys():
                 if layer._buffers[key] is not None:
                     layer._buffers[key] = layer._buffers[key].to(device)
+
+    def holds_any(self, parameters: Iterable[Any]) -> bool:
+        return not {id(held.tensor) for held in self.trained}.isdisjoint(map(id, parameters))
 
     def require_unchanged(self) -> None:
         """Otherwise the trainer would update weights that the module no longer uses, or leave out ones that it does."""

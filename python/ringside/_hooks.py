@@ -46,6 +46,7 @@ class Hooks:
         self.in_fetch = self.in_backward = self.in_wait = False
         self.has_ddp = self.has_compiled = self.has_stopped = False
         self.forward_hook: Any = None
+        self.queue_callback = torch.autograd.Variable._execution_engine.queue_callback
         self.wrappers: list[Function] = []
 
         self.wrap(DataLoader, "__iter__", self.starting_epoch)
@@ -204,8 +205,7 @@ class Hooks:
     def before_first_node(self, gradients: object) -> None:
         """DDP waits for the gradients in a callback at the end of the pass. This one is queued before that."""
         if not is_traced():
-            engine = torch.autograd.Variable._execution_engine
-            engine.queue_callback(functools.partial(self.mark, Mark.GRADIENTS_DONE, 0, 0))
+            self.queue_callback(functools.partial(self.mark, Mark.GRADIENTS_DONE, 0, 0))
 
     def waiting(self, original: Function) -> Function:
         def wrapper(*args: Any, **kwargs: Any) -> Any:

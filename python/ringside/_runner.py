@@ -101,7 +101,7 @@ class ModuleRunner:
         for hook in self.hooks:
             hook.remove()
         for held in self.contents.trained:
-            if held.memory is not None and not held.trains and held.tensor.data_ptr() == held.memory.data_ptr():
+            if not held.trains:
                 held.tensor.requires_grad = True
         self.gradients = []
         self.totals = None

@@ -55,24 +55,32 @@ class Trainer:
             raise native.InputError("the optimizer must be a ringside.AdamW or a ringside.Sgd")
         self._process = _process.joined_process()
         self.device: torch.device = _process.device()
+        # In `trainer = Trainer(...)` the last one is still alive, and still has its groups frozen.
+        for earlier in list(living):
+            if isinstance(model, torch.nn.Module) and earlier._runner.contents.holds_any(model.parameters()):
+                earlier.close()
         self._runner = ModuleRunner(model, loss, self.device, accumulation, seed is not None, sums, metrics)
         if self.device.type == "cuda":
             torch.cuda.synchronize(self.device)  # The trainer is about to read the module from a stream of its own.
-        self._native = native.Trainer(
-            self._process,
-            self._runner,
-            optimizer,
-            seed or 0,
-            bucket_bytes,
-            schedule or Schedule(),
-            clip_norm,
-            accumulation,
-            wire,
-            skip_non_finite,
-            log_folder,
-            trace_file,
-            list(groups),
-        )
+        try:
+            self._native = native.Trainer(
+                self._process,
+                self._runner,
+                optimizer,
+                seed or 0,
+                bucket_bytes,
+                schedule or Schedule(),
+                clip_norm,
+                accumulation,
+                wire,
+                skip_non_finite,
+                log_folder,
+                trace_file,
+                list(groups),
+            )
+        except BaseException:
+            self._runner.detach()
+            raise
         self._stream = None
         if self.device.type == "cuda":
             self._stream = torch.cuda.ExternalStream(self._native.stream, self.device)

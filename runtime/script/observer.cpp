@@ -103,8 +103,9 @@ bool Observer::has_moved_files() {
   constexpr std::uint64_t kLeastBytes = 32 << 10;
   auto counts = base::status_fields(fmt::format("/proc/self/task/{}/io", thread_));
   const std::uint64_t before = bytes_moved_;
-  bytes_moved_ = base::parse_integer<std::uint64_t>(counts["rchar"]).value_or(0) +
-                 base::parse_integer<std::uint64_t>(counts["wchar"]).value_or(0);
+  bytes_moved_ = 0;
+  for (const char* name : {"rchar", "wchar", "read_bytes"})  // The last has the pages of libraries that are mapped.
+    bytes_moved_ += base::parse_integer<std::uint64_t>(counts[name]).value_or(0);
   return bytes_moved_ >= before + kLeastBytes;
 }
 

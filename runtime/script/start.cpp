@@ -26,7 +26,9 @@ session::BoundRank bind_script() {
   const launcher::Environment environment = launcher::read_environment();
   // A script that is started alone may go by whether RANK is set, and may start ranks of its own on all the GPUs.
   const bool is_alone = environment.launcher.empty();
-  session::BoundRank rank = session::bind_process(environment, DeviceChoice::kAuto, 0, !is_alone);
+  session::BoundRank rank =
+      session::bind_process(environment, DeviceChoice::kAuto, 0,
+                            is_alone ? session::GpuChoice::kUnknown : session::GpuChoice::kBestConnected);
   launcher::Variables exports;
   if (!is_alone) {
     exports = launcher::exports_for(rank.host, environment, rank.chosen, false);
@@ -34,7 +36,11 @@ session::BoundRank bind_script() {
       rank.chosen.placement.warnings.push_back(std::move(warning));
   }
   keep_thread_count(rank, exports);
-  launcher::export_variables(environment, exports);
+  if (is_alone) {
+    launcher::set_variables(exports);
+  } else {
+    launcher::export_variables(environment, exports);
+  }
   rank.environment.variables = launcher::current_variables();
   return rank;
 }

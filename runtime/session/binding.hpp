@@ -15,7 +15,16 @@ struct BoundRank {
   DeviceChoice device = DeviceChoice::kAuto;
 };
 
-/// Discovers the host, and binds this process. Without `choose_gpus`, local rank i takes the i-th visible GPU.
-BoundRank bind_process(launcher::Environment environment, DeviceChoice device, int cores_per_rank, bool choose_gpus);
+/// Which GPU a rank is bound beside.
+enum class GpuChoice {
+  kBestConnected,
+  /// Local rank i takes the i-th that is visible.
+  kByLocalRank,
+  /// The program may take any, so the rank is left unbound if it sees several.
+  kUnknown
+};
+
+/// Discovers the host, and binds this process.
+BoundRank bind_process(launcher::Environment environment, DeviceChoice device, int cores_per_rank, GpuChoice gpus);
 
 }  // namespace ringside::session

@@ -88,9 +88,10 @@ class [[gnu::visibility("hidden")]] Session::Impl {
     }
     overrides_ = base::Overrides::current();
     options_.rings = overrides_.rings.value_or(options_.rings);
+    using session::GpuChoice;
+    const GpuChoice gpus = options_.rings == RingMode::kRankOrder ? GpuChoice::kByLocalRank : GpuChoice::kBestConnected;
     bound_ = embedding.bound ? *embedding.bound
-                             : session::bind_process(environment_, options_.device, options_.cores_per_rank,
-                                                     options_.rings != RingMode::kRankOrder);
+                             : session::bind_process(environment_, options_.device, options_.cores_per_rank, gpus);
   }
 
   [[nodiscard]] std::unique_ptr<collectives::ControlPlane> open_control_plane(const detail::Embedding& embedding)

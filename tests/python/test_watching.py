@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from launching import SCRIPTS, launch, launcher, on_rigs, result_of, rig, watched
-from running import SOURCE, run
+from running import BUILD, SOURCE, run
 
 DDP = SCRIPTS / "ddp.py"
 PARTS = {"input", "copy", "compute", "all_reduce", "straggler", "optimizer", "other"}
@@ -165,6 +165,17 @@ sys.stdout.write(f"{before} {sorted(everywhere)} {torch.get_num_threads()}\\n")
     planned = launch(*start, "ringside", "exec", "--", *show).stdout.splitlines()
     lines = launch(*start, sys.executable, "-m", "ringside", script(tmp_path, text)).stdout.splitlines()
     assert sorted(lines) == sorted(f"({cpus}, False) {cpus} {threads}" for cpus in planned)
+
+
+def test_a_lone_script_that_sees_several_gpus_may_take_any_so_it_is_left_unbound(tmp_path, monkeypatch):
+    if not (BUILD / "tests/standins/libnccl.so.2").exists():
+        pytest.skip("this build has no stand-ins")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(BUILD / "tests/standins"))
+    monkeypatch.setenv("RINGSIDE_DEVICE", "auto")
+    monkeypatch.setenv("RINGSIDE_OVERRIDE", "cores=1")
+    path = script(tmp_path, "import os; print(len(os.sched_getaffinity(0)))")
+    assert launch(sys.executable, "-m", "ringside", path).stdout == launch(sys.executable, path).stdout
+    assert launch("env", "STANDIN_GPUS=43", sys.executable, "-m", "ringside", path).stdout == "1\n"
 
 
 def test_bad_usage_is_refused_before_the_script_runs(tmp_path):

@@ -255,8 +255,19 @@ def check_what_would_train_wrongly_is_refused():
     model.frozen.requires_grad_(True)
     refused("frozen.weight has been frozen or thawed", lambda: first.step(*batch))
     second = ringside.Trainer(model, losses_of(model), SGD)
-    refused("replaced or moved", lambda: first.step(*batch))
     second.step(*batch)
+    model.head.bias.data = model.head.bias.data.clone()
+    refused("head.bias has been replaced or moved", lambda: second.step(*batch))
+
+
+def check_a_new_trainer_thaws_what_the_last_ones_groups_froze():
+    model, twin = Network(), Network()
+    frozen = [ringside.ParameterGroup("embedding", frozen=True)]
+    refused("rate", lambda: ringside.Trainer(model, losses_of(model), ringside.Sgd(-1), groups=frozen))
+    assert model.embedding.weight.requires_grad
+    trainer = ringside.Trainer(model, losses_of(model), SGD, groups=frozen)
+    trainer = ringside.Trainer(model, losses_of(model), SGD)
+    follow(trainer, model, twin, plain_sgd(twin.parameters()), batches(2, 5))
 
 
 def check_batches_are_the_frameworks_own_and_never_change():
