@@ -59,7 +59,9 @@ class Trainer:
         for earlier in list(living):
             if isinstance(model, torch.nn.Module) and earlier._runner.contents.holds_any(model.parameters()):
                 earlier.close()
-        self._runner = ModuleRunner(model, loss, self.device, accumulation, seed is not None, sums, metrics)
+        self._runner: ModuleRunner = ModuleRunner(
+            model, loss, self.device, accumulation, seed is not None, sums, metrics
+        )
         if self.device.type == "cuda":
             torch.cuda.synchronize(self.device)  # The trainer is about to read the module from a stream of its own.
         try:
