@@ -53,7 +53,7 @@ TEST(Tcp, LinksKeepMessagesWholeAndInOrderWhenTheKernelsBuffersAreFull) {
     constexpr int kMessages = 1000;
     for (int sent = 0, received = 0; received < kMessages || sent < kMessages || links.out->in_flight() != 0;) {
       while (sent < kMessages && links.out->try_send(message_of(control.rank(), sent))) ++sent;
-      links.out->in_flight();
+      EXPECT_LE(links.out->in_flight(), 1);
       if (const auto message = links.in->peek()) {
         ASSERT_TRUE(std::ranges::equal(*message, message_of(previous, received++)));
         links.in->pop();

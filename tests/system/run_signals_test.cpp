@@ -83,7 +83,8 @@ TEST(Suspension, LongerThanTheTimeoutDoesNoHarm) {
   const auto loaders_started = [&] {
     const std::vector<int> all = job.processes();
     return std::count_if(all.begin(), all.end(), [](int pid) {
-             return base::process_file(pid, "maps").find("libopenblas") != std::string::npos;
+             const std::string threads = "/proc/" + std::to_string(pid) + "/task/*/comm";
+             return run_command({"sh", "-c", "grep -qsx loader " + threads}).status == 0;
            }) == 2;
   };
   ASSERT_TRUE(eventually(loaders_started));

@@ -97,11 +97,12 @@ TEST(OwnMain, AnotherRanksFailureKeepsItsCauseWhenItLeavesTheSessionAsAnExceptio
 TEST(Plugins, OneThatIsMissingOrOfAnotherVersionIsNamed) {
   const Scratch copy;
   for (const char* folder : {"bin", "libexec"}) std::filesystem::copy(built(folder), copy.path() / folder);
+  copy.write("lib/libringside_openblas.so", read_file(built("lib/libringside_openblas.so")));  // For the MLP.
   const Words train =
       mpirun(1) + Words{copy.path() / "bin/ringside", "train", "--data=synthetic:samples=64", "--steps=1"};
   EXPECT_THAT(run_command(train).err, HasSubstr("a job under mpirun needs MPI, but Ringside was built without it"));
   EXPECT_EQ(run_command({copy.path() / "bin/ringside", "train", "--data=synthetic:samples=64", "--steps=1"}).status, 0)
-      << "a lone rank needs no plug-in";
+      << "a lone rank needs no MPI";
 
   const std::string plugin = read_file(built("lib/libringside_mpi.so"));
   const std::string version(RINGSIDE_VERSION "\0", sizeof RINGSIDE_VERSION);

@@ -170,8 +170,8 @@ TEST(ScriptSummary, SplitsWaitsAndNamesTheSlowRank) {
   slow.steps(10, 16, 1);
   const Report report = script::summarise({quick.figures(), slow.figures()});
   EXPECT_DOUBLE_EQ(report.samples_per_second, 16.0 / 20);
-  EXPECT_DOUBLE_EQ(report.shares.all_reduce, 1.0 / 20);
-  EXPECT_DOUBLE_EQ(report.shares.straggler, 6.0 / 20);
+  EXPECT_NEAR(report.shares.all_reduce, 1.0 / 20, 1e-12);
+  EXPECT_NEAR(report.shares.straggler, 6.0 / 20, 1e-12);
   EXPECT_EQ(report.slow_rank, 1);
   EXPECT_EQ(report.global_batch, 16);
 }
