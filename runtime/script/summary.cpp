@@ -151,7 +151,7 @@ void forget(Report& report, Part part) {
   for (RankReport& rank : report.ranks) rank.shares.*part = NAN;
 }
 
-/// From the ranks that have trained, which are the report's for now.
+/// `report.ranks` must hold only those of the job's `ranks` that have trained.
 void add_findings(Report& report, const Sightings& seen, std::size_t ranks) {
   for (RankReport& rank : report.ranks) {
     RankUsage& usage = rank.usage;
