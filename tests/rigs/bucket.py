@@ -33,12 +33,12 @@ REGION = "us-east-1"
 MEGABYTE = 1 << 20
 
 
-def s3_client(port: int, key: str, secret: str) -> Any:
-    """It never retries. Given keys and a fixed mode, boto3 has no cause to ask for instance metadata."""
+def s3_client(port: int, key: str, secret: str, attempts: int = 1) -> Any:
+    """Given keys and a fixed mode, boto3 has no cause to ask for instance metadata."""
     config = Config(
         defaults_mode="legacy",
         proxies={},
-        retries={"total_max_attempts": 1},
+        retries={"total_max_attempts": attempts},
         s3={"addressing_style": "path"},
         max_pool_connections=16,
     )
@@ -122,13 +122,15 @@ class Server:
         self._stack.callback(self._process.kill)
         self.pid = self._process.pid
         self.port = ports["s3.port"]
-        self.client = s3_client(self.port, self.key, self.secret)
+        # SeaweedFS answers one of its first parallel writes with InternalError.
+        self.client = s3_client(self.port, self.key, self.secret, attempts=5)
         self._stack.callback(self.client.close)
 
     def _wait(self) -> None:
         deadline = time.monotonic() + 120
         while self._process.poll() is None and time.monotonic() < deadline:
-            with suppress(BotoCoreError, ClientError):
+            with suppress(ConnectionError, BotoCoreError, ClientError):
+                socket.create_connection((HOST, self.port)).close()
                 there = {bucket["Name"] for bucket in self.client.list_buckets()["Buckets"]}
                 for bucket in {"data", "public"} - there:
                     self.client.create_bucket(Bucket=bucket)
