@@ -3,6 +3,7 @@ project(ringside VERSION 0.1.0 LANGUAGES C CXX)
 
 option(RINGSIDE_CUDA "Build the CUDA and NCCL back ends if their toolkits are found" ON)
 option(RINGSIDE_TORCH "Build ringside::torch and its models if LibTorch is found" ON)
+option(RINGSIDE_ARROW "Build the readers of Parquet and S3 if Apache Arrow is found" ON)
 option(RINGSIDE_PYTHON "Build the Python package, with the nanobind of Python_EXECUTABLE" OFF)
 option(RINGSIDE_TESTS "Build the tests, the examples and the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(RINGSIDE_UNITY_BUILD "Compile each folder's files as one: quicker from scratch, slower after an edit" ON)

@@ -1,9 +1,9 @@
 add_library(ringside_options STATIC command_line.cpp)
 target_link_libraries(ringside_options PUBLIC ringside_internal ringside_launcher CLI11::CLI11)
 
-add_executable(ringside_worker bench_allreduce.cpp bench_copy.cpp bench_loader.cpp data.cpp doctor_hosts.cpp evaluate.cpp
-  fabric_probe.cpp model_options.cpp probe.cpp recipe_options.cpp report.cpp scale.cpp status_line.cpp train.cpp
-  train_options.cpp worker_main.cpp)
+add_executable(ringside_worker bench_allreduce.cpp bench_copy.cpp bench_loader.cpp data.cpp data_options.cpp
+  doctor_hosts.cpp evaluate.cpp fabric_probe.cpp model_options.cpp probe.cpp recipe_options.cpp report.cpp scale.cpp
+  status_line.cpp train.cpp train_options.cpp worker_main.cpp)
 target_link_libraries(ringside_worker PRIVATE ringside_options ringside_models ringside_bench ringside_data
   ringside_doctor ringside_scale)
 set_target_properties(ringside_worker PROPERTIES

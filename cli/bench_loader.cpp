@@ -30,7 +30,7 @@ json measure_rank(Context& context, LoadingOptions options) {
   options.loading.global_batch = std::min<std::size_t>(options.batch, UINT32_MAX) * context.world_size();
   const std::uint64_t bytes_before = bench::private_bytes();
   const auto start = std::chrono::steady_clock::now();
-  const auto data = open_dataset(options.path, options.dataset);
+  const auto data = options.open(context).training();
   const double open_seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   const std::uint64_t index_bytes = std::max(bench::private_bytes(), bytes_before) - bytes_before;
   const bench::LoaderMeasure measure = [&] {
@@ -62,6 +62,7 @@ json measure_rank(Context& context, LoadingOptions options) {
           {"copy_seconds", spent.copy},
           {"wait_seconds", spent.wait},
           {"input_share", measure.input_share},
+          {"open_seconds", open_seconds + measure.start_seconds},
           {"first_batch_seconds", open_seconds + measure.first_batch_seconds},
           {"index_bytes", index_bytes},
           {"pool_bytes", measure.pool_bytes},
@@ -130,6 +131,8 @@ void add_bench_loader(CLI::App& bench) {
   add_integer(app, "--seed", 0, options.loading.seed, "For the order of samples, and random steps");
   options.add_to(app);
   add_device_option(app, options.context);
+  add_quantity(app, "--timeout", kNumber, options.context.timeout,
+               "Seconds that a rank waits for another, or for a batch");
   app.add_flag("--json", options.as_json, "Print the result as JSON");
 }
 

@@ -7,10 +7,10 @@
 #include "cli/commands.hpp"
 #include "cli/data_options.hpp"
 #include "cli/status_line.hpp"
-#include "pipeline/file_set.hpp"
 #include "pipeline/open.hpp"
 #include "platform/base/data_types.hpp"
 #include "platform/base/json.hpp"
+#include "platform/storage/remote/bucket.hpp"
 #include "tools/data/check.hpp"
 #include "tools/data/dump.hpp"
 
@@ -23,8 +23,15 @@ using nlohmann::json;
 struct DataCommandOptions : DataOptions {
   std::string out;
   std::optional<std::size_t> count;
+  base::Seconds timeout = storage::storage_timeout();
   bool as_json = false;
 };
+
+pipeline::OpenData open_for(const DataCommandOptions& options) {
+  if (options.timeout.count() == 0) throw InputError("--timeout takes a number of seconds above 0");
+  storage::set_storage_timeout(options.timeout);
+  return {options.path, options.dataset};
+}
 
 /// Also prints the data's warnings.
 json describe(const pipeline::BuiltinDataset& data) {
@@ -63,7 +70,7 @@ std::string summary_of(const Dataset& data, std::size_t samples) {
 }
 
 int check_data(DataCommandOptions& options) {
-  pipeline::OpenData opened(options.path, options.dataset);
+  pipeline::OpenData opened = open_for(options);
   const auto data = opened.training();
   std::shared_ptr<pipeline::BuiltinDataset> test;
   std::string test_problem;
@@ -102,15 +109,14 @@ int check_data(DataCommandOptions& options) {
     result["bad"].push_back({{"index", nullptr}, {"file", options.path}, {"problem", test_problem}});
     text += test_problem + '\n';
   }
-  if (options.dataset.transform.empty() && dynamic_cast<const pipeline::FileDataset*>(data.get()) != nullptr &&
-      data->spec().input.shape.size() == 3)
+  if (options.dataset.transform.empty() && data->decodes_images())
     text += "That is the first image's size. With --transform, all must come to one.\n";
   fmt::print("{}", options.as_json ? base::json_text(result) : text);
   return result["bad"].empty() ? 0 : 1;
 }
 
 int dump_data(DataCommandOptions& options) {
-  const auto data = pipeline::OpenData(options.path, options.dataset).training();
+  const auto data = open_for(options).training();
   json result = describe(*data);
   const data::Dump written = [&] {
     const std::size_t samples = std::min(options.count.value_or(SIZE_MAX), data->size());
@@ -139,6 +145,7 @@ DataCommandOptions& add_data_path(CLI::App& app, int (*run)(DataCommandOptions&)
   // With an open-ended count, CLI11 would read a pattern such as [ab] as a list.
   app.add_option("PATH", join_paths, kDataHelp)->expected(INT_MAX, INT_MAX)->take_all()->required();
   options.add_reading_to(app);
+  add_quantity(app, "--timeout", kNumber, options.timeout, "Seconds for which a bucket may be out of reach");
   app.add_flag("--json", options.as_json, "Print the result as JSON");
   return options;
 }

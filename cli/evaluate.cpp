@@ -28,8 +28,8 @@ struct EvaluateOptions {
 };
 
 /// A folder with both sets stands for its test set here.
-std::shared_ptr<const pipeline::BuiltinDataset> open_scored_set(const DataOptions& options) {
-  pipeline::OpenData opened(options.path, options.dataset, pipeline::OpenData::Use::kEvaluation);
+std::shared_ptr<const pipeline::BuiltinDataset> open_scored_set(const Context& context, const DataOptions& options) {
+  pipeline::OpenData opened = options.open(context, pipeline::OpenData::Use::kEvaluation);
   const auto test = opened.includes_test_set() ? opened.open_test() : nullptr;
   return test ? test : opened.training();
 }
@@ -83,7 +83,7 @@ void evaluate_on_rank(Context& context, EvaluateOptions& options) {
   const ModelRequest& request = options.model.request;
   if (!request.weights) throw InputError("evaluate needs --weights");
   options.data.dataset.class_names = request.weights->class_names();
-  const auto data = open_scored_set(options.data);
+  const auto data = open_scored_set(context, options.data);
   if (context.rank() == 0) {
     for (const std::string& line : pipeline::describe_data(*data, "data")) base::print_message(line);
     if (const std::string line = options.model.preprocessing_line(options.data, *data); !line.empty())
@@ -98,7 +98,7 @@ void evaluate_on_rank(Context& context, EvaluateOptions& options) {
   LoaderOptions loading = options.data.loading;
   loading.shard = context.shard();
   loading.global_batch = options.global_batch.value_or(usual_batch(context, *model, *data));
-  loading.shuffle = false;
+  loading.shuffle = DataOptions::scores_shuffled(context, *data);
   loading.layout = model->input_layout();
   loading.vocabulary = model->vocabulary();
   Loader loader(context.device(), data::refusing_non_finite(data), loading);

@@ -50,13 +50,13 @@ Data open_data(const Context& context, const TrainOptions& options) {
     throw InputError(
         fmt::format("{} is missing: install Debian's dataset-fashion-mnist, or pass --data", options.data.path));
   }
-  DatasetOptions reading = options.data.dataset;
-  pipeline::OpenData opened(options.data.path, reading);
+  DataOptions reading = options.data;
+  pipeline::OpenData opened = reading.open(context);
   // The same classes in another order keep the labels that the head has learnt.
-  if (const auto& weights = options.model.request.weights) reading.class_names = weights->class_names();
+  if (const auto& weights = options.model.request.weights) reading.dataset.class_names = weights->class_names();
   const std::vector<std::string> sorted = opened.training()->origin.class_names;
-  if (sorted != reading.class_names && std::ranges::is_permutation(sorted, reading.class_names))
-    opened = pipeline::OpenData(options.data.path, reading);
+  if (sorted != reading.dataset.class_names && std::ranges::is_permutation(sorted, reading.dataset.class_names))
+    opened = reading.open(context);
   Data data{opened.training(), options.evaluate || options.validates() ? opened.open_test() : nullptr};
   if (options.validates() && !data.test) {
     throw InputError(
@@ -191,7 +191,9 @@ void train_on_rank(Context& context, TrainOptions& options) {
   loading.vocabulary = model->vocabulary();
   LoaderOptions scoring = loading;
   scoring.drop_last = false;
-  scoring.shuffle = options.validation.max_batches != 0;  // A set in order may start with only one class.
+  // A set in order may start with only one class.
+  scoring.shuffle =
+      options.validation.max_batches != 0 || (data.test && DataOptions::scores_shuffled(context, *data.test));
   scoring.shuffle_block = 0;
   const auto test_set = data.test ? data::refusing_non_finite(data.test) : nullptr;
   if (test_set) check_test_set(context, test_set, scoring);

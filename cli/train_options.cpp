@@ -3,6 +3,7 @@
 #include "cli/context_options.hpp"
 #include "models/catalog.hpp"
 #include "platform/base/data_types.hpp"
+#include "platform/storage/path.hpp"
 
 namespace ringside::cli {
 
@@ -82,6 +83,9 @@ void TrainOptions::add_to(CLI::App& app) {
 
 void TrainOptions::check() const {
   if (context.timeout.count() == 0) throw InputError("--timeout takes a number of seconds above 0");
+  // Now, since `scale` would put a secret in one on the command lines of its runs.
+  for (const std::string& path : {data.path, data.dataset.validation_data.native(), model.weights})
+    storage::check_url(path);
   recipe.check();
   const ModelRequest& request = model.request;
   if (request.name == "mlp" || (request.name.empty() && model.weights.empty())) models::require_mlp_can(request);

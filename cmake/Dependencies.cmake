@@ -26,3 +26,4 @@ target_link_options(ringside_internal INTERFACE ${system_library_first})
 # LibTorch comes first, since it decides which CUDA the rest is built with.
 include(${CMAKE_CURRENT_LIST_DIR}/LibTorch.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/Cuda.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/Arrow.cmake)

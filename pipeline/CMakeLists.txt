@@ -3,7 +3,7 @@ find_package(PNG REQUIRED)
 pkg_check_modules(webp REQUIRED IMPORTED_TARGET libwebp)
 pkg_check_modules(exif REQUIRED IMPORTED_TARGET libexif)
 
-ringside_library(pipeline FOLDERS formats image inventory loader USES storage device
+ringside_library(pipeline FOLDERS formats image inventory loader tables USES storage device
   LINKS ZLIB::ZLIB PkgConfig::xxhash JPEG::JPEG PNG::PNG PkgConfig::webp PkgConfig::exif PkgConfig::highway)
 set_source_files_properties(image/resize.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)  # Highway includes it in itself.
 

@@ -6,14 +6,16 @@
 
 #include "platform/base/data_types.hpp"
 #include "platform/base/text.hpp"
+#include "platform/base/units.hpp"
 #include "platform/device/kernels/normalize.hpp"
+#include "platform/storage/path.hpp"
 
 namespace ringside::pipeline {
 namespace {
 
 std::string one_class_message(const Origin& origin) {
   const std::string place = origin.paths.empty() ? "the data" : base::printable(origin.paths.back());
-  if (origin.class_names.empty())
+  if (origin.class_names.empty() || !origin.input_column.empty())
     return place + " gives every sample the same label, so it cannot be trained on: see --target, for other labels";
   return fmt::format("{} has only the class '{}', so it cannot be trained on: labels come from a folder for each class",
                      place, base::printable(origin.class_names.front()));
@@ -103,6 +105,17 @@ std::vector<std::string> describe_data(const BuiltinDataset& data, const std::st
   if (!origin.class_names.empty())
     text += fmt::format(" ({})", base::excerpt(fmt::format("{}", fmt::join(origin.class_names, ", "))));
   std::vector<std::string> lines{text};
+  if (!origin.input_column.empty()) {
+    const std::string target =
+        origin.target_column == origin.input_column ? "its next tokens" : base::excerpt(origin.target_column);
+    lines.push_back(fmt::format("  the input is the column {}{}", base::excerpt(origin.input_column),
+                                spec.target == no_target() ? "" : ", and the target " + target));
+  }
+  if (!origin.paths.empty() && storage::is_remote(origin.paths.front())) {
+    const storage::CachePlace cache = storage::cache_of(origin.paths.front());
+    lines.push_back(fmt::format("  cached in {}, up to {} (see RINGSIDE_CACHE and RINGSIDE_CACHE_SIZE)",
+                                base::printable(cache.folder), base::bytes_text(static_cast<double>(cache.bytes))));
+  }
   for (const LeftOut& some : origin.left_out) {
     if (!some.warns) lines.push_back("  left out " + some.text());
   }

@@ -9,6 +9,7 @@
 
 #include <ringside/dataset.hpp>
 
+#include "pipeline/blocks.hpp"
 #include "pipeline/origin.hpp"
 #include "platform/base/output_file.hpp"
 
@@ -38,6 +39,8 @@ class BuiltinDataset : public Dataset {
   [[nodiscard]] virtual std::string place_of(std::size_t index) const { return name(index); }
   /// Empty if damage cannot be told from other content. It may take as long as reading a few batches.
   [[nodiscard]] virtual std::optional<FingerprintParts> fingerprint_parts() const { return {}; }
+  /// Null if any sample is as cheap to get at as the next.
+  [[nodiscard]] virtual const Blocks* blocks() const { return nullptr; }
   [[nodiscard]] std::vector<std::string> warnings() const override;
 
   /// Complete once the data has been opened.
@@ -46,6 +49,10 @@ class BuiltinDataset : public Dataset {
 
 /// Null for a data set of the user's.
 inline const BuiltinDataset* as_builtin(const Dataset& data) { return dynamic_cast<const BuiltinDataset*>(&data); }
+
+inline const Blocks* blocks_of(const Dataset& data) {
+  return as_builtin(data) != nullptr ? as_builtin(data)->blocks() : nullptr;
+}
 
 /// Passes calls on to another data set, which may be a user's. A subclass changes how the samples are read.
 class DatasetAdapter : public BuiltinDataset {
@@ -62,6 +69,7 @@ class DatasetAdapter : public BuiltinDataset {
   [[nodiscard]] std::string place_of(std::size_t index) const final {
     return builtin_ != nullptr ? builtin_->place_of(index) : name(index);
   }
+  [[nodiscard]] const Blocks* blocks() const final { return blocks_of(*inner_); }
   void throw_if_damaged(bool may_skip) const final {
     if (builtin_ != nullptr) builtin_->throw_if_damaged(may_skip);
   }

@@ -30,7 +30,14 @@ inline std::string ending_of(std::string_view name) {
 /// Names that start with a dot, and what systems leave behind.
 inline bool is_hidden(std::string_view name) {
   return name.starts_with('.') || name == "__MACOSX" || name == "__pycache__" || name == "lost+found" ||
-         name == "Thumbs.db" || name == "thumbs.db" || name == "_SUCCESS";
+         name == "Thumbs.db" || name == "thumbs.db" || name == "_SUCCESS" || name == "_metadata" ||
+         name == "_common_metadata" || name.ends_with("_$folder$");
+}
+
+/// For a table's column.
+inline bool is_label_by_name(std::string_view name) {
+  return base::is_among(base::lower_case(base::trim(name)),
+                        std::array{"label", "labels", "target", "targets", "class", "y"});
 }
 
 /// README, LICENSE, a tokenizer's files and the like, with any ending that those may have.

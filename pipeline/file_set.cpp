@@ -10,6 +10,12 @@ std::vector<std::size_t> FileSet::spread() const {
   constexpr std::size_t kMaxFiles = 128;
   std::vector<std::size_t> indices;
   for (std::size_t index = 0; index < size(); index += (size() - 1) / kMaxFiles + 1) indices.push_back(index);
+  for (const std::size_t index : indices) {
+    try {
+      static_cast<void>(read_ahead(index));
+    } catch (const InputError&) {  // NOLINT(*-empty-catch): loading it meets the same fault
+    }
+  }
   return indices;
 }
 

@@ -11,7 +11,7 @@
 
 namespace ringside::pipeline {
 
-/// Labelled files that have yet to be decoded: those in a folder, or the members of tar shards.
+/// Labelled files that have yet to be decoded: those in a folder, the members of tar shards, or a table's images.
 class FileSet {
  public:
   /// No sample's file is read into memory if it is larger than this.
@@ -27,13 +27,14 @@ class FileSet {
   /// As `File::read_ahead`.
   [[nodiscard]] virtual bool read_ahead(std::size_t index) const = 0;
   [[nodiscard]] virtual std::string name(std::size_t index) const = 0;
-  /// These two are as in `BuiltinDataset`.
+  /// These three are as in `BuiltinDataset`.
   [[nodiscard]] virtual std::string place_of(std::size_t index) const { return name(index); }
   virtual void throw_if_damaged(bool /*may_skip*/) const {}
+  [[nodiscard]] virtual const Blocks* blocks() const { return nullptr; }
   /// A hash of every name and label.
   [[nodiscard]] virtual std::uint64_t index_hash() const = 0;
 
-  /// The files whose content is in the fingerprint.
+  /// The files whose content is in the fingerprint. It starts fetching them.
   [[nodiscard]] std::vector<std::size_t> spread() const;
   /// A hash of every name and label, and the content of that spread.
   [[nodiscard]] std::uint64_t fingerprint() const;
@@ -50,6 +51,7 @@ class FileDataset : public BuiltinDataset {
   [[nodiscard]] std::string name(std::size_t index) const final { return files_->name(index); }
   [[nodiscard]] std::string place_of(std::size_t index) const final { return files_->place_of(index); }
   void throw_if_damaged(bool may_skip) const final { files_->throw_if_damaged(may_skip); }
+  [[nodiscard]] const Blocks* blocks() const final { return files_->blocks(); }
   void verify(std::size_t index) const final { static_cast<void>(load_verified(index)); }
   [[nodiscard]] bool read_ahead(std::size_t index) const final;
   [[nodiscard]] std::uint64_t fingerprint() const final { return with_settings(files_->fingerprint()); }

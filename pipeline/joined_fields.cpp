@@ -38,6 +38,7 @@ class JoinedFields final : public BuiltinDataset {
   [[nodiscard]] std::optional<Normalization> normalization() const override { return first_->normalization(); }
   [[nodiscard]] std::string name(std::size_t index) const override { return first_->name(index); }
   [[nodiscard]] std::string place_of(std::size_t index) const override { return first_->place_of(index); }
+  [[nodiscard]] const Blocks* blocks() const override { return first_->blocks(); }
 
   /// All get the same seed, so images of one size get the same crop.
   void read(std::size_t index, const Sample& sample) const override {

@@ -3,9 +3,12 @@
 #include <fmt/format.h>
 
 #include "pipeline/fields.hpp"
+#include "pipeline/formats/json_lines.hpp"
 #include "pipeline/image/image_dataset.hpp"
 #include "pipeline/open_shards.hpp"
+#include "pipeline/tables/table_dataset.hpp"
 #include "platform/base/bytes.hpp"
+#include "platform/storage/path.hpp"
 
 namespace ringside::pipeline {
 namespace {
@@ -37,9 +40,6 @@ void check_options(const DatasetOptions& options) {
       throw InputError(fmt::format("two fields would have the name '{}'", base::printable(name)));
   }
   for (const auto& [name, bound] : options.pad_to) {
-    if (name.empty() ||
-        (name != options.input && name != options.target && !base::is_among(name, options.extra_inputs)))
-      throw InputError(fmt::format("--pad {} is not a field that --input or --target names", base::printable(name)));
     if (bound < 1 || bound > kLongestSequence)
       throw InputError(fmt::format("--pad takes a length from 1 to {}, not {}", kLongestSequence, bound));
   }
@@ -47,13 +47,17 @@ void check_options(const DatasetOptions& options) {
 
 /// An option that named a field and was ignored would leave the user with other labels than were asked for.
 void require_fields_apply(Kind format, const DatasetOptions& options) {
+  for (const auto& [name, bound] : options.pad_to) {
+    if (name.empty() ||
+        (name != options.input && name != options.target && !base::is_among(name, options.extra_inputs)))
+      throw InputError(fmt::format("--pad {} is not a field that --input or --target names", base::printable(name)));
+  }
   if (format != Kind::kShards && !options.pad_to.empty())
-    throw InputError("--pad is for the npy fields of shards, and this data has no field whose length varies");
+    throw InputError(
+        "--pad is for tables and the npy fields of shards, and this data has no field whose length varies");
   if (format == Kind::kShards || format == Kind::kArrays) return;
-  if (format == Kind::kJsonLines && !options.extra_inputs.empty())
-    throw InputError("JSON Lines gives one text for each line, so --input cannot be repeated");
   if (options.target.empty() && (options.input.empty() || format == Kind::kJsonLines)) return;
-  throw InputError(fmt::format("{} names a field of shards or arrays, and this data has none",
+  throw InputError(fmt::format("{} names a field of shards, arrays or tables, and this data has none",
                                options.target.empty() ? "--input" : "--target"));
 }
 
@@ -76,9 +80,30 @@ Transform transform_of(const DatasetOptions& options) {
   return parse_transform(is_given ? options.transform : options.default_transform, options.steps);
 }
 
+/// Empty unless the files are to be read as a table's columns. A test set is read as its training set was.
+std::optional<TableFormat> table_format(const Inventory& set, const DatasetOptions& options,
+                                        const BuiltinDataset* training) {
+  if (set.format == Kind::kParquet) return TableFormat::kParquet;
+  if (set.format == Kind::kArrow) return TableFormat::kArrow;
+  if (set.format != Kind::kJsonLines) return std::nullopt;
+  const bool is_table =
+      training != nullptr ? !training->origin.input_column.empty() : has_columns(set.files.front(), options);
+  return is_table ? std::optional(TableFormat::kJsonLines) : std::nullopt;
+}
+
 /// Chooses the format's reader. Only image files are transformed here, since a crop saves decoding.
 std::shared_ptr<BuiltinDataset> open_files(Inventory& set, const Transform& transform, const DatasetOptions& options,
-                                           const SampleSpec* training) {
+                                           const BuiltinDataset* training_set, const storage::Team& team) {
+  if (const auto format = table_format(set, options, training_set)) {
+    const auto test_files = [&] {
+      const std::optional<Inventory> test = find_test_set(set, options);
+      return test && test->format == set.format ? test->files : Paths();
+    };
+    return open_table(set.files, *format, {options, transform, training_set, test_files, team});
+  }
+  require_fields_apply(set.format, options);
+  const auto spec = training_set != nullptr ? std::optional(training_set->spec()) : std::nullopt;
+  const SampleSpec* training = spec ? &*spec : nullptr;
   switch (set.format) {
     case Kind::kImages: {
       std::vector<FolderFiles> names;
@@ -86,7 +111,7 @@ std::shared_ptr<BuiltinDataset> open_files(Inventory& set, const Transform& tran
       return decode_images(index_images(set.image_root, std::move(names), set.classes), transform, options.apply_exif);
     }
     case Kind::kShards:
-      return open_shards(set.files, transform, options, training);
+      return open_shards(set.files, transform, options, training, team);
     case Kind::kArrays:
       return open_arrays(set.files, options, training);
     case Kind::kIdx:
@@ -135,10 +160,9 @@ void check_arrays_stay_aligned(BuiltinDataset& data, const std::vector<std::stri
 
 /// Takes the images' names out of the inventory, since there may be millions.
 std::shared_ptr<BuiltinDataset> open_set(Inventory& set, const Transform& transform, const DatasetOptions& options,
-                                         const SampleSpec* training) {
-  require_fields_apply(set.format, options);
+                                         const BuiltinDataset* training, const storage::Team& team) {
   std::vector<std::string> guarded = guarded_paths(set);
-  const auto data = open_files(set, transform, options, training);
+  const auto data = open_files(set, transform, options, training, team);
   Origin& origin = data->origin;
   origin.format = name_of(set.format);
   origin.guarded = std::move(guarded);
@@ -149,11 +173,11 @@ std::shared_ptr<BuiltinDataset> open_set(Inventory& set, const Transform& transf
     origin.files = set.files.size();
   }
   std::vector<FieldSource> more;
-  if (set.format == Kind::kShards) more = open_shard_fields(set.files, transform, options, origin);
+  if (set.format == Kind::kShards) more = open_shard_fields(set.files, transform, options, origin, team);
   for (std::size_t index = 0; index < set.extra_files.size(); ++index)
     more.push_back({options.extra_inputs[index], open_arrays({set.extra_files[index]}, options, nullptr)});
   const auto input = needs_transform(*data, options) ? transformed(data, transform) : data;
-  std::vector<std::string> images;
+  std::vector<std::string> images = origin.image_fields;
   for (const FieldSource& source : more) {
     if (source.data->decodes_images()) images.push_back(source.name);
   }
@@ -217,7 +241,10 @@ auto with_input_errors(Open open) {
 
 }  // namespace
 
-OpenData::OpenData(const fs::path& path, DatasetOptions options, Use use) : options_(std::move(options)) {
+OpenData::OpenData(const fs::path& path, DatasetOptions options, Use use, storage::Team team)
+    : options_(std::move(options)), team_(std::move(team)) {
+  storage::begin_opening(path);
+  storage::begin_opening(options_.validation_data);
   check_options(options_);
   const Transform transform = use == Use::kTraining ? transform_of(options_) : transform_of(options_).for_evaluation();
   if (const auto settings = synthetic_settings(path)) {
@@ -225,10 +252,10 @@ OpenData::OpenData(const fs::path& path, DatasetOptions options, Use use) : opti
     return;
   }
   training_ = with_input_errors([&] {
-    inventory_ = take_inventory(path, options_);
+    inventory_ = take_inventory(storage::with_whole_scheme(path), options_);
     adopt_training_classes(inventory_, options_);
     adopt_given_classes(inventory_, options_);
-    return open_set(inventory_, transform, options_, nullptr);
+    return open_set(inventory_, transform, options_, nullptr, team_);
   });
   if (use == Use::kEvaluation) training_->origin.one_class = false;
 }
@@ -243,10 +270,10 @@ std::shared_ptr<BuiltinDataset> OpenData::open_test() {
     } else if (inventory_.format != Kind::kUnknown || includes_test_set()) {
       test = with_input_errors([&] {
         std::optional<Inventory> set = find_test_set(inventory_, options_);
-        return set ? open_set(*set, transform, options_, &spec) : nullptr;
+        return set ? open_set(*set, transform, options_, training_.get(), team_) : nullptr;
       });
     }
-    // Whether shards have labels shows only now.
+    // Whether shards or tables have labels shows only now.
     if (test && options_.validation_data.empty() && test->spec().target == no_target() && spec.target != no_target())
       test = nullptr;
     if (test) require_agreement(*test, *training_);
@@ -264,6 +291,7 @@ std::vector<std::string> paths_of_data(const std::string& path, const DatasetOpt
   const auto add = [&](const Inventory& set) {
     for (std::string& own : guarded_paths(set)) paths.push_back(std::move(own));
   };
+  if (storage::is_remote(path)) return paths;  // No output can go there.
   try {
     with_input_errors([&] {
       const Inventory training = take_inventory(path, options);

@@ -2,7 +2,8 @@
 
 // The way of a batch starts here:
 //   1. inventory/ decides which files a path stands for, and which format they have.
-//   2. formats/ opens them as a `Dataset`, which reads one sample by its index. image/ decodes and transforms images.
+//   2. formats/ or tables/ opens them as a `Dataset`, which reads one sample by its index. image/ decodes and
+//      transforms images.
 //   3. In loader/, the `Sampler` decides which samples form a batch, and the `Prefetcher` has them read into pinned
 //      memory, copies them to the device, normalises them there and hands them to `Loader::next`.
 // It goes on in runtime/train/step.cpp.
@@ -12,6 +13,7 @@
 
 #include "pipeline/builtin_dataset.hpp"
 #include "pipeline/inventory/inventory.hpp"
+#include "platform/storage/indexes.hpp"
 
 namespace ringside::pipeline {
 
@@ -21,7 +23,9 @@ class OpenData {
   /// For evaluation, even the set that the path stands for goes without the transform's random steps.
   enum class Use { kTraining, kEvaluation };
 
-  OpenData(const std::filesystem::path& path, DatasetOptions options, Use use = Use::kTraining);
+  /// With a team, this and `open_test` are collective.
+  OpenData(const std::filesystem::path& path, DatasetOptions options, Use use = Use::kTraining,
+           storage::Team team = {});
 
   [[nodiscard]] const std::shared_ptr<BuiltinDataset>& training() const { return training_; }
   /// Whether the path itself holds a test set, or the options name one.
@@ -34,6 +38,7 @@ class OpenData {
 
  private:
   DatasetOptions options_;
+  storage::Team team_;
   /// Its format is unknown if the data is synthetic.
   Inventory inventory_;
   std::shared_ptr<BuiltinDataset> training_;

@@ -28,13 +28,13 @@ DatasetOptions for_input(DatasetOptions options) {
 }
 
 FieldSource open_member(const Paths& files, const std::string& field, const std::string& option, Transform transform,
-                        const DatasetOptions& options) {
+                        const DatasetOptions& options, const storage::Team& team) {
   const std::optional<std::size_t> bound = bound_of(option, options);
   const std::optional<ShardContent> content = member_content(member_of(option));
   DatasetOptions own = for_input(options);
   const bool is_number = content.value_or(ShardContent::kText) == ShardContent::kText;
   (is_number ? own.target : own.input) = option;
-  auto shards = std::make_unique<ShardIndex>(files, own);
+  auto shards = std::make_unique<ShardIndex>(files, own, team);
   if (is_number) return {field, decode_labels(std::move(shards))};
   if (content == ShardContent::kArrays) return {field, decode_arrays(std::move(shards), field, bound)};
   transform.normalization.reset();  // The device normalises only the input.
@@ -44,11 +44,12 @@ FieldSource open_member(const Paths& files, const std::string& field, const std:
 }  // namespace
 
 std::shared_ptr<BuiltinDataset> open_shards(const Paths& files, const Transform& transform,
-                                            const DatasetOptions& options, const SampleSpec* training) {
+                                            const DatasetOptions& options, const SampleSpec* training,
+                                            const storage::Team& team) {
   if (names_array(options.target) && options.input.empty())
     throw InputError(fmt::format("--target {} needs --input, to tell the two apart", base::printable(options.target)));
   const std::optional<std::size_t> bound = bound_of(options.input, options);
-  auto shards = std::make_unique<ShardIndex>(files, for_input(options));
+  auto shards = std::make_unique<ShardIndex>(files, for_input(options), team);
   if (shards->content() == ShardContent::kImages)
     return decode_images(std::move(shards), transform, options.apply_exif);
   if (shards->content() == ShardContent::kArrays) return decode_arrays(std::move(shards), kInputField, bound);
@@ -58,10 +59,10 @@ std::shared_ptr<BuiltinDataset> open_shards(const Paths& files, const Transform&
 }
 
 std::vector<FieldSource> open_shard_fields(const Paths& files, const Transform& transform,
-                                           const DatasetOptions& options, Origin& origin) {
+                                           const DatasetOptions& options, Origin& origin, const storage::Team& team) {
   std::vector<FieldSource> sources;
   const auto add = [&](const std::string& field, const std::string& option) {
-    sources.push_back(open_member(files, field, option, transform, options));
+    sources.push_back(open_member(files, field, option, transform, options, team));
     std::erase_if(origin.left_out, [&](const LeftOut& some) {
       return some.what == unused_members(member_of(option)) || some.what == unused_members(member_of(option) + ".gz");
     });

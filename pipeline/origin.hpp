@@ -34,6 +34,11 @@ struct Origin {
   std::vector<std::string> guarded{};
   /// The classes' names in the order of their labels, if the data has names.
   std::vector<std::string> class_names{};
+  /// For a table. The target's is empty if there is none, and the input's if the targets are the next tokens.
+  std::string input_column{};
+  std::string target_column{};
+  /// The fields of a table that are transformed as its input is.
+  std::vector<std::string> image_fields{};
   std::vector<LeftOut> left_out{};
   std::vector<std::string> warnings{};
   /// Set if the targets are not classes: why not, and what to do about it.

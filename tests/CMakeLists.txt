@@ -15,7 +15,9 @@ set_source_files_properties(support/commands.cpp PROPERTIES
 add_dependencies(test_support ringside)  # For its plug-ins.
 
 # The MPI settings skip probes for fast fabrics, which take longer than most tests, and keep traffic on this host.
+# So do those for AWS.
 set(test_environment RINGSIDE_DEVICE=cpu XDG_CONFIG_HOME=/nonexistent
+  AWS_EC2_METADATA_DISABLED=true AWS_REGION=us-east-1 AWS_ENDPOINT_URL=http://127.0.0.1:1
   OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
   OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_odls_base_sigkill_timeout=0)
 
@@ -124,6 +126,9 @@ add_subdirectory(pipeline)
 
 if(RINGSIDE_PYTHON)
   ringside_pytests(Python python)
+  if(RINGSIDE_HAS_ARROW)
+    ringside_pytests(Tables tables)
+  endif()
 endif()
 
 if(RINGSIDE_HAS_NCCL)

@@ -7,13 +7,12 @@ namespace ringside::pipeline {
 
 /// What to tell a user about a file that people try, and that would otherwise pass for tokens or text. Null for others.
 inline const char* advice_on(std::string_view start) {
-  constexpr std::array<std::pair<std::string_view, const char*>, 14> kForeign{{
+  constexpr std::array<std::pair<std::string_view, const char*>, 13> kForeign{{
       {"PK\3\4", "it is a zip archive: unzip it, or name it .npz if it is one"},
       {"\x1f\x8b\x08", "it is gzipped, and neither IDX nor tar: unpack it"},
       {"\x28\xb5\x2f\xfd", "it is compressed with zstd: unpack it"},
       {"\3757zXZ", "it is compressed with xz: unpack it"},
       {"BZh91AY", "it is compressed with bzip2: unpack it"},
-      {"PAR1\x15", "it is a Parquet file: export it as .npy, images or text"},
       {"\x89HDF", "it is an HDF5 file: export it as .npy"},
       {"\x80\2}q", "it is a Python pickle: use CIFAR's binary version, or export it as .npy"},
       {"\x80\3}q", "it is a Python pickle: export it as .npy"},

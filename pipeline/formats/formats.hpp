@@ -2,6 +2,7 @@
 
 // One opener for each format. All throw an `InputError` that names the file at fault.
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,6 +13,7 @@
 
 #include "pipeline/file_set.hpp"
 #include "pipeline/formats/folder_files.hpp"
+#include "pipeline/formats/token_files.hpp"
 
 namespace ringside::pipeline {
 
@@ -38,6 +40,12 @@ enum class TokenFormat { kTokens, kText, kJsonLines };
 /// `training` set's length.
 std::shared_ptr<BuiltinDataset> open_tokens(const Paths& files, TokenFormat format, const DatasetOptions& options,
                                             const SampleSpec* training);
+/// Takes a document, with its file's place among the files and its own number in that file.
+using TakeDocument = std::function<void(std::size_t file, std::size_t number, const Tokens& tokens)>;
+/// The same for documents that `for_each` finds in the files, and that messages call by this `unit`, such as "row".
+std::shared_ptr<BuiltinDataset> open_documents(const Paths& files, const char* unit,
+                                               const std::function<void(const TakeDocument&)>& for_each,
+                                               const DatasetOptions& options, const SampleSpec* training);
 /// The Megatron index that lies beside a file of tokens.
 std::optional<std::string> megatron_index_of(const std::string& file);
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "pipeline/file_names.hpp"
 #include "platform/base/json.hpp"
 #include "platform/base/text.hpp"
 #include "platform/storage/mapped_file.hpp"
@@ -16,6 +17,28 @@ bool is_json_lines(std::string_view file) {
 bool has_several_json_lines(std::string_view file) {
   const std::string_view start = base::trim(file.substr(0, std::size_t{16} << 20U));
   return start.find('\n') != std::string_view::npos && is_json_lines(start);
+}
+
+bool has_columns(const std::string& path, const DatasetOptions& options) {
+  if (!options.target.empty() || !options.extra_inputs.empty() || !options.pad_to.empty()) return true;
+  const storage::File file(path);
+  std::string start;
+  std::string_view line;
+  for (std::size_t bytes = 64 << 10U; bytes <= 64 << 20U && line.size() == base::trim(start).size(); bytes *= 32) {
+    file.read(0, bytes, start);
+    line = base::trim(start).substr(0, base::trim(start).find('\n'));
+  }
+  try {
+    const nlohmann::json record = base::parse_json(line);
+    const std::string key = options.input.empty() ? "text" : options.input;
+    const bool has_text = record.contains(key) && record[key].is_string();
+    return record.is_object() && std::ranges::any_of(record.items(), [&](const auto& item) {
+             if (is_label_by_name(item.key())) return true;
+             return !has_text && (item.value().is_array() || base::lower_case(item.key()) == base::lower_case(key));
+           });
+  } catch (const nlohmann::json::exception&) {
+    return false;  // The reader of texts says what is wrong.
+  }
 }
 
 void for_each_text(const std::string& path, const std::string& key,

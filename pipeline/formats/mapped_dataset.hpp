@@ -19,7 +19,7 @@ class MappedDataset : public BuiltinDataset {
   [[nodiscard]] virtual std::string_view stored(std::size_t index) const = 0;
 
   /// It stops once the data is in the page cache, since a call costs more than copying a small sample.
-  [[nodiscard]] bool read_ahead(std::size_t index) const final {
+  [[nodiscard]] bool read_ahead(std::size_t index) const override {
     constexpr std::size_t kCallsBetweenLooks = 512;
     if (calls_++ % kCallsBetweenLooks == 0) cold_ = std::ranges::any_of(mappings_, storage::is_cold);
     const std::string_view bytes = stored(index);
@@ -46,10 +46,14 @@ class MappedDataset : public BuiltinDataset {
   void note_mapping(std::string_view mapping) { mappings_.push_back(mapping); }
   /// Adds up to `count` evenly spaced samples to a hash, as they are stored. Checkpoints hold the result.
   [[nodiscard]] std::uint64_t hash_spread(std::uint64_t hash, std::size_t count) const {
-    for (std::size_t index = 0; index < size(); index += size() / count + 1)
-      hash = XXH3_64bits_withSeed(stored(index).data(), stored(index).size(), hash);
+    for (std::size_t index = 0; index < size(); index += size() / count + 1) {
+      const std::string_view bytes = content(index);
+      hash = XXH3_64bits_withSeed(bytes.data(), bytes.size(), hash);
+    }
     return hash;
   }
+  /// As `stored`, for a data set that has to fetch it. It lasts until this thread's next call.
+  [[nodiscard]] virtual std::string_view content(std::size_t index) const { return stored(index); }
 
  private:
   static constexpr std::size_t kFewFiles = 8;

@@ -25,6 +25,7 @@ class Texts final : public BuiltinDataset {
       if (bytes < 2) origin.leave_out({"texts of under two bytes, which have no target", 1, "", true});
     }
     if (size_ == 0) throw InputError(shards_->name(0) + " is too short to have a target, and so is every other text");
+    blocks_ = shards_->make_blocks(size_, [this](std::size_t index) { return text_of(index); });
   }
 
   [[nodiscard]] std::size_t size() const override { return size_; }
@@ -35,6 +36,7 @@ class Texts final : public BuiltinDataset {
   [[nodiscard]] std::string name(std::size_t index) const override { return shards_->name(text_of(index)); }
   [[nodiscard]] std::string place_of(std::size_t index) const override { return shards_->place_of(text_of(index)); }
   void throw_if_damaged(bool may_skip) const override { shards_->throw_if_damaged(may_skip); }
+  [[nodiscard]] const Blocks* blocks() const override { return blocks_.get(); }
   [[nodiscard]] bool read_ahead(std::size_t index) const override {
     if (firsts_[text_of(index)] == index) static_cast<void>(shards_->read_ahead(text_of(index)));
     return true;
@@ -58,6 +60,7 @@ class Texts final : public BuiltinDataset {
   /// The index of each text's first sample.
   std::vector<std::size_t> firsts_;
   std::size_t size_ = 0;
+  std::unique_ptr<const Blocks> blocks_;
 };
 
 /// Each sample is a .npy file, which must have the type of the first, and its shape but for an axis that varies.

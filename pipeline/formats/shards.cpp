@@ -5,16 +5,33 @@
 #include <xxhash.h>
 
 #include "pipeline/file_names.hpp"
+#include "pipeline/formats/tar_outline.hpp"
 #include "platform/base/bytes.hpp"
 #include "platform/storage/gzip.hpp"
 #include "platform/storage/mapped_file.hpp"
+#include "platform/storage/path.hpp"
 
 namespace ringside::pipeline {
 
 std::string unused_members(const std::string& field) { return "members of the field " + base::excerpt(field); }
 
-ShardIndex::ShardIndex(const Paths& paths, const DatasetOptions& options) : chooser_(options) {
-  for (const std::string& path : paths) add_shard(path);
+ShardIndex::ShardIndex(const Paths& paths, const DatasetOptions& options, const storage::Team& team)
+    : chooser_(options) {
+  if (storage::is_remote(paths.front())) {
+    const std::string label = member_of(options.target);
+    storage::for_each_index(
+        paths, "outline 1 " + label, team, [&](std::size_t shard) { return outline_of_shard(paths[shard], label); },
+        [&](std::size_t shard, const std::string& outline) {
+          const storage::File file(paths[shard]);
+          add_shard(paths[shard], storage::view_of(shard_from_outline(outline, file.size())), file.version());
+        });
+  } else {
+    for (const std::string& path : paths) {
+      const storage::MappedFile file(path);
+      add_shard(path, file.bytes(), file.version());
+      file.check();
+    }
+  }
   if (entries_.empty()) throw InputError(fmt::format("{} holds no samples", base::printable(paths.front())));
   if (problems_.size() == entries_.size()) throw InputError(problems_.begin()->second);
   std::vector<std::string> unused;
@@ -23,10 +40,40 @@ ShardIndex::ShardIndex(const Paths& paths, const DatasetOptions& options) : choo
     unused.push_back(base::excerpt(field));
   }
   labels_.describe(origin);
+  blocks_ = make_blocks(size(), std::identity());
   if (labels_.any() || content() == ShardContent::kText) return;
   origin.why_no_classes = fmt::format(
       "the samples have no labels: those would be in a cls field, or where --target says, as in --target json:label{}",
       unused.empty() ? "" : fmt::format(" (their other fields: {})", fmt::join(unused, ", ")));
+}
+
+std::unique_ptr<const Blocks> ShardIndex::make_blocks(std::size_t count,
+                                                      const std::function<std::size_t(std::size_t)>& entry_of) const {
+  constexpr double kShortestRun = 8;
+  const auto is_fetched = [](const Shard& shard) { return storage::is_remote(shard.path) && !shard.spooled; };
+  if (!std::ranges::all_of(shards_, is_fetched)) return nullptr;
+  double bytes = 0;
+  for (const Shard& shard : shards_) bytes += static_cast<double>(shard.version.bytes);
+  std::size_t runs = 1;
+  for (std::size_t index = 1; index < size(); ++index)
+    runs += entries_[index].label != entries_[index - 1].label ? 1 : 0;
+  const double run = static_cast<double>(size()) / static_cast<double>(runs);
+  const bool is_sorted = labels_.any() && runs <= labels_.classes() * shards_.size() && run >= kShortestRun;
+  return std::make_unique<ObjectBlocks>(
+      shards_.front().path, count, bytes,
+      [this, entry_of](std::size_t first, std::size_t end) { fetch(entry_of(first), entry_of(end - 1)); },
+      is_sorted ? std::optional(run) : std::nullopt);
+}
+
+/// All the members of these samples.
+void ShardIndex::fetch(std::size_t first, std::size_t last) const {
+  for (const Shard* shard = &base::holder_of(shards_, first); shard <= &base::holder_of(shards_, last); ++shard) {
+    const bool goes_on =
+        last + 1 < size() && &base::holder_of(shards_, last + 1) == shard && entries_[last + 1].bytes != 0;
+    const std::uint64_t start = first <= shard->first ? 0 : entries_[first - 1].offset;
+    const std::uint64_t end = goes_on ? entries_[last + 1].header_offset : shard->version.bytes;
+    if (start < end) storage::File(shard->path).fetch({start, end - start});
+  }
 }
 
 /// Calls `use` with the file that holds a sample's shard, and the shard's start in that file.
@@ -112,18 +159,17 @@ void ShardIndex::throw_if_damaged(bool may_skip) const {
   if (!may_skip && !problems_.empty()) throw InputError(problems_.begin()->second);
 }
 
-void ShardIndex::add_shard(const std::string& path) {
-  const storage::MappedFile file(path);
-  Shard& shard = shards_.emplace_back(Shard{path, entries_.size(), file.version()});
+void ShardIndex::add_shard(const std::string& path, std::string_view file, const storage::FileVersion& version) {
+  Shard& shard = shards_.emplace_back(Shard{path, entries_.size(), version});
   Buffer unpacked;
-  if (storage::is_gzip(file.bytes())) {
+  if (storage::is_gzip(file)) {
     storage::Spool& spool = spool_ ? *spool_ : spool_.emplace();
     const std::size_t start = spool.file().size();
     storage::gunzip_into(spool, path);
     unpacked = spool.file().map(start);
     shard.spooled = start;
   }
-  const std::string_view archive = shard.spooled ? storage::view_of(unpacked) : file.bytes();
+  const std::string_view archive = shard.spooled ? storage::view_of(unpacked) : file;
   // Otherwise the kernel would read the content between headers.
   madvise(const_cast<char*>(archive.data()), archive.size(), MADV_RANDOM);
   try {
@@ -135,11 +181,11 @@ void ShardIndex::add_shard(const std::string& path) {
     if (first_break_.empty()) first_break_ = problems_.rbegin()->second;
   }
   members_.clear();
-  file.check();
 }
 
 void ShardIndex::add_members(std::string_view archive) {
   constexpr std::size_t kMaxResident = std::size_t{32} << 20U;
+  const bool may_release = !storage::is_remote(shards_.back().path) || shards_.back().spooled;
   storage::TarReader reader(archive);
   SampleMembers sample;
   for (std::size_t released = 0; auto member = reader.next();) {
@@ -148,7 +194,8 @@ void ShardIndex::add_members(std::string_view archive) {
     if (member->path.compare(0, dot, sample.key) != 0) {
       add_sample(sample, archive);
       sample = {member->path.substr(0, dot), {}};
-      for (; released + kMaxResident < member->header_offset; released += kMaxResident) {
+      // The pages of an outline are no file's, and a link may yet lead back to them.
+      for (; may_release && released + kMaxResident < member->header_offset; released += kMaxResident) {
         madvise(const_cast<char*>(&archive[released]), kMaxResident, MADV_DONTNEED);
       }
     }

@@ -8,6 +8,7 @@
 #include "pipeline/formats/shard_fields.hpp"
 #include "pipeline/labels.hpp"
 #include "platform/storage/file.hpp"
+#include "platform/storage/indexes.hpp"
 
 namespace ringside::pipeline {
 
@@ -18,7 +19,7 @@ std::string unused_members(const std::string& field);
 /// listed, or skipped and counted.
 class ShardIndex final : public FileSet {
  public:
-  ShardIndex(const Paths& paths, const DatasetOptions& options);
+  ShardIndex(const Paths& paths, const DatasetOptions& options, const storage::Team& team);
 
   [[nodiscard]] ShardContent content() const { return chooser_.content().value_or(ShardContent::kImages); }
   [[nodiscard]] std::size_t size() const override { return entries_.size(); }
@@ -32,6 +33,12 @@ class ShardIndex final : public FileSet {
   [[nodiscard]] std::string name(std::size_t index) const override;
   [[nodiscard]] std::string place_of(std::size_t index) const override;
   void throw_if_damaged(bool may_skip) const override;
+  [[nodiscard]] const Blocks* blocks() const override { return blocks_.get(); }
+
+  /// For shards in a bucket: blocks of `count` samples, each of which lies in the sample of these that `entry_of`
+  /// gives.
+  [[nodiscard]] std::unique_ptr<const Blocks> make_blocks(
+      std::size_t count, const std::function<std::size_t(std::size_t)>& entry_of) const;
 
   /// The size of a sample's input, once unpacked. Empty if the sample cannot be used.
   [[nodiscard]] std::optional<std::size_t> input_bytes(std::size_t index) const;
@@ -64,7 +71,8 @@ class ShardIndex final : public FileSet {
 
   template <class Use>
   void with_file(std::size_t index, Use use) const;
-  void add_shard(const std::string& path);
+  void fetch(std::size_t first, std::size_t last) const;
+  void add_shard(const std::string& path, std::string_view file, const storage::FileVersion& version);
   void add_members(std::string_view archive);
   bool is_left_out(const storage::TarMember& member);
   void add_sample(const SampleMembers& sample, std::string_view archive);
@@ -87,6 +95,7 @@ class ShardIndex final : public FileSet {
   std::map<std::string, std::size_t> unused_fields_;
   ClassCounter labels_;
   std::uint64_t hash_ = 0;
+  std::unique_ptr<const Blocks> blocks_;
 };
 
 /// For shards of arrays, which will be a sample's `field`. With a `bound`, their first axis may vary.

@@ -6,7 +6,9 @@
 #include "pipeline/formats/token_files.hpp"
 #include "pipeline/labels.hpp"
 #include "platform/base/bytes.hpp"
+#include "platform/base/host_memory.hpp"
 #include "platform/storage/npy.hpp"
+#include "platform/storage/path.hpp"
 
 namespace ringside::pipeline {
 namespace {
@@ -21,22 +23,29 @@ Tokens tokens_in(const std::string& path, std::string_view file, TokenFormat for
   return file.starts_with(storage::kNpyMagic) ? npy_tokens(file) : bare_tokens(file, options.token_bytes);
 }
 
-/// Sample n of a document, which is a file or a line of JSON, is its tokens from n times the length, and one more.
+/// Sample n of a document, which is a file or a part of one, is its tokens from n times the length, and one more.
 class Sequences final : public MappedDataset {
  public:
   Sequences(const Paths& paths, TokenFormat format, const DatasetOptions& options, const SampleSpec* training)
-      : paths_(paths), length_(training != nullptr ? training->input.elements() : options.sequence_length) {
-    if (format == TokenFormat::kJsonLines) {
-      read_lines(options.input);
+      : paths_(paths) {
+    if (storage::is_remote(paths.front())) {
+      read_objects(format, options);
     } else {
       read_files(format, options);
     }
-    origin.is_text = format != TokenFormat::kTokens;
-    map_spool();
-    cut(training != nullptr);
-    vocabulary_ = find_vocabulary(options.vocabulary);
-    // Wider tokens must not take on the vocabulary of bytes, or they would pass for a text's test set.
-    if (!vocabulary_ && training != nullptr && training->classes != 256) vocabulary_ = training->classes;
+    origin.is_text = format == TokenFormat::kText;
+    finish(options, training);
+  }
+
+  Sequences(const Paths& paths, const char* unit, const std::function<void(const TakeDocument&)>& for_each,
+            const DatasetOptions& options, const SampleSpec* training)
+      : paths_(paths), unit_(unit) {
+    for_each([&](std::size_t file, std::size_t number, const Tokens& tokens) {
+      documents_.push_back({.tokens = tokens, .file = static_cast<std::uint32_t>(file), .number = number});
+      spool(tokens.bytes);
+    });
+    if (documents_.empty()) throw InputError(base::printable(paths_.front()) + " holds no texts");
+    finish(options, training);
   }
 
   [[nodiscard]] std::size_t size() const override { return size_; }
@@ -52,9 +61,9 @@ class Sequences final : public MappedDataset {
 
   void read(std::size_t index, const Sample& sample) const override {
     const Document& document = base::holder_of(documents_, index);
-    const Tokens sequence{stored(index), document.tokens.width, document.tokens.is_signed};
+    const Tokens sequence{content(index), document.tokens.width, document.tokens.is_signed};
     write_sequence(sequence, sample);
-    if (document.mapping != kSpooled) check_file(document.mapping);
+    if (document.mapping != kSpooled && objects_.empty()) check_file(document.mapping);
     if (vocabulary_) {
       check_tokens(*this, index, sample.input, *vocabulary_, false);
       check_tokens(*this, index,
@@ -69,7 +78,21 @@ class Sequences final : public MappedDataset {
     return fmt::format("the sequence at token {} of {}", (index - document.first) * length_, name_of(document));
   }
 
-  [[nodiscard]] std::uint64_t fingerprint() const override { return hash_spread(vocabulary_.value_or(0), 256); }
+  [[nodiscard]] std::uint64_t fingerprint() const override {
+    constexpr std::size_t kSamples = 256;
+    for (std::size_t index = 0; blocks_ && index < size(); index += size() / kSamples + 1)
+      static_cast<void>(read_ahead(index));
+    return hash_spread(vocabulary_.value_or(0), kSamples);
+  }
+
+  [[nodiscard]] const Blocks* blocks() const override { return blocks_.get(); }
+
+  [[nodiscard]] bool read_ahead(std::size_t index) const override {
+    if (objects_.empty()) return MappedDataset::read_ahead(index);
+    const Object& object = object_of(index);
+    static_cast<void>(object.file.read_ahead(object.offset_of(stored(index)), stored(index).size()));
+    return true;
+  }
 
  private:
   static constexpr std::uint32_t kSpooled = UINT32_MAX;
@@ -78,15 +101,56 @@ class Sequences final : public MappedDataset {
     Tokens tokens{};
     std::uint32_t file = 0;
     std::uint32_t mapping = kSpooled;
-    /// From 1, in JSON Lines.
-    std::size_t line = 0;
+    /// Of its line or its row.
+    std::size_t number = 0;
     /// Its first sample's index.
     std::size_t first = 0;
   };
 
+  /// A file in a bucket. Its tokens are views of a stand-in of its size, which has only its start.
+  struct Object {
+    [[nodiscard]] std::size_t offset_of(std::string_view part) const { return part.data() - stand_in.data<char>(); }
+
+    storage::File file;
+    Buffer stand_in{};
+  };
+
+  [[nodiscard]] const Object& object_of(std::size_t index) const {
+    return objects_[base::holder_of(documents_, index).file];
+  }
+
+  [[nodiscard]] std::string_view content(std::size_t index) const override {
+    if (objects_.empty()) return stored(index);
+    thread_local std::string bytes;
+    object_of(index).file.read(object_of(index).offset_of(stored(index)), stored(index).size(), bytes);
+    return bytes;
+  }
+
+  void fetch(std::size_t first, std::size_t end) const {
+    for (const Object* object = &object_of(first); object <= &object_of(end - 1); ++object) {
+      const std::size_t start = object == &object_of(first) ? object->offset_of(stored(first)) : 0;
+      const std::size_t stop = object == &object_of(end - 1)
+                                   ? object->offset_of(stored(end - 1)) + stored(end - 1).size()
+                                   : object->file.size();
+      object->file.fetch({start, stop - start});
+    }
+  }
+
+  void finish(const DatasetOptions& options, const SampleSpec* training) {
+    length_ = training != nullptr ? training->input.elements() : options.sequence_length;
+    map_spool();
+    cut(training != nullptr);
+    vocabulary_ = find_vocabulary(options.vocabulary);
+    // Wider tokens must not take on the vocabulary of bytes, or they would pass for a text's test set.
+    if (!vocabulary_ && training != nullptr && training->classes != 256) vocabulary_ = training->classes;
+    if (objects_.empty()) return;
+    blocks_ = std::make_unique<ObjectBlocks>(paths_.front(), size_, size_ * length_ * documents_.front().tokens.width,
+                                             [this](std::size_t first, std::size_t end) { fetch(first, end); });
+  }
+
   [[nodiscard]] std::string name_of(const Document& document) const {
     const std::string file = base::printable(paths_[document.file]);
-    return document.line == 0 ? file : fmt::format("line {} of {}", document.line, file);
+    return unit_ == nullptr ? file : fmt::format("{} {} of {}", unit_, document.number, file);
   }
 
   /// A process may have only some 65,000 mappings, so of very many files the small ones are copied into one.
@@ -112,14 +176,19 @@ class Sequences final : public MappedDataset {
     }
   }
 
-  void read_lines(const std::string& key) {
+  void read_objects(TokenFormat format, const DatasetOptions& options) {
+    constexpr std::size_t kStartBytes = 64 << 10U;  // No format looks further for what it is.
+    for (const std::string& path : paths_)
+      static_cast<void>(objects_.emplace_back(Object{storage::File(path)}).file.read_ahead(0, kStartBytes));
+    std::string start;
     for (std::uint32_t file = 0; file < paths_.size(); ++file) {
-      for_each_text(paths_[file], key, [&](std::size_t line, std::string_view text) {
-        documents_.push_back({.file = file, .line = line});
-        spool(text);
-      });
+      Object& object = objects_[file];
+      object.file.read(0, kStartBytes, start);
+      object.stand_in = base::map_sparse(object.file.size());
+      std::ranges::copy(start, object.stand_in.data<char>());
+      const auto find = [&] { return tokens_in(paths_[file], storage::view_of(object.stand_in), format, options); };
+      documents_.push_back({base::with_error_context([&] { return base::printable(paths_[file]); }, find), file, file});
     }
-    if (documents_.empty()) throw InputError(base::printable(paths_.front()) + " holds no texts");
   }
 
   void spool(std::string_view bytes) {
@@ -170,18 +239,21 @@ class Sequences final : public MappedDataset {
 
   [[nodiscard]] std::optional<std::size_t> find_vocabulary(std::size_t given) const {
     const fs::path meta = fs::path(paths_.front()).parent_path() / "meta.pkl";
-    std::error_code error;
     if (given != 0) return given;
     if (std::ranges::all_of(documents_, [](auto& one) { return one.tokens.width == 1; })) return 256;
-    if (!fs::is_regular_file(meta, error)) return std::nullopt;
+    if (!storage::status_of(meta).is_file) return std::nullopt;
     return pickled_vocabulary(storage::view_of(storage::map_file(meta)));
   }
 
   Paths paths_;
+  /// Null if each file is one document.
+  const char* unit_ = nullptr;
+  std::vector<Object> objects_;
+  std::unique_ptr<const Blocks> blocks_;
   std::vector<Document> documents_;
   std::optional<storage::Spool> spool_;
   std::vector<std::size_t> spooled_sizes_;
-  std::size_t length_;
+  std::size_t length_ = 0;
   std::size_t size_ = 0;
   std::optional<std::size_t> vocabulary_;
 };
@@ -190,13 +262,26 @@ class Sequences final : public MappedDataset {
 
 std::optional<std::string> megatron_index_of(const std::string& file) {
   const std::string index = fs::path(file).replace_extension(".idx");
-  std::error_code error;
-  return file.ends_with(".bin") && fs::is_regular_file(index, error) ? std::optional(index) : std::nullopt;
+  return file.ends_with(".bin") && storage::status_of(index).is_file ? std::optional(index) : std::nullopt;
 }
 
 std::shared_ptr<BuiltinDataset> open_tokens(const Paths& files, TokenFormat format, const DatasetOptions& options,
                                             const SampleSpec* training) {
-  return std::make_shared<Sequences>(files, format, options, training);
+  if (format != TokenFormat::kJsonLines) return std::make_shared<Sequences>(files, format, options, training);
+  const auto for_each = [&](const TakeDocument& take) {
+    for (std::size_t file = 0; file < files.size(); ++file)
+      for_each_text(files[file], options.input,
+                    [&](std::size_t line, std::string_view text) { take(file, line, {text}); });
+  };
+  auto data = open_documents(files, "line", for_each, options, training);
+  data->origin.is_text = true;
+  return data;
+}
+
+std::shared_ptr<BuiltinDataset> open_documents(const Paths& files, const char* unit,
+                                               const std::function<void(const TakeDocument&)>& for_each,
+                                               const DatasetOptions& options, const SampleSpec* training) {
+  return std::make_shared<Sequences>(files, unit, for_each, options, training);
 }
 
 }  // namespace ringside::pipeline

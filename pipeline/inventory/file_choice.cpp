@@ -8,6 +8,7 @@
 #include "pipeline/inventory/set_names.hpp"
 #include "pipeline/inventory/survey.hpp"
 #include "platform/base/bytes.hpp"
+#include "platform/storage/path.hpp"
 
 namespace ringside::pipeline {
 namespace {
@@ -70,9 +71,7 @@ void refuse_copies(const Paths& paths, const Survey& survey) {
       name.erase(name.rfind(' ') == std::string::npos ? 0 : name.rfind(' '));
       is_copy = names.contains(name);
     }
-    std::error_code dangling;
-    const std::string target = std::filesystem::canonical(path, dangling);
-    if (is_copy || (!dangling && !targets.insert(target).second)) {
+    if (is_copy || !targets.insert(storage::real_path(path)).second) {
       throw InputError(
           fmt::format("{} looks like a copy of another file, or a note on one: name the set's own files as "
                       "--data, or pass --format {} to read this one too",

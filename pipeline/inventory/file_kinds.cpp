@@ -13,6 +13,7 @@
 #include "platform/storage/gzip.hpp"
 #include "platform/storage/npy.hpp"
 #include "platform/storage/npz.hpp"
+#include "platform/storage/path.hpp"
 #include "platform/storage/tar.hpp"
 
 namespace ringside::pipeline {
@@ -20,13 +21,12 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr std::array kFormatNames{"images"sv, "shards"sv, "arrays"sv, "idx"sv,
-                                  "cifar"sv,  "tokens"sv, "text"sv,   "jsonl"sv};
+constexpr std::array kFormatNames{"images"sv, "shards"sv, "arrays"sv, "idx"sv,     "cifar"sv,
+                                  "tokens"sv, "text"sv,   "jsonl"sv,  "parquet"sv, "arrow"sv};
 
 constexpr std::array kNoteEndings{"md"sv,  "rst"sv,  "html"sv, "pdf"sv,  "bib"sv, "py"sv,  "sh"sv,  "ipynb"sv, "log"sv,
                                   "out"sv, "yaml"sv, "yml"sv,  "toml"sv, "ini"sv, "cfg"sv, "md5"sv, "sha256"sv};
-constexpr std::array kTableEndings{"csv"sv,   "tsv"sv, "json"sv, "xml"sv, "parquet"sv,
-                                   "arrow"sv, "mat"sv, "pkl"sv,  "zip"sv};
+constexpr std::array kTableEndings{"csv"sv, "tsv"sv, "json"sv, "xml"sv, "mat"sv, "pkl"sv, "zip"sv};
 
 bool has_idx_name(std::string_view name) {
   return name.find("images") != std::string_view::npos || name.find("labels") != std::string_view::npos;
@@ -36,6 +36,8 @@ Kind by_header(std::string_view start, std::string_view name) {
   // Bare tokens and text have no header, and may start like any short one.
   const bool bare = name.ends_with(".bin") || name.ends_with(".txt");
   if (start.starts_with(storage::kNpyMagic)) return Kind::kArrays;
+  if (start.starts_with("PAR1\x15")) return Kind::kParquet;
+  if (start.starts_with("ARROW1\0\0"sv)) return Kind::kArrow;
   if (is_llmc(start)) return Kind::kTokens;
   if (storage::is_tar(start)) return Kind::kShards;
   if (is_idx(start) && (has_idx_name(name) || !bare)) return Kind::kIdx;
@@ -48,10 +50,35 @@ Kind by_name(std::string_view name) {
   if (ending == "npy") return Kind::kArrays;
   if (ending == "tar" || ending == "tgz" || name.ends_with(".tar.gz")) return Kind::kShards;
   if (ending == "jsonl" || ending == "ndjson") return Kind::kJsonLines;
+  if (ending == "parquet" || ending == "pq") return Kind::kParquet;
+  if (ending == "arrow" || ending == "arrows" || ending == "feather") return Kind::kArrow;
   if (base::is_among(ending, kTableEndings)) return Kind::kTable;
   if (has_idx_name(name) && (ending.empty() || name.find("ubyte") != std::string_view::npos)) return Kind::kIdx;
   if (ending == "bin" && (name.starts_with("data_batch") || name.starts_with("test_batch"))) return Kind::kCifar;
   return has_image_ending(name) ? Kind::kImages : Kind::kUnknown;
+}
+
+/// Each look into an object takes a request, so there a usual ending is believed. Its reader checks it.
+Kind kind_of_object(const std::string& name, std::size_t size) {
+  constexpr std::array<std::size_t, 2> kCifarRecords{3073, 3074};
+  if (name.ends_with(".json")) return Kind::kUnknown;
+  if (by_name(name) != Kind::kUnknown) return by_name(name);
+  if (name.ends_with(".txt")) return Kind::kText;
+  const bool may_be_cifar = size % kCifarRecords[0] == 0 || size % kCifarRecords[1] == 0;
+  return name.ends_with(".bin") && !may_be_cifar ? Kind::kTokens : Kind::kUnknown;
+}
+
+/// What has no header is known by its content. Of an object, only a start of whole CIFAR records is fetched.
+Kind by_content(const storage::File& file, const std::string& path, const std::string& name) {
+  constexpr std::size_t kEnough = 256;
+  std::string start;
+  if (storage::is_remote(path)) file.read(0, kEnough * (file.size() % 3074 == 0 ? 3074 : 3073), start);
+  const Buffer mapping = storage::is_remote(path) ? Buffer() : file.map();
+  const std::string_view content = storage::is_remote(path) ? start : storage::view_of(mapping);
+  if (name.ends_with(".json")) return has_several_json_lines(content) ? Kind::kJsonLines : Kind::kTable;
+  if (cifar_record_bytes(content) != 0) return Kind::kCifar;
+  if (is_text(content)) return is_json_lines(content) ? Kind::kJsonLines : Kind::kText;
+  return name.ends_with(".bin") && !content.empty() ? Kind::kTokens : Kind::kUnknown;
 }
 
 }  // namespace
@@ -76,9 +103,10 @@ bool is_own_output(std::string_view name) {
 
 Kind kind_in_folder(const std::string& folder, std::string_view name) {
   const std::string ending = ending_of(name);
-  // Megatron keeps the order of its samples in arrays beside the tokens.
-  const bool is_cache =
-      name.find("_indexmap_") != std::string_view::npos || name.find("GPTDataset") != std::string_view::npos;
+  // Megatron keeps the order of its samples in arrays beside the tokens, and `datasets` what `map` has made.
+  const bool is_cache = name.find("_indexmap_") != std::string_view::npos ||
+                        name.find("GPTDataset") != std::string_view::npos ||
+                        (name.starts_with("cache-") && ending == "arrow");
   if (is_cache) return Kind::kNote;
   if (ending == "npy" || ending == "npz") return Kind::kArrays;
   if (base::is_among(ending, kNoteEndings) || is_note_by_name(name) || is_own_output(name) || name == "meta.pkl")
@@ -86,6 +114,7 @@ Kind kind_in_folder(const std::string& folder, std::string_view name) {
   if (ending == "txt") return Kind::kText;
   if (ending != "json" && base::is_among(ending, kTableEndings)) return Kind::kTable;
   Kind kind = by_name(base::lower_case(name));
+  if (kind == Kind::kParquet || kind == Kind::kArrow) return kind;
   try {
     kind = kind_of(join_path(folder, name));
   } catch (const InputError&) {
@@ -100,6 +129,8 @@ Kind kind_of(const std::string& path) {
   const std::string name = base::lower_case(file_name(path));
   if (storage::has_npz_ending(name)) return Kind::kArrays;
   const storage::File file(path);
+  if (storage::is_remote(path) && kind_of_object(name, file.size()) != Kind::kUnknown)
+    return kind_of_object(name, file.size());
   std::string start;
   file.read(0, 8 * kLongestHeader, start);
   if (megatron_index_of(path) || start.starts_with(kMegatronMagic)) return Kind::kTokens;
@@ -113,13 +144,7 @@ Kind kind_of(const std::string& path) {
   }
   if (packed) return by_name(name);
   if (advice_on(start) != nullptr) return Kind::kUnknown;
-  if (name.ends_with(".json") && has_several_json_lines(storage::view_of(file.map()))) return Kind::kJsonLines;
-  if (by_name(name) != Kind::kUnknown) return by_name(name);
-  const Buffer mapping = file.map();
-  const std::string_view content = storage::view_of(mapping);
-  if (cifar_record_bytes(content) != 0) return Kind::kCifar;
-  if (is_text(content)) return is_json_lines(content) ? Kind::kJsonLines : Kind::kText;
-  return name.ends_with(".bin") && !start.empty() ? Kind::kTokens : Kind::kUnknown;
+  return by_name(name) != Kind::kUnknown && !name.ends_with(".json") ? by_name(name) : by_content(file, path, name);
 }
 
 std::string why_unreadable(const std::string& path) {
@@ -132,7 +157,8 @@ std::string why_unreadable(const std::string& path) {
   const char* why = start.empty() ? "it is empty" : advice_on(start);
   if (why == nullptr && base::is_among(ending_of(path), kTableEndings))
     why =
-        "tables are not read: export it as .npy or JSON Lines, or, to train on its very bytes, name it as --data with "
+        "such tables are not read: export it as Parquet or JSON Lines, or, to train on its very bytes, name it as "
+        "--data with "
         "--format text";
   if (why == nullptr) why = "it is in no known format; if it holds bare tokens, name it .bin or pass --token-bytes";
   return fmt::format("cannot use {} as data: {}", base::printable(path), why);

@@ -16,12 +16,17 @@ enum class Kind {
   kTokens,
   kText,
   kJsonLines,
-  /// A table, a pickle or a zip file: it cannot be read, and often lies beside data to describe it.
+  kParquet,
+  kArrow,
+  /// A table of another kind, a pickle or a zip file: it cannot be read, and often lies beside data to describe it.
   kTable,
   /// A licence, a script, a log and the like.
   kNote,
   kUnknown
 };
+
+/// Those that can be read may also be there only to describe other data.
+inline bool is_table(Kind kind) { return kind == Kind::kParquet || kind == Kind::kArrow || kind == Kind::kTable; }
 
 /// The format's name, as `--format` takes it.
 std::string_view name_of(Kind format);

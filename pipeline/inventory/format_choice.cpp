@@ -10,6 +10,7 @@
 #include "platform/base/bytes.hpp"
 #include "platform/storage/file.hpp"
 #include "platform/storage/npy.hpp"
+#include "platform/storage/path.hpp"
 
 namespace ringside::pipeline {
 namespace {
@@ -47,24 +48,20 @@ struct Candidate {
   /// Whether it is the sort of thing that lies beside data: texts, tables, and a few plots or arrays.
   [[nodiscard]] bool may_be_aside() const {
     if (kind == Kind::kImages || kind == Kind::kArrays) return count <= kFewFiles && !is_labelled();
-    return kind == Kind::kText || kind == Kind::kJsonLines || kind == Kind::kTable;
+    return kind == Kind::kText || kind == Kind::kJsonLines || is_table(kind);
   }
 
   /// A dump may lie beside the very text that it was made from.
   [[nodiscard]] bool is_dump() const {
-    std::error_code missing;
-    return kind == Kind::kArrays && std::filesystem::is_regular_file(example(), missing) &&
+    return kind == Kind::kArrays && !storage::is_remote(root) && storage::status_of(example()).is_file &&
            storage::has_own_npy_header(storage::view_of(storage::map_file(example())));
   }
 
   [[nodiscard]] std::uintmax_t bytes() const {
     std::uintmax_t total = 0;
     for (const FolderFiles& some : files) {
-      for (std::size_t index = 0; index < some.names.size(); ++index) {
-        std::error_code unreadable;
-        const std::uintmax_t size = std::filesystem::file_size(some.path(root, index), unreadable);
-        if (!unreadable) total += size;
-      }
+      for (std::size_t index = 0; index < some.names.size(); ++index)
+        total += storage::status_of(some.path(root, index)).bytes;
     }
     return total;
   }
@@ -78,6 +75,14 @@ struct Candidate {
 /// Whether `other` is left out, if `data` is the set.
 bool gives_way(const Candidate& other, const Candidate& data) {
   if (data.kind == Kind::kTable) return false;
+  // Beside a table, a hub's folder may have a few pictures, texts, and the sheets that it was made from.
+  if (is_table(data.kind)) {
+    if (is_table(other.kind)) return other.kind == Kind::kTable || (data.is_named() && !other.is_named());
+    return other.may_be_aside() && !other.is_named() && !gives_way(data, other);
+  }
+  if (is_table(other.kind) && other.kind != Kind::kTable && data.may_be_aside() && !data.is_named() &&
+      data.kind != Kind::kJsonLines)
+    return false;
   if (data.is_dump()) return other.kind == Kind::kImages && other.may_be_aside();
   if (!other.may_be_aside()) {
     // Data may lie at the top of a project, whose folders hold all sorts of things.
@@ -86,7 +91,7 @@ bool gives_way(const Candidate& other, const Candidate& data) {
   }
   // Two folders with a plot in each must not displace a large text.
   if (data.is_labelled()) return data.kind != Kind::kImages || data.count > kFewFiles || other.bytes() <= data.bytes();
-  if (other.kind == Kind::kTable) return data.kind != Kind::kText && (data.is_named() || !other.is_named());
+  if (is_table(other.kind)) return data.kind != Kind::kText && (data.is_named() || !other.is_named());
   // One stray archive must not displace a text, but nobody leaves a series of them lying about.
   if (!data.may_be_aside() && data.kind != Kind::kImages && data.count >= 2 && !other.is_named())
     return other.kind == Kind::kImages || other.bytes() <= data.bytes();
@@ -147,10 +152,10 @@ Kind prevailing_format(const Listing& listing) {
     for (const Kind kind : {Kind::kUnknown, Kind::kTable}) {
       if (listing.files.contains(kind)) throw InputError(why_unreadable(Candidate(listing, kind).example()));
     }
-    throw NoData(
-        fmt::format("{} holds no data set: expected a folder of images for each class, tar shards, inputs.npy, CIFAR "
-                    "batches, token files, text, or IDX files named like train-images-idx3-ubyte",
-                    base::printable(listing.root)));
+    throw NoData(fmt::format(
+        "{} holds no data set: expected a folder of images for each class, tar shards, Parquet, inputs.npy, CIFAR "
+        "batches, token files, text, or IDX files named like train-images-idx3-ubyte",
+        base::printable(listing.root)));
   }
   std::vector<Kind> prevailing;
   for (const Candidate& data : candidates) {
@@ -161,7 +166,7 @@ Kind prevailing_format(const Listing& listing) {
   std::string kinds;
   for (const Candidate& candidate : candidates) {
     kinds += fmt::format("{}{}, such as {}", kinds.empty() ? "" : "; ",
-                         candidate.kind == Kind::kTable ? "tables, which cannot be read" : name_of(candidate.kind),
+                         candidate.kind == Kind::kTable ? "tables that cannot be read" : name_of(candidate.kind),
                          base::printable(candidate.example()));
   }
   throw InputError(fmt::format("{} holds more than one kind of data ({}): say which to read with --format",

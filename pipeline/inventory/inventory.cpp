@@ -8,6 +8,7 @@
 #include "pipeline/inventory/patterns.hpp"
 #include "pipeline/inventory/set_names.hpp"
 #include "pipeline/inventory/survey.hpp"
+#include "platform/storage/path.hpp"
 
 namespace ringside::pipeline {
 namespace {
@@ -16,16 +17,15 @@ namespace fs = std::filesystem;
 
 /// What --validation-data names is no training data, wherever it lies, unless its name says that it is.
 void set_aside_test_set(Listing& listing, const std::string& test_set) {
-  std::error_code missing;
-  const bool exists = fs::exists(test_set, missing);
+  const bool exists = storage::status_of(test_set).exists;
   if (!exists && !is_pattern(test_set)) return;
-  const fs::path root = fs::canonical(listing.root);
+  const fs::path root = storage::real_path(listing.root);
   std::set<std::string> entries;
   for (const std::string& path : exists ? std::vector{test_set} : expand_pattern(test_set)) {
     // The entry itself may be a link.
     const fs::path entry = normal_absolute(path);
     if (SetName(entry.filename().native()).is_training()) continue;
-    entries.insert((fs::weakly_canonical(entry.parent_path()) / entry.filename()).lexically_relative(root));
+    entries.insert((storage::real_path(entry.parent_path()) / entry.filename()).lexically_relative(root));
   }
   remove_entries(listing, entries);
 }
@@ -98,7 +98,7 @@ void survey_named(Paths paths, Survey& survey) {
 }
 
 /// The files whose names start as the path's last part does, up to the end of a word.
-void survey_prefix(const std::string& path, const std::error_code& why_missing, Survey& survey) {
+void survey_prefix(const std::string& path, const std::string& why_missing, Survey& survey) {
   const std::string prefix = base::lower_case(file_name(path));
   const std::string folder = folder_of(path).empty() ? "." : folder_of(path);
   std::map<Kind, PackedNames> found;
@@ -112,7 +112,7 @@ void survey_prefix(const std::string& path, const std::error_code& why_missing, 
     }
   }
   if (found.empty())
-    throw InputError(fmt::format("cannot open the data at '{}': {}", base::printable(path), why_missing.message()));
+    throw InputError(fmt::format("cannot open the data at '{}': {}", base::printable(path), why_missing));
   Listing listing{.root = folder};
   for (auto& [kind, names] : found) listing.files[kind].push_back({"", std::move(names)});
   survey.names_split = SetName(prefix).split() != Split::kNone;
@@ -130,28 +130,30 @@ void Survey::unexplained(std::size_t count, const std::string& example, const st
       base::printable(example), why, count > 1 ? fmt::format(" ({} files in all)", count) : "", name_of(set.format)));
 }
 
-fs::path normal_absolute(const std::string& path) { return (fs::absolute(path) / "").lexically_normal().parent_path(); }
+fs::path normal_absolute(const std::string& path) {
+  if (storage::is_remote(path)) return storage::real_path(path);
+  return (fs::absolute(path) / "").lexically_normal().parent_path();
+}
 
 std::string folder_name(const std::string& folder) { return normal_absolute(folder.empty() ? "." : folder).filename(); }
 
 Inventory take_inventory(const std::string& path, const DatasetOptions& options, const Inventory* training) {
   Survey survey{options, training};
-  std::error_code missing;
-  if (is_folder(path)) {
+  const storage::PathStatus status = storage::status_of(path);
+  if (status.exists && is_folder(path)) {
     survey.set.searched = path;
     survey_listing(list_tree(path), survey);
-  } else if (fs::exists(fs::status(path, missing))) {
+  } else if (status.exists) {
     survey_named({path}, survey);
-  } else if (path.find("://") != std::string::npos || path.starts_with("pipe:")) {
-    throw InputError(fmt::format("cannot open the data at '{}': only files are read, so download or mount it",
-                                 base::printable(path)));
+  } else if (path.starts_with("pipe:")) {
+    throw InputError("cannot open a pipe: as data: only files and s3:// are read, so download or mount it");
   } else if (is_pattern(path)) {
     survey_named(
         base::with_error_context([&] { return fmt::format("cannot open the data at '{}'", base::printable(path)); },
                                  [&] { return expand_pattern(path); }),
         survey);
   } else {
-    survey_prefix(path, missing, survey);
+    survey_prefix(path, status.problem, survey);
   }
   return std::move(survey.set);
 }

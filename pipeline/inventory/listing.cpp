@@ -8,7 +8,9 @@
 
 #include "pipeline/file_names.hpp"
 #include "pipeline/image/codecs.hpp"
+#include "platform/base/parallel.hpp"
 #include "platform/storage/npz.hpp"
+#include "platform/storage/path.hpp"
 
 namespace ringside::pipeline {
 namespace {
@@ -21,10 +23,32 @@ struct FolderEntries {
   std::size_t hidden = 0;
   /// Ringside locks a folder of checkpoints with a hidden file.
   bool has_lock = false;
+
+  void add(std::string_view name, bool is_a_folder) {
+    if (is_hidden(name)) {
+      if (name == ".lock") has_lock = true;
+      if (name != "." && name != "..") ++hidden;
+    } else if (is_a_folder) {
+      folders.emplace_back(name);
+    } else {
+      (has_image_ending(name) ? known[Kind::kImages] : others).add(name);
+    }
+  }
 };
+
+/// The folders in it are listed too, all at once, since each takes a request or more.
+FolderEntries read_bucket(const std::string& path) {
+  constexpr std::size_t kAtOnce = 32;
+  FolderEntries entries;
+  for (const std::string& name : storage::entries_of(path)) entries.add(name, is_folder(join_path(path, name)));
+  base::in_parallel(entries.folders.size(), kAtOnce,
+                    [&](std::size_t at) { storage::entries_of(join_path(path, entries.folders[at])); });
+  return entries;
+}
 
 /// It asks for no file's status unless that is a link, which matters with a million files on a network.
 FolderEntries read_folder(const std::string& path) {
+  if (storage::is_remote(path)) return read_bucket(path);
   FolderEntries entries;
   const std::unique_ptr<DIR, int (*)(DIR*)> stream(opendir(path.c_str()), closedir);
   while (stream) {
@@ -33,15 +57,8 @@ FolderEntries read_folder(const std::string& path) {
     if (entry == nullptr) break;
     const std::string_view name = entry->d_name;
     const bool may_be_folder = entry->d_type != DT_REG || storage::has_npz_ending(name);
-    if (is_hidden(name)) {
-      if (name == ".lock") entries.has_lock = true;
-      if (name != "." && name != "..") ++entries.hidden;
-    } else if (entry->d_type == DT_DIR || (may_be_folder && is_folder(join_path(path, name)))) {
-      entries.folders.emplace_back(name);
-    } else {
-      PackedNames& names = has_image_ending(name) ? entries.known[Kind::kImages] : entries.others;
-      names.add(name);
-    }
+    entries.add(name,
+                entry->d_type == DT_DIR || (may_be_folder && !is_hidden(name) && is_folder(join_path(path, name))));
   }
   if (errno == 0) return entries;
   throw InputError(fmt::format("cannot read the folder {}: {}", base::printable(path), std::strerror(errno)));
@@ -51,7 +68,7 @@ FolderEntries read_folder(const std::string& path) {
 /// whether the folder has anything, and all of that is Ringside's own output.
 bool walk(Listing& listing, const std::string& folder, std::vector<std::string>& above) {
   const std::string path = join_path(listing.root, folder);
-  const std::string real = std::filesystem::canonical(path);
+  const std::string real = storage::real_path(path);
   if (base::is_among(real, above))
     throw InputError(fmt::format("{} is a link to a folder that holds it", base::printable(path)));
   const bool is_archive = storage::is_npz_folder(path);
@@ -115,19 +132,21 @@ void remove_entries(Listing& listing, const std::set<std::string>& entries) {
 }
 
 std::vector<std::string> names_in(const std::string& folder) {
-  std::vector<std::string> names =
-      storage::is_npz_folder(folder) ? storage::npz_members(folder) : std::vector<std::string>();
-  std::error_code unreadable;
-  for (const auto& entry : std::filesystem::directory_iterator(folder.empty() ? "." : folder, unreadable))
-    names.push_back(entry.path().filename());
+  std::vector<std::string> names;
+  if (storage::is_npz_folder(folder)) {
+    names = storage::npz_members(folder);
+  } else {
+    try {
+      names = storage::entries_of(folder);
+    } catch (const InputError&) {
+      return {};
+    }
+  }
   std::erase_if(names, is_hidden);
   std::ranges::sort(names);
   return names;
 }
 
-bool is_folder(const std::string& path) {
-  std::error_code missing;
-  return std::filesystem::is_directory(path, missing) || storage::is_npz_folder(path);
-}
+bool is_folder(const std::string& path) { return storage::status_of(path).is_folder || storage::is_npz_folder(path); }
 
 }  // namespace ringside::pipeline

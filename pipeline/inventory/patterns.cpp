@@ -1,16 +1,18 @@
 #include "pipeline/inventory/patterns.hpp"
 
 #include <fmt/core.h>
+#include <fnmatch.h>
 #include <glob.h>
 
 #include <algorithm>
 #include <cstdlib>
-#include <filesystem>
 
 #include <ringside/error.hpp>
 
+#include "pipeline/file_names.hpp"
 #include "platform/base/environment.hpp"
 #include "platform/base/text.hpp"
+#include "platform/storage/path.hpp"
 
 namespace ringside::pipeline {
 namespace {
@@ -114,10 +116,31 @@ std::string with_variables(std::string_view pattern) {
   return text.append(pattern);
 }
 
+/// As `glob` does for files. It lists only the folders that could hold a match.
+Names objects_matching(const std::string& pattern) {
+  const std::size_t fixed = pattern.rfind('/', pattern.find_first_of("*?["));
+  Names paths{pattern.substr(0, fixed)};
+  for (const std::string_view part : base::words(std::string_view(pattern).substr(fixed), "/")) {
+    Names longer;
+    for (const std::string& folder : paths) {
+      for (const std::string& name : storage::status_of(folder).is_file ? Names() : storage::entries_of(folder)) {
+        if (fnmatch(std::string(part).c_str(), name.c_str(), FNM_PERIOD) == 0)
+          longer.push_back(join_path(folder, name));
+      }
+    }
+    paths = std::move(longer);
+  }
+  if (paths.empty()) throw InputError("no object matches it");
+  std::ranges::sort(paths);
+  return paths;
+}
+
 void add_matches(const std::string& name, Names& names) {
-  std::error_code error;
-  if (name.find_first_of("*?[") == std::string::npos || std::filesystem::exists(name, error))
-    return names.push_back(name);
+  if (name.find_first_of("*?[") == std::string::npos || storage::status_of(name).exists) return names.push_back(name);
+  if (storage::is_remote(name)) {
+    for (std::string& path : objects_matching(name)) names.push_back(std::move(path));
+    return;
+  }
   glob_t found{};
   if (glob(name.c_str(), GLOB_NOSORT, nullptr, &found) != 0) throw InputError("no file matches it");
   const auto first = names.insert(names.end(), found.gl_pathv, found.gl_pathv + found.gl_pathc);

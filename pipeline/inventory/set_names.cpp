@@ -26,7 +26,8 @@ constexpr std::array<std::pair<std::string_view, Split>, 12> kSplitWords{{
 constexpr std::array kInputWords{"x", "input", "inputs", "image", "images", "imgs", "features", "data"};
 constexpr std::array kTargetWords{"y", "target", "targets", "label", "labels"};
 /// Words that say nothing about which set it is.
-constexpr std::array kFillers{"set", "gz", "tgz", "tar", "npy", "npz", "bin", "txt", "jsonl", "idx", "ubyte"};
+constexpr std::array kFillers{"set", "gz",    "tgz",     "tar",   "npy", "npz",  "bin",
+                              "txt", "jsonl", "parquet", "arrow", "idx", "ubyte"};
 
 bool is_number(std::string_view word) { return std::isdigit(static_cast<unsigned char>(word.front())) != 0; }
 
@@ -75,10 +76,21 @@ std::vector<std::string> words_of(std::string_view name) {
   return words;
 }
 
+/// Hugging Face's hub may follow "-of-00004" with a hash that differs from file to file.
+std::string without_hash(std::string_view name) {
+  constexpr std::size_t kHashDigits = 16;
+  const std::size_t dot = name.rfind('.');
+  const std::size_t dash = name.rfind('-', dot);
+  if (name.find("-of-") >= dash || dash == std::string_view::npos || dot - dash != kHashDigits + 1 ||
+      name.find_first_not_of("0123456789abcdef", dash + 1) != dot)
+    return std::string(name);
+  return std::string(name).erase(dash, dot - dash);
+}
+
 }  // namespace
 
 SetName::SetName(std::string_view name) {
-  std::vector<std::string> words = words_of(name);
+  std::vector<std::string> words = words_of(without_hash(name));
   if (words.size() > 2 && words[0] == "data" && words[1] == "batch") words[0] = "train";  // CIFAR's.
   for (std::size_t at = 0; at < words.size(); ++at) {
     if (const Split named = split_named(words[at]); named != Split::kNone) {

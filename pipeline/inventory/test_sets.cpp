@@ -7,6 +7,7 @@
 #include "pipeline/inventory/set_names.hpp"
 #include "pipeline/inventory/survey.hpp"
 #include "platform/base/bytes.hpp"
+#include "platform/storage/path.hpp"
 
 namespace ringside::pipeline {
 namespace {
@@ -21,7 +22,8 @@ bool has_labels(const Inventory& set) {
 std::map<Split, std::string> other_splits(const std::string& folder) {
   const std::string own = folder_name(folder);
   const fs::path normal = (fs::path(folder.empty() ? "." : folder) / "").lexically_normal().parent_path();
-  const std::string parent = normal.filename() == own ? normal.parent_path() : (normal / "..").lexically_normal();
+  const std::string parent =
+      storage::with_whole_scheme(normal.filename() == own ? normal.parent_path() : (normal / "..").lexically_normal());
   std::map<Split, std::string> found;
   for (const std::string& name : names_in(parent)) {
     const SetName other(name);
@@ -70,8 +72,8 @@ void take_classes(Inventory& set, const Inventory& training) {
 void require_apart(const Inventory& test, const Inventory& training, bool may_be_the_same) {
   const auto places = [](const Inventory& set) {
     std::set<fs::path> all;
-    for (const std::string& path : set.files) all.insert(fs::weakly_canonical(path));
-    for (const FolderFiles& some : set.images) all.insert(fs::weakly_canonical(join_path(set.image_root, some.folder)));
+    for (const std::string& path : set.files) all.insert(storage::real_path(path));
+    for (const FolderFiles& some : set.images) all.insert(storage::real_path(join_path(set.image_root, some.folder)));
     return all;
   };
   const std::set<fs::path> trained = places(training);

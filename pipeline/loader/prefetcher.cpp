@@ -68,7 +68,7 @@ std::size_t next_claim_size(std::size_t size, std::size_t samples, double second
 
 Prefetcher::Prefetcher(Device& device, std::shared_ptr<const Dataset> dataset, const LoaderOptions& options)
     : dataset_(required(std::move(dataset))),
-      sampler_(dataset_->size(), options),
+      sampler_(*dataset_, options),
       info_{.identity = detail::BatchInfo::new_identity(),
             .dataset = dataset_.get(),
             .spec = delivered_spec(*dataset_, options.layout),
@@ -85,7 +85,9 @@ Prefetcher::Prefetcher(Device& device, std::shared_ptr<const Dataset> dataset, c
       copy_(device.make_stream("copy")),
       slots_(info_.options.depth) {
   check_pool_fits(slots_.size(), info_.largest_batch, reader_.bytes_per_sample(), device_.local_processes());
-  read_ahead_ = std::make_unique<ReadAhead>(*dataset_, sampler_);
+  read_ahead_ = start_reading_ahead(*dataset_, sampler_, info_.options, device_.local_processes());
+  for (std::string& warning : warnings_on_order(*dataset_, sampler_, info_.options, device_.local_processes()))
+    info_.warnings.push_back(std::move(warning));
   const std::size_t slot_bytes = reader_.layout().bytes;
   PinnedBuffer pool = device.allocate_pinned(slot_bytes * slots_.size());
   pinned_ = std::move(pool.buffer);
@@ -139,7 +141,7 @@ Prefetcher::Claim Prefetcher::claim(std::size_t samples) {
     slot.unread = span.size;
     slot.skipped.clear();
     slot.error = nullptr;
-    read_ahead_->follow(own.batch);
+    for (ReadAhead& ahead : read_ahead_) ahead.follow(own.batch);
   }
   claimed_samples_ = own.end == span.size ? 0 : own.end;
   if (own.end == span.size) ++claimed_;
@@ -339,7 +341,7 @@ void Prefetcher::stop() noexcept {
     // A read may hang, and the watchdog must then end the wait.
     const device::PhaseScope phase(device_, kWaitingForInput);
     for (std::thread& worker : workers_) worker.join();
-    read_ahead_.reset();
+    read_ahead_.clear();
   }
   // Otherwise the slots would be freed under a copy or a step.
   device::drain(copy_);

@@ -12,7 +12,7 @@
 
 #include "pipeline/loader/batch_info.hpp"
 #include "pipeline/loader/normalizer.hpp"
-#include "pipeline/loader/read_ahead.hpp"
+#include "pipeline/loader/reading_plan.hpp"
 #include "pipeline/loader/sample_reader.hpp"
 #include "pipeline/loader/sampler.hpp"
 
@@ -103,7 +103,7 @@ class Prefetcher {
   detail::FieldAddresses delivered_;
   std::uint64_t position_ = 0;
   std::vector<std::size_t> replaced_;
-  std::unique_ptr<ReadAhead> read_ahead_;
+  std::list<ReadAhead> read_ahead_;
 
   std::mutex copy_mutex_;
   Stream copy_;

@@ -3,84 +3,32 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <numeric>
 
 #include <ringside/error.hpp>
 
-#include "platform/base/random.hpp"
+#include "pipeline/builtin_dataset.hpp"
 
 namespace ringside::pipeline {
-namespace {
 
-// A Feistel network permutes the numbers below a power of two. Following it until it lands below `count` permutes
-// the numbers below that, with no table to build or to store.
-class Permutation {
- public:
-  Permutation(std::uint64_t count, std::uint64_t key)
-      : count_(count), key_(key), bits_(std::max<std::uint64_t>(kLeastBits, std::bit_width(count - 1))) {}
+const Blocks* blocks_in_order(const Dataset& data, const LoaderOptions& options) {
+  const Blocks* blocks = blocks_of(data);
+  return blocks != nullptr && (blocks->is_decoded() || !options.shuffle || options.shuffle_block == 0) ? blocks
+                                                                                                       : nullptr;
+}
 
-  std::uint64_t operator()(std::uint64_t place) const {
-    do {
-      place = once(place);
-    } while (place >= count_);
-    return place;
-  }
+Sampler::Sampler(const Dataset& data, const LoaderOptions& options)
+    : Sampler(data.size(), options, blocks_in_order(data, options)) {}
 
-  /// The same for each of a few places. Their rounds are independent, so the processor overlaps them.
-  void apply(std::span<std::uint64_t> places) const {
-    std::array<std::uint64_t, Sampler::kMaxAtOnce> values{};
-    std::array<std::size_t, Sampler::kMaxAtOnce> owners{};
-    std::copy(places.begin(), places.end(), values.begin());
-    std::iota(owners.begin(), owners.end(), 0);
-    for (std::size_t left = places.size(); left > 0;) {
-      for (int round = 0; round < kRounds; ++round) {
-        for (std::size_t i = 0; i < left; ++i) values[i] = step(values[i], round);
-      }
-      std::size_t kept = 0;
-      for (std::size_t i = 0; i < left; ++i) {
-        places[owners[i]] = values[kept] = values[i];
-        owners[kept] = owners[i];
-        kept += values[i] >= count_ ? 1 : 0;
-      }
-      left = kept;
-    }
-  }
-
- private:
-  static constexpr int kRounds = 8;
-  static constexpr std::uint64_t kLeastBits = 8;  // Narrower networks favour some orders.
-
-  /// With an odd number of bits, the halves take turns at being the longer.
-  [[nodiscard]] std::uint64_t step(std::uint64_t place, int round) const {
-    const std::uint64_t right_bits = (bits_ + round % 2) / 2;
-    const std::uint64_t left_bits = bits_ - right_bits;
-    const std::uint64_t right = place & ((std::uint64_t{1} << right_bits) - 1);
-    const std::uint64_t noise = base::mix(key_, right * kRounds + round) & ((std::uint64_t{1} << left_bits) - 1);
-    return right << left_bits | ((place >> right_bits) ^ noise);
-  }
-
-  [[nodiscard]] std::uint64_t once(std::uint64_t place) const {
-    for (int round = 0; round < kRounds; ++round) place = step(place, round);
-    return place;
-  }
-
-  std::uint64_t count_;
-  std::uint64_t key_;
-  std::uint64_t bits_;
-};
-
-}  // namespace
-
-Sampler::Sampler(std::uint64_t samples, const LoaderOptions& options)
+Sampler::Sampler(std::uint64_t samples, const LoaderOptions& options, const Blocks* blocks)
     : samples_(samples),
       global_batch_(std::min<std::uint64_t>(options.global_batch, samples)),
       shard_(options.shard),
       seed_(options.seed),
       shuffle_(options.shuffle),
       drop_last_(options.drop_last),
-      block_(std::min<std::uint64_t>(options.shuffle_block, samples)) {
+      blocks_(blocks),
+      block_(blocks_ != nullptr ? 0 : std::min<std::uint64_t>(options.shuffle_block, samples)) {
   if (samples == 0) throw InputError("the data set has no samples");
   if (options.global_batch == 0) throw InputError("the global batch must be at least 1");
   if (drop_last_ && samples < options.global_batch)
@@ -91,6 +39,8 @@ Sampler::Sampler(std::uint64_t samples, const LoaderOptions& options)
   if (shard_.rank < 0 || shard_.rank >= shard_.world_size) {
     throw InputError(fmt::format("there is no rank {} in a world of {}", shard_.rank, shard_.world_size));
   }
+  if (blocks_ != nullptr && shuffle_ && blocks_->lanes(options.shuffle_window) != 0)
+    lanes_ = std::make_shared<Lanes>(*blocks_, blocks_->lanes(options.shuffle_window), global_batch_);
 }
 
 std::size_t Sampler::largest_batch() const { return (global_batch_ - 1) / shard_.world_size + 1; }
@@ -109,7 +59,11 @@ BatchSpan Sampler::batch(std::uint64_t number) const {
 
 std::uint64_t Sampler::sample(std::uint64_t epoch, std::uint64_t place) const {
   if (!shuffle_) return place;
-  const std::uint64_t key = base::mix(base::mix(0, seed_), epoch);
+  const std::uint64_t key = key_of(epoch);
+  if (lanes_) {
+    lanes_->to_samples(key, {&place, 1});
+    return place;
+  }
   if (block_ == 0) return Permutation(samples_, key)(place);
   const std::uint64_t start = place / window_ * window_;
   place = start + Permutation(std::min(window_, samples_ - start), base::mix(base::mix(key, 0), start))(place - start);
@@ -121,8 +75,28 @@ std::uint64_t Sampler::sample(std::uint64_t epoch, std::uint64_t place) const {
 
 void Sampler::samples(std::uint64_t epoch, std::uint64_t first, std::span<std::uint64_t> indices) const {
   std::iota(indices.begin(), indices.end(), first);
-  if (shuffle_ && block_ == 0) return Permutation(samples_, base::mix(base::mix(0, seed_), epoch)).apply(indices);
+  if (lanes_) return lanes_->to_samples(key_of(epoch), indices);
+  if (shuffle_ && block_ == 0) return Permutation(samples_, key_of(epoch)).apply(indices);
   for (std::uint64_t& index : indices) index = sample(epoch, index);
+}
+
+std::vector<std::size_t> Sampler::blocks_in(std::uint64_t first, std::uint64_t end) const {
+  std::vector<std::size_t> found;
+  const BatchSpan share = batch(0);
+  for (std::uint64_t count = 0; first < end; first += count) {
+    const std::uint64_t start = first % batches_per_epoch();
+    count = std::min(end - first, batches_per_epoch() - start);
+    if (lanes_) {
+      lanes_->add_blocks(key_of(batch(first).epoch), start, start + count, share.first, share.first + share.size,
+                         found);
+      continue;
+    }
+    const std::uint64_t last = shuffle_ ? samples_ - 1 : std::min((start + count) * global_batch_, samples_) - 1;
+    for (std::size_t block = blocks_->block_of(shuffle_ ? 0 : start * global_batch_); block <= blocks_->block_of(last);
+         ++block)
+      found.push_back(block);
+  }
+  return found;
 }
 
 std::uint64_t Sampler::seed_of(std::uint64_t epoch, std::uint64_t index) const {

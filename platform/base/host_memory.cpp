@@ -61,4 +61,13 @@ Buffer map_pages(std::size_t bytes) {
   return {std::shared_ptr<void>(start, [base, mapped](void*) { munmap(base, mapped); }), bytes};
 }
 
+Buffer map_sparse(std::size_t bytes) {
+  if (bytes == 0) return {};
+  void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (start == MAP_FAILED)
+    throw Error(fmt::format("cannot map {} bytes of addresses: {}", bytes, std::strerror(errno)));
+  madvise(start, bytes, MADV_NOHUGEPAGE);
+  return {std::shared_ptr<void>(start, [bytes](void* mapped) { munmap(mapped, bytes); }), bytes};
+}
+
 }  // namespace ringside::base

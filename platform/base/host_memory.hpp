@@ -16,4 +16,7 @@ void require_memory(std::size_t bytes, int ranks = 1);
 /// Fresh, untouched pages; huge ones where the size warrants it and the kernel allows.
 Buffer map_pages(std::size_t bytes);
 
+/// Zeros of any size, which take memory only where they are written to.
+Buffer map_sparse(std::size_t bytes);
+
 }  // namespace ringside::base

@@ -14,6 +14,8 @@
 
 #include "platform/base/output_file.hpp"
 #include "platform/base/text.hpp"
+#include "platform/storage/path.hpp"
+#include "platform/storage/remote/object.hpp"
 #include "platform/storage/storage_wait.hpp"
 
 namespace ringside::storage {
@@ -40,6 +42,12 @@ void FileVersion::require_same(const FileVersion& now, const std::string& path) 
 
 File::File(std::string path) : path_(std::move(path)) {
   const StorageWait wait([this] { return base::printable(path_); });
+  if (is_remote(path_)) {
+    object_ = std::make_shared<Object>(path_);
+    version_.bytes = object_->status().bytes;
+    version_.modified = object_->status().modified;
+    return;
+  }
   descriptor_ = base::Descriptor(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status {};
   if (!descriptor_.valid() || fstat(descriptor_.get(), &status) != 0) refuse_by_errno();
@@ -47,9 +55,32 @@ File::File(std::string path) : path_(std::move(path)) {
   version_ = FileVersion(status);
 }
 
+File::File(std::string path, Extent region) : File(std::move(path)) {
+  if (object_) object_->set_region(region);
+}
+
 void File::read(std::size_t offset, std::size_t count, std::string& bytes) const {
-  const StorageWait wait([this] { return base::printable(path_); });
   bytes.resize(std::min(count, size() - std::min(offset, size())));
+  if (!bytes.empty()) read_exactly(offset, bytes);
+}
+
+void File::read_on(std::size_t offset, std::span<char> bytes, std::size_t ahead) const {
+  // More would push itself out of a small cache.
+  if (object_ && object_->cache().limit() / 8 >= Object::kPieceBytes)
+    object_->fetch({offset, std::min(bytes.size() + ahead, object_->cache().limit() / 8)});
+  read_exactly(offset, bytes);
+}
+
+void File::fetch(Extent range) const {
+  if (object_) return object_->fetch(range);
+  const StorageWait wait([this] { return base::printable(path_); });
+  posix_fadvise(descriptor_.get(), static_cast<off_t>(range.offset), static_cast<off_t>(range.bytes),
+                POSIX_FADV_WILLNEED);
+}
+
+void File::read_exactly(std::size_t offset, std::span<char> bytes) const {
+  const StorageWait wait([this] { return base::printable(path_); });
+  if (object_) return object_->read(offset, bytes);
   for (std::size_t done = 0; done < bytes.size();) {
     const ssize_t more = pread(descriptor_.get(), &bytes[done], bytes.size() - done, static_cast<off_t>(offset + done));
     if (more < 0 && errno == EINTR) continue;
@@ -61,6 +92,7 @@ void File::read(std::size_t offset, std::size_t count, std::string& bytes) const
 
 bool File::read_ahead(std::size_t offset, std::size_t count) const {
   if (count == 0) return true;
+  if (object_) return object_->read_ahead({offset, count});
   const StorageWait wait([this] { return base::printable(path_); });
   char byte = 0;
   const iovec last{&byte, 1};
@@ -71,12 +103,31 @@ bool File::read_ahead(std::size_t offset, std::size_t count) const {
 
 Buffer File::map(std::size_t offset) const {
   if (offset >= size()) return {};
+  if (object_) return local_copy().map(offset);
   const std::size_t skipped = offset - offset % getpagesize();
   const std::size_t bytes = size() - skipped;
   void* start = mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE, descriptor_.get(), static_cast<off_t>(skipped));
   if (start == MAP_FAILED) refuse_by_errno();
   const std::shared_ptr<void> pages(start, [bytes](void* mapped) { munmap(mapped, bytes); });
   return {std::shared_ptr<void>(pages, static_cast<char*>(start) + (offset - skipped)), size() - offset};
+}
+
+base::Descriptor File::duplicate() const {
+  if (object_) return local_copy().duplicate();
+  base::Descriptor copy(fcntl(descriptor_.get(), F_DUPFD_CLOEXEC, 0));
+  if (!copy.valid() || lseek(copy.get(), 0, SEEK_SET) != 0) refuse_by_errno();
+  return copy;
+}
+
+File File::local_copy() const {
+  Spool copy;
+  std::string piece;
+  for (std::size_t at = 0; at < size(); at += piece.size()) {
+    piece.resize(std::min(Object::kPieceBytes, size() - at));
+    read_on(at, piece, 32 * Object::kPieceBytes);
+    copy.append(piece);
+  }
+  return std::move(copy.file_);
 }
 
 void File::refuse(const char* reason) const {

@@ -38,7 +38,7 @@ Buffer gunzip(std::string_view file, std::size_t limit, const std::string& path)
 }
 
 void gunzip_into(Spool& spool, const std::string& path) {
-  const std::unique_ptr<gzFile_s, decltype(&gzclose)> packed(gzopen(path.c_str(), "rbe"), gzclose);
+  const std::unique_ptr<gzFile_s, decltype(&gzclose)> packed(gzdopen(File(path).duplicate().release(), "rb"), gzclose);
   if (!packed) throw InputError(fmt::format("cannot read {}: {}", base::printable(path), std::strerror(errno)));
   std::string piece(std::size_t{1} << 18U, '\0');
   for (int count = 0; (count = gzread(packed.get(), piece.data(), piece.size())) > 0;)

@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "platform/base/text.hpp"
+#include "platform/storage/path.hpp"
 
 namespace ringside::storage {
 
@@ -66,7 +67,8 @@ char* page_of(const char* at) { return const_cast<char*>(at) - reinterpret_cast<
 
 }  // namespace
 
-MappedFile::MappedFile(const std::string& path) : path_(std::filesystem::absolute(path)) {
+MappedFile::MappedFile(const std::string& path)
+    : path_(is_remote(path) ? path : std::filesystem::absolute(path).native()) {
   const File file(path);
   version_ = file.version();
   mapping_ = file.map();
@@ -78,6 +80,13 @@ void MappedFile::check() const {
   // A file that has only lost its name is still whole in the mapping.
   if (stat(path_.c_str(), &status) == 0) version_.require_same(FileVersion(status), path_);
   if (region_->lost) throw Error(fmt::format("{} has shrunk, or its storage has failed", base::printable(path_)));
+}
+
+void MappedFile::release(const char* first, const char* end) const {
+  const auto address = [](const char* at) { return reinterpret_cast<std::uintptr_t>(at); };
+  if (address(bytes().begin()) <= address(first) && address(first) < address(end) &&
+      address(end) <= address(bytes().end()))
+    madvise(page_of(first), end - page_of(first), MADV_DONTNEED);
 }
 
 bool is_cold(std::string_view mapping) {

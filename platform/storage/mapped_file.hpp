@@ -18,6 +18,8 @@ class MappedFile {
   [[nodiscard]] const FileVersion& version() const { return version_; }
   /// Throws an `Error` that names the file if what has been read from it may be wrong. It costs a system call.
   void check() const;
+  /// Takes the pages of [first, end) out of this process's memory until they are read again, if they are the file's.
+  void release(const char* first, const char* end) const;
 
   struct Region;
 

@@ -8,6 +8,7 @@
 
 #include "platform/base/text.hpp"
 #include "platform/storage/file.hpp"
+#include "platform/storage/path.hpp"
 
 namespace ringside::storage {
 namespace {
@@ -15,6 +16,8 @@ namespace {
 using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
 
 Archive open_archive(const std::string& path) {
+  if (is_remote(path))
+    throw InputError(base::printable(path) + " is an .npz file, which must be local: download or unzip it");
   int code = 0;
   Archive archive(zip_open(path.c_str(), ZIP_RDONLY, &code), zip_discard);
   if (archive) return archive;

@@ -27,6 +27,8 @@ class TarReader {
 
   /// Empty at the end. Throws where the archive is damaged or cut short.
   std::optional<TarMember> next();
+  /// Where it will look for the next header.
+  [[nodiscard]] std::size_t offset() const { return offset_; }
 
  private:
   std::string_view archive_;

@@ -10,6 +10,7 @@
 #include "pipeline/builtin_dataset.hpp"
 #include "platform/base/data_types.hpp"
 #include "platform/base/json.hpp"
+#include "platform/storage/arrow_library.hpp"
 #include "python/native/bindings.hpp"
 #include "python/native/interpreter.hpp"
 #include "runtime/train/facts.hpp"
@@ -145,6 +146,7 @@ void PythonLoader::load_state(const std::string& text) try {
 
 void add_loader(nb::module_& module) {
   add_loader_options(module);
+  module.def("take_arrow_from", [](const std::filesystem::path& folder) { storage::take_arrow_from(folder); });
   nb::class_<PythonLoader>(module, "Loader")
       .def(nb::init<const Process&, bool, const std::filesystem::path&, const DatasetOptions&, const LoaderOptions&,
                     bool>(),

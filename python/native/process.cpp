@@ -8,6 +8,7 @@
 
 #include "platform/base/overrides.hpp"
 #include "platform/device/backend.hpp"
+#include "platform/storage/remote/bucket.hpp"
 #include "python/native/bindings.hpp"
 #include "python/native/interpreter.hpp"
 #include "runtime/session/device_choice.hpp"
@@ -48,6 +49,7 @@ Process& Process::start(const ContextOptions& options, bool has_cuda) { return *
 Process::Process(const ContextOptions& options, bool has_cuda)
     : options_(options), bound_(bind_for_python(options.device, options.cores_per_rank, has_cuda)) {
   options_.on_exit = [this](int status) { exit_now(status_ != 0 ? status_.load() : status); };
+  if (options.timeout.count() > 0) storage::set_storage_timeout(options.timeout);
 }
 
 Device Process::open_device(bool on_cpu) const {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import importlib.util
 import json
 import sys
 import threading
@@ -27,6 +28,13 @@ def with_settings(options: Any, **settings: object) -> Any:
         except TypeError:
             raise native.InputError(f"{name} cannot be {value!r}") from None
     return options
+
+
+def use_installed_arrow() -> None:
+    """It only finds pyarrow. Its libraries are loaded when a table or a bucket is first opened."""
+    spec = importlib.util.find_spec("pyarrow")
+    if spec and spec.submodule_search_locations:
+        native.take_arrow_from(spec.submodule_search_locations[0])
 
 
 class Loader:
@@ -102,6 +110,7 @@ class Loader:
             shuffle_window=shuffle_window,
             max_skipped=max_skipped,
         )
+        use_installed_arrow()
         options.set_shard(*(shard or (process.rank, process.world_size)))
         self._native = native.Loader(process, not self._is_torch, path, data, options, test_set)
         self._lock = threading.Lock()

@@ -7,6 +7,7 @@
 
 #include "collectives/control/mpi/plugin.hpp"
 #include "platform/device/backend.hpp"
+#include "platform/storage/remote/bucket.hpp"
 #include "runtime/launcher/failure.hpp"
 #include "runtime/launcher/loopback.hpp"
 #include "runtime/session/device_choice.hpp"
@@ -86,6 +87,7 @@ class [[gnu::visibility("hidden")]] Session::Impl {
       options_.timeout = ContextOptions{}.timeout;
       throw InputError("the timeout must be positive, and the cores per rank must not be negative");
     }
+    storage::set_storage_timeout(options_.timeout);
     overrides_ = base::Overrides::current();
     options_.rings = overrides_.rings.value_or(options_.rings);
     using session::GpuChoice;

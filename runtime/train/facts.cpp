@@ -8,6 +8,7 @@
 #include <array>
 
 #include "pipeline/builtin_dataset.hpp"
+#include "pipeline/loader/sampler.hpp"
 #include "platform/base/data_types.hpp"
 #include "platform/base/text.hpp"
 #include "runtime/session/agreement.hpp"
@@ -120,7 +121,10 @@ json training_facts(const Optimizer& optimizer, const TrainerOptions& options) {
 
 json data_facts(const detail::BatchInfo& info) {
   const LoaderOptions& options = info.options;
-  const bool in_blocks = options.shuffle && options.shuffle_block != 0;
+  const pipeline::Blocks* blocks =
+      info.dataset != nullptr ? pipeline::blocks_in_order(*info.dataset, options) : nullptr;
+  const bool in_lanes = options.shuffle && blocks != nullptr && blocks->lanes(options.shuffle_window) != 0;
+  const bool in_blocks = options.shuffle && options.shuffle_block != 0 && blocks == nullptr;
   return {{"samples", info.dataset_size},
           {"sample_shape", info.transformed_shape},
           {"fingerprint", info.fingerprint},
@@ -129,7 +133,7 @@ json data_facts(const detail::BatchInfo& info) {
           {"drop_last", options.drop_last},
           {"shuffle", options.shuffle},
           {"shuffle_block", in_blocks ? options.shuffle_block : 0},
-          {"shuffle_window", in_blocks ? options.shuffle_window : 0}};
+          {"shuffle_window", in_blocks || in_lanes ? options.shuffle_window : 0}};
 }
 
 json data_record(const detail::BatchInfo& info) {

@@ -45,7 +45,7 @@ bool is_normalized(const Buffer& values, std::span<const std::byte> bytes, const
 /// Throws unless a batch on the device holds the same samples as a read on this thread gives.
 void verify(Device& device, const Dataset& data, const Batch& batch, std::uint64_t number) {
   const LoaderOptions& options = batch.info->options;
-  const pipeline::Sampler sampler(data.size(), options);
+  const pipeline::Sampler sampler(data, options);
   const pipeline::SampleReader reader(data, sampler, options);
   const detail::SlotLayout& layout = reader.layout();
   std::vector<std::byte> slot(layout.bytes);
@@ -102,6 +102,7 @@ LoaderMeasure measure_loader(Device& device, const std::shared_ptr<const Dataset
   const base::Clock::time_point asked = base::Clock::now();
   Loader loader(device, data, loading);
   const base::Clock::time_point start = base::Clock::now();
+  measure.start_seconds = base::Seconds(start - asked).count();
   HeldStream model(device.compute(), options.step_seconds);
   const Batch* batch = nullptr;
   for (bool more = true; more;) {

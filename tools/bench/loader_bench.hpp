@@ -33,6 +33,8 @@ struct LoaderMeasure {
   double seconds = 0;
   /// From before the loader was made.
   double first_batch_seconds = 0;
+  /// For making the loader, which comes before `seconds`.
+  double start_seconds = 0;
   /// How long the compute stream waited for batches after the first. Measured only with `step_seconds`.
   std::optional<double> input_share{};
   /// Up to the first hundred.

@@ -46,8 +46,22 @@ class FiniteOnly final : public pipeline::DatasetAdapter {
   std::vector<FieldSpec> fields_;
 };
 
+void look_ahead(const Dataset& data, std::size_t index) {
+  constexpr std::size_t kSamples = 64;
+  constexpr std::size_t kBlocks = 4;
+  const pipeline::Blocks* blocks = pipeline::blocks_of(data);
+  const double bytes = blocks != nullptr ? 2 * kBlocks * blocks->block_samples() * blocks->sample_bytes() : 0;
+  if (blocks == nullptr || bytes > static_cast<double>(blocks->cache_bytes.value_or(UINT64_MAX))) {
+    if (index + kSamples < data.size()) static_cast<void>(data.read_ahead(index + kSamples));
+    return;
+  }
+  const std::size_t own = blocks->block_of(index);
+  if (index != blocks->first_sample(own)) return;
+  for (std::size_t block = own == 0 ? 0 : own + kBlocks; block <= std::min(own + kBlocks, blocks->count() - 1); ++block)
+    blocks->fetch(block, true);
+}
+
 std::vector<BadSample> check_some(const Dataset& data, bool as_batched, std::atomic<std::size_t>& next) {
-  constexpr std::size_t kAhead = 64;
   const auto* builtin = pipeline::as_builtin(data);
   const SampleSpec spec = data.spec();
   const detail::SlotLayout layout(spec, 1);
@@ -55,7 +69,7 @@ std::vector<BadSample> check_some(const Dataset& data, bool as_batched, std::ato
   std::vector<BadSample> bad;
   for (std::size_t index = 0; (index = next++) < data.size();) {
     try {
-      if (index + kAhead < data.size()) static_cast<void>(data.read_ahead(index + kAhead));
+      look_ahead(data, index);
     } catch (const InputError&) {  // NOLINT(*-empty-catch): that sample's own turn reports it
     }
     try {

@@ -16,6 +16,7 @@
 #include "platform/base/output_file.hpp"
 #include "platform/base/text.hpp"
 #include "platform/storage/file.hpp"
+#include "platform/storage/path.hpp"
 #include "runtime/train/checkpoint/version1.hpp"
 
 namespace ringside::train {
@@ -116,11 +117,10 @@ CheckpointStore::Loaded load(const fs::path& folder) {
 /// Newest first.
 std::vector<fs::path> checkpoints_in(const fs::path& folder) {
   std::multimap<std::uint64_t, fs::path, std::greater<>> by_step;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    const std::string name = entry.path().filename();
+  for (const std::string& name : storage::entries_of(folder)) {
     const auto step =
         name.starts_with(kPrefix) ? base::parse_integer<std::uint64_t>(name.substr(kPrefix.size())) : std::nullopt;
-    if (step) by_step.emplace(*step, entry.path());
+    if (step) by_step.emplace(*step, folder / name);
   }
   std::vector<fs::path> folders;
   folders.reserve(by_step.size());
@@ -162,8 +162,8 @@ void refuse_model_folder(const fs::path& folder) {
 }  // namespace
 
 std::optional<CheckpointStore::Loaded> CheckpointStore::open_for_weights(const fs::path& folder) {
-  std::error_code error;
-  if (fs::exists(folder / kStateFile, error) && fs::exists(folder / kWeightsFile, error)) return load_or_refuse(folder);
+  if (storage::status_of(folder / kStateFile).exists && storage::status_of(folder / kWeightsFile).exists)
+    return load_or_refuse(folder);
   const std::vector<fs::path> all = checkpoints_in(folder);
   if (all.empty()) return std::nullopt;
   const json newest = state_if_sound(all.front());

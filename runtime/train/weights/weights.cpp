@@ -10,6 +10,7 @@
 #include "platform/base/bytes.hpp"
 #include "platform/base/json.hpp"
 #include "platform/storage/file.hpp"
+#include "platform/storage/path.hpp"
 #include "platform/storage/safetensors.hpp"
 #include "runtime/train/checkpoint/store.hpp"
 #include "runtime/train/weights/config.hpp"
@@ -24,6 +25,8 @@ using nlohmann::json;
 constexpr std::array kTokenizerFiles{
     "tokenizer.json",  "tokenizer_config.json",   "vocab.json",       "merges.txt", "vocab.txt",
     "tokenizer.model", "special_tokens_map.json", "added_tokens.json"};
+
+bool is_there(const fs::path& path) { return storage::status_of(path).exists; }
 
 /// Calls `read`, and puts the file's name to any fault of its JSON.
 template <class Read>
@@ -53,9 +56,9 @@ bool is_pickle(const fs::path& file) {
 
 /// The safetensors files that make up the model in a folder.
 std::set<fs::path> files_of_model(const fs::path& folder) {
-  if (fs::exists(folder / train::kModelFile)) return {folder / train::kModelFile};
+  if (is_there(folder / train::kModelFile)) return {folder / train::kModelFile};
   std::set<fs::path> files;
-  if (const fs::path index = folder / "model.safetensors.index.json"; fs::exists(index)) {
+  if (const fs::path index = folder / "model.safetensors.index.json"; is_there(index)) {
     const json listed = object_in(index);
     reading(index, [&] {
       for (const json& name : listed.at("weight_map"))
@@ -63,16 +66,17 @@ std::set<fs::path> files_of_model(const fs::path& folder) {
     });
     return files;
   }
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    if (entry.path().extension() == ".safetensors") files.insert(entry.path());
+  const std::vector<std::string> names = storage::entries_of(folder);
+  for (const fs::path name : names) {
+    if (name.extension() == ".safetensors") files.insert(folder / name);
   }
   if (files.size() == 1) return files;
   const std::string name = base::printable(folder.native());
   if (!files.empty()) throw InputError(fmt::format("{} has several safetensors files: name one", name));
-  if (fs::exists(folder / "snapshots"))
+  if (is_there(folder / "snapshots"))
     throw InputError(fmt::format("{} is the hub's cache of a model: name one of the folders in its snapshots", name));
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    if (is_pickle(entry.path())) refuse_pickle(entry.path());
+  for (const std::string& entry : names) {
+    if (is_pickle(entry)) refuse_pickle(folder / entry);
   }
   throw InputError(fmt::format("{} has no {}, and no checkpoint", name, train::kModelFile));
 }
@@ -81,19 +85,23 @@ std::set<fs::path> files_of_model(const fs::path& folder) {
 
 struct Weights::Contents {
   explicit Contents(const fs::path& given) : path(given) {
-    if (!fs::exists(given)) {
+    storage::begin_opening(given);
+    if (const storage::PathStatus status = storage::status_of(given); !status.exists) {
+      if (storage::is_remote(given) || status.problem != std::strerror(ENOENT))
+        throw InputError(
+            fmt::format("there are no weights at {}: {}", base::printable(given.native()), status.problem));
       throw InputError(fmt::format(
           "there are no weights at {0}. If that is a model on Hugging Face's hub, get it with 'hf download {0} "
           "--local-dir FOLDER'",
           base::printable(given.native())));
     }
-    if (is_pickle(given) && !fs::is_directory(given)) refuse_pickle(given);
+    if (is_pickle(given) && !storage::status_of(given).is_folder) refuse_pickle(given);
     // Only a file with the usual name belongs with what lies beside it.
     const fs::path parent = given.has_parent_path() ? given.parent_path() : ".";
     const bool is_checkpoints =
-        given.filename() == train::CheckpointStore::kWeightsFile && fs::exists(parent / "state.json");
-    if (fs::is_directory(given)) {
-      if (fs::exists(given / train::kModelFile) || !add_checkpoint(given)) add_model(given, files_of_model(given));
+        given.filename() == train::CheckpointStore::kWeightsFile && is_there(parent / "state.json");
+    if (storage::status_of(given).is_folder) {
+      if (is_there(given / train::kModelFile) || !add_checkpoint(given)) add_model(given, files_of_model(given));
     } else if (is_checkpoints) {
       add_checkpoint(parent);
     } else if (given.filename() == train::kModelFile) {
@@ -140,9 +148,9 @@ struct Weights::Contents {
 
   void add_model(const fs::path& folder, const std::set<fs::path>& parts) {
     for (const fs::path& file : parts) add_tensors(file, storage::map_file(file));
-    if (fs::exists(folder / train::kConfigFile)) config = object_in(files.emplace_back(folder / train::kConfigFile));
+    if (is_there(folder / train::kConfigFile)) config = object_in(files.emplace_back(folder / train::kConfigFile));
     const auto keep = [&](const char* name) {
-      if (fs::exists(folder / name))
+      if (is_there(folder / name))
         companions[name] = storage::view_of(storage::map_file(files.emplace_back(folder / name)));
     };
     std::ranges::for_each(kTokenizerFiles, keep);
@@ -159,10 +167,7 @@ struct Weights::Contents {
   std::map<std::string, std::string> companions;
 };
 
-Weights::Weights(const fs::path& path) try : contents_(std::make_shared<Contents>(path)) {
-} catch (const fs::filesystem_error& error) {
-  throw InputError(fmt::format("cannot read {}: {}", base::printable(error.path1().native()), error.code().message()));
-}
+Weights::Weights(const fs::path& path) : contents_(std::make_shared<Contents>(path)) {}
 
 const fs::path& Weights::path() const { return contents_->path; }
 const std::vector<NamedTensor>& Weights::tensors() const { return contents_->tensors; }

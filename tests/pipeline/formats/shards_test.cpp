@@ -46,7 +46,7 @@ TEST(Shards, AreNamedByPatternsFoldersAndPrefixes) {
   EXPECT_THAT(all_labels(*open_dataset("${ROOT}/set-train-02.tar::${ROOT}/set-val-00.tar")), ElementsAre(2, 1));
   EXPECT_EQ(open_test_dataset(folder.path() / "set-val-00.tar"), nullptr);
   EXPECT_THAT(refusal_of(folder.path() / "set-train-{00..03}.tar"), HasSubstr("set-train-03.tar: No such file"));
-  EXPECT_THAT(refusal_of("s3://bucket/a.tar"), HasSubstr("only files are read"));
+  EXPECT_THAT(refusal_of("gs://bucket/a.tar"), HasSubstr("only files and s3:// are read"));
 }
 
 TEST(Shards, ListEachFaultWithItsShardKeyAndFields) {

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace ringside::pipeline {
+
+/// How a data set's samples lie together, where one alone is costly to get at: in a table, or in a bucket.
+///
+/// A group is a run of samples that can only be read from its start, such as a row group. It is cut into blocks of a
+/// few megabytes, each of which is fetched and decoded as a whole. All of this depends on the data alone, since the
+/// order of the samples follows from it.
+class Blocks {
+ public:
+  static constexpr double kUsualBytes = 4 << 20U;
+
+  /// `groups` has the number of samples in each, which is not 0. A reader of one holds `page_bytes`.
+  Blocks(const std::vector<std::size_t>& groups, double sample_bytes, double page_bytes);
+  virtual ~Blocks() = default;
+
+  [[nodiscard]] std::size_t count() const { return firsts_.size() - 1; }
+  [[nodiscard]] std::size_t groups() const { return group_starts_.size() - 1; }
+  /// Both take one past the last too.
+  [[nodiscard]] std::size_t first_sample(std::size_t block) const { return firsts_[block]; }
+  [[nodiscard]] std::size_t first_block(std::size_t group) const { return group_starts_[group]; }
+  [[nodiscard]] std::size_t block_of(std::size_t sample) const;
+  [[nodiscard]] std::size_t group_of(std::size_t block) const;
+  /// These two are means.
+  [[nodiscard]] double sample_bytes() const { return sample_bytes_; }
+  [[nodiscard]] double block_samples() const {
+    return static_cast<double>(firsts_.back()) / static_cast<double>(count());
+  }
+
+  /// How many blocks a shuffle with this window draws on at once. 0 if it may as well draw on all.
+  [[nodiscard]] std::size_t lanes(std::size_t window) const;
+
+  /// Starts bringing a block to this host. `follows` says that the one before it has been.
+  virtual void fetch(std::size_t block, bool follows) const = 0;
+  /// Whether a block has to be decoded, and the next two therefore do anything.
+  [[nodiscard]] virtual bool is_decoded() const { return false; }
+  virtual void decode(std::size_t /*block*/) const {}
+  /// Has a decoded block be kept until at least this many samples have been read since its last use.
+  virtual void keep_for(std::size_t /*samples*/) const {}
+  /// If the samples are sorted by class, about how many in a row have the same. It may read some labels.
+  [[nodiscard]] virtual std::optional<double> class_run() const = 0;
+
+  /// For data in a bucket, the size of the host's cache.
+  std::optional<std::uint64_t> cache_bytes;
+
+ private:
+  double sample_bytes_;
+  double lanes_per_window_ = 1;
+  std::vector<std::size_t> firsts_;
+  std::vector<std::size_t> group_starts_;
+};
+
+/// For shards and tokens in a bucket. Each block is a group of its own.
+class ObjectBlocks final : public Blocks {
+ public:
+  /// Starts fetching the samples [first, end).
+  using Fetch = std::function<void(std::size_t first, std::size_t end)>;
+
+  /// `path` is any of the objects, and `bytes` is the size of all.
+  ObjectBlocks(const std::string& path, std::size_t samples, double bytes, Fetch fetch,
+               std::optional<double> class_run = {});
+
+  void fetch(std::size_t block, bool /*follows*/) const override {
+    fetch_(first_sample(block), first_sample(block + 1));
+  }
+  [[nodiscard]] std::optional<double> class_run() const override { return class_run_; }
+
+ private:
+  Fetch fetch_;
+  std::optional<double> class_run_;
+};
+
+}  // namespace ringside::pipeline

@@ -1,0 +1,149 @@
+#include "pipeline/tables/table_blocks.hpp"
+
+#include <numeric>
+
+#include "platform/storage/path.hpp"
+
+namespace ringside::pipeline {
+namespace {
+
+std::vector<std::size_t> group_sizes(const Table& table) {
+  std::vector<std::size_t> sizes(table.groups().size());
+  std::ranges::transform(table.groups(), sizes.begin(), &Table::Group::rows);
+  return sizes;
+}
+
+/// Over all the groups and columns.
+double total_of(const Table& table, std::uint64_t storage::Chunk::*bytes) {
+  double total = 0;
+  for (const Table::Group& group : table.groups()) {
+    for (const storage::Chunk& chunk : group.chunks) total += static_cast<double>(chunk.*bytes);
+  }
+  return total;
+}
+
+}  // namespace
+
+TableBlocks::TableBlocks(std::shared_ptr<const Table> table, std::optional<std::size_t> labels, std::size_t classes,
+                         std::size_t reads_per_sample)
+    : Blocks(group_sizes(*table), total_of(*table, &storage::Chunk::decoded_bytes) / static_cast<double>(table->size()),
+             total_of(*table, &storage::Chunk::page_bytes) / static_cast<double>(table->groups().size())),
+      table_(std::move(table)),
+      labels_(labels),
+      classes_(classes),
+      reads_per_sample_(reads_per_sample) {
+  const std::string& path = table_->paths().front();
+  if (storage::is_remote(path)) cache_bytes = storage::cache_of(path).bytes;
+}
+
+TableBlocks::Row TableBlocks::row(std::size_t index) const {
+  const std::shared_ptr<Block> block = use(block_of(index), 1);
+  const std::lock_guard lock(block->mutex);
+  fill(*block);
+  if (block->damage) std::rethrow_exception(block->damage);
+  return {block->rows, index - first_sample(block->number)};
+}
+
+void TableBlocks::decode(std::size_t number) const {
+  const std::shared_ptr<Block> block = use(number, 0);
+  // If a worker is at it already, the next block is the one to get on with.
+  if (const std::unique_lock lock(block->mutex, std::try_to_lock); lock) fill(*block);
+}
+
+void TableBlocks::fetch(std::size_t block, bool follows) const {
+  const Table::Group& group = table_->groups()[group_of(block)];
+  const auto share = [&](std::size_t one) {
+    return static_cast<double>(first_sample(one) - group.first) / static_cast<double>(group.rows);
+  };
+  table_->fetch(group, follows ? share(block) : 0, share(block + 1));
+}
+
+void TableBlocks::keep_for(std::size_t samples) const {
+  const std::lock_guard lock(mutex_);
+  kept_for_ = std::max(kept_for_, samples);
+}
+
+std::shared_ptr<TableBlocks::Block> TableBlocks::use(std::size_t number, std::size_t reads) const {
+  Held stale;  // Before the lock, so that they are freed after it.
+  const std::lock_guard lock(mutex_);
+  reads_ += reads;
+  const auto [found, is_new] = by_number_.try_emplace(number);
+  if (is_new) {
+    found->second = held_.insert(held_.end(), std::make_shared<Block>());
+    held_.back()->number = number;
+  }
+  held_.splice(held_.end(), held_, found->second);
+  held_.back()->used_at = reads_;
+  while ((reads_ - held_.front()->used_at) / reads_per_sample_ > kept_for_) {
+    by_number_.erase(held_.front()->number);
+    stale.splice(stale.end(), held_, held_.begin());
+  }
+  return held_.back();
+}
+
+/// In the same group. Null if none is held.
+std::shared_ptr<TableBlocks::Block> TableBlocks::nearest_before(std::size_t block) const {
+  const std::lock_guard lock(mutex_);
+  const auto after = by_number_.lower_bound(block);
+  if (after == by_number_.begin() || std::prev(after)->first < first_block(group_of(block))) return nullptr;
+  return *std::prev(after)->second;
+}
+
+void TableBlocks::fill(Block& block) const {
+  if (block.rows || block.damage) return;
+  const std::size_t group = group_of(block.number);
+  std::size_t next = first_block(group);
+  storage::GroupReader reader;
+  if (const std::shared_ptr<Block> earlier = nearest_before(block.number)) {
+    const std::lock_guard lock(earlier->mutex);  // Locks are only ever taken towards the group's start.
+    fill(*earlier);
+    reader = std::exchange(earlier->reader, {});
+    if (reader) next = earlier->number + 1;
+  }
+  try {
+    if (!reader) {
+      std::vector<std::size_t> columns(table_->columns().size());
+      std::iota(columns.begin(), columns.end(), 0);
+      reader = table_->read(table_->groups()[group], columns, first_sample(next + 1) - first_sample(next));
+    }
+    for (; next < block.number; ++next) reader();
+    block.rows = reader();
+    if (block.number + 1 < first_block(group + 1)) block.reader = std::move(reader);
+  } catch (const InputError&) {
+    block.damage = std::current_exception();
+  }
+}
+
+std::optional<double> TableBlocks::class_run() const {
+  constexpr double kShortestRun = 8;
+  if (!labels_) return std::nullopt;
+  // Where a group has few of the classes, the footers show it.
+  std::vector<std::pair<double, double>> spans;
+  for (const Table::Group& group : table_->groups()) {
+    const auto range = group.chunks[*labels_].range;
+    if (range)
+      spans.emplace_back(static_cast<double>(range->second) - static_cast<double>(range->first) + 1, group.rows);
+  }
+  std::ranges::sort(spans);
+  if (!spans.empty()) {
+    const auto [span, rows] = spans[spans.size() / 2];
+    if (2 * span <= static_cast<double>(classes_) + 1 && rows / span >= kShortestRun) return rows / span;
+  }
+  // A large group may have them all, one after another.
+  if (count() == groups()) return std::nullopt;
+  const Table::Group& group = *std::ranges::max_element(table_->groups(), {}, &Table::Group::rows);
+  std::size_t runs = 0;
+  std::string last;
+  try {
+    table_->for_each_cell(group, *labels_, [&](std::size_t /*row*/, const storage::Cell& cell) {
+      if (cell.bytes != last) ++runs;
+      last = cell.bytes;
+    });
+  } catch (const InputError&) {
+    return std::nullopt;  // The loader reports it, or skips it, in its turn.
+  }
+  const double run = static_cast<double>(group.rows) / static_cast<double>(std::max<std::size_t>(runs, 1));
+  return runs <= classes_ && run >= kShortestRun ? std::optional(run) : std::nullopt;
+}
+
+}  // namespace ringside::pipeline

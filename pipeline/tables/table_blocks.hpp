@@ -1,0 +1,64 @@
+#pragma once
+
+#include <list>
+#include <map>
+
+#include "pipeline/blocks.hpp"
+#include "pipeline/tables/table.hpp"
+
+namespace ringside::pipeline {
+
+/// A table's rows, decoded a block at a time. A block is kept for as long as its rows go on being read.
+class TableBlocks final : public Blocks {
+ public:
+  /// `labels` is the column of classes, if there is one. A sample takes `reads_per_sample` calls of `row`.
+  TableBlocks(std::shared_ptr<const Table> table, std::optional<std::size_t> labels, std::size_t classes,
+              std::size_t reads_per_sample);
+
+  struct Row {
+    std::shared_ptr<const storage::Rows> rows;
+    std::size_t place;
+
+    [[nodiscard]] storage::Cell cell(std::size_t column) const { return rows->cell(column, place); }
+  };
+  [[nodiscard]] Row row(std::size_t index) const;
+
+  void fetch(std::size_t block, bool follows) const override;
+  [[nodiscard]] bool is_decoded() const override { return true; }
+  void decode(std::size_t block) const override;
+  void keep_for(std::size_t samples) const override;
+  [[nodiscard]] std::optional<double> class_run() const override;
+
+ private:
+  struct Block {
+    std::size_t number = 0;
+    /// The count of reads at its last use.
+    std::size_t used_at = 0;
+    /// Guards what follows, and is held while the block is decoded.
+    std::mutex mutex;
+    std::shared_ptr<const storage::Rows> rows;
+    std::exception_ptr damage;
+    /// Goes on with the group's next block, which takes it over.
+    storage::GroupReader reader;
+  };
+  using Held = std::list<std::shared_ptr<Block>>;
+
+  [[nodiscard]] std::shared_ptr<Block> use(std::size_t block, std::size_t reads) const;
+  [[nodiscard]] std::shared_ptr<Block> nearest_before(std::size_t block) const;
+  /// The caller holds the block's mutex.
+  void fill(Block& block) const;
+
+  std::shared_ptr<const Table> table_;
+  std::optional<std::size_t> labels_;
+  std::size_t classes_;
+  std::size_t reads_per_sample_;
+
+  mutable std::mutex mutex_;
+  /// From the one that was used longest ago.
+  mutable Held held_;
+  mutable std::map<std::size_t, Held::iterator> by_number_;
+  mutable std::size_t reads_ = 0;
+  mutable std::size_t kept_for_ = 256;
+};
+
+}  // namespace ringside::pipeline

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "platform/base/descriptor.hpp"
+
+namespace ringside::storage {
+
+/// A folder of bounded size, which all of a user's processes on a host share. An entry takes its name once it is
+/// whole, and carries checksums. Its only locks end with their process. Those used longest ago make way for new ones.
+class Cache {
+ public:
+  /// Names an entry by what it is made from. An index outlasts other entries, since it costs far more to make again.
+  static std::string key_for(std::string_view description, bool is_index = false);
+
+  /// The right to make an entry.
+  class Claim {
+   public:
+    Claim(const Cache& cache, std::string key, base::Descriptor draft)
+        : cache_(cache), key_(std::move(key)), draft_(std::move(draft)) {}
+    Claim(Claim&&) = default;
+    ~Claim();
+
+    /// It keeps nothing if there is no room.
+    void commit(std::string_view bytes);
+
+   private:
+    const Cache& cache_;
+    std::string key_;
+    base::Descriptor draft_;
+    bool committed_ = false;
+  };
+
+  /// Where RINGSIDE_CACHE and RINGSIDE_CACHE_SIZE say.
+  static Cache configured();
+  /// Makes a folder for this user inside `parent`. Without a limit, it may take half of the free space, up to 100 GB.
+  Cache(const std::string& parent, std::optional<std::uint64_t> limit);
+
+  [[nodiscard]] const std::string& folder() const { return path_; }
+  [[nodiscard]] std::uint64_t limit() const { return limit_; }
+  [[nodiscard]] bool can_hold(std::uint64_t bytes) const { return bytes <= limit_ / 2; }
+
+  /// Whether the entry is there. That counts as a use.
+  [[nodiscard]] bool has(const std::string& key) const;
+  /// Whether someone has begun to make it, even if they have died since.
+  [[nodiscard]] bool has_draft(const std::string& key) const;
+  /// Both fail if the entry is missing or damaged.
+  [[nodiscard]] bool read(const std::string& key, std::uint64_t offset, std::span<char> bytes) const;
+  [[nodiscard]] std::optional<std::string> read(const std::string& key) const;
+  /// Empty if the entry is there, or if another thread or process is making it.
+  [[nodiscard]] std::optional<Claim> claim(const std::string& key) const;
+
+ private:
+  [[nodiscard]] base::Descriptor open_entry(const std::string& name, int flags) const;
+  [[nodiscard]] std::uint64_t recorded_usage(const base::Descriptor& ledger) const;
+  bool make_room(std::uint64_t bytes, const base::Descriptor* draft) const;
+  [[nodiscard]] std::uint64_t trim_to(std::uint64_t target) const;
+
+  std::string path_;
+  base::Descriptor folder_;
+  std::uint64_t limit_ = 0;
+};
+
+}  // namespace ringside::storage
