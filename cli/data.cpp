@@ -30,7 +30,7 @@ struct DataCommandOptions : DataOptions {
 pipeline::OpenData open_for(const DataCommandOptions& options) {
   if (options.timeout.count() == 0) throw InputError("--timeout takes a number of seconds above 0");
   storage::set_storage_timeout(options.timeout);
-  return {options.path, options.dataset};
+  return {options.path, options.dataset, pipeline::OpenData::Use::kChecking};
 }
 
 /// Also prints the data's warnings.

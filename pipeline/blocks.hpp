@@ -42,8 +42,8 @@ class Blocks {
   /// Whether a block has to be decoded, and the next two therefore do anything.
   [[nodiscard]] virtual bool is_decoded() const { return false; }
   virtual void decode(std::size_t /*block*/) const {}
-  /// Has a decoded block be kept until at least this many samples have been read since its last use.
-  virtual void keep_for(std::size_t /*samples*/) const {}
+  /// Has a decoded block be kept while at least so many other samples are read: before its first use, and after each.
+  virtual void keep_for(std::size_t /*before*/, std::size_t /*after*/) const {}
   /// If the samples are sorted by class, about how many in a row have the same. It may read some labels.
   [[nodiscard]] virtual std::optional<double> class_run() const = 0;
 

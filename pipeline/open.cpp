@@ -195,11 +195,11 @@ std::shared_ptr<BuiltinDataset> open_synthetic_set(const std::string& settings, 
   return needs_transform(*data, options) ? transformed(data, transform) : data;
 }
 
-void require_agreement(const BuiltinDataset& test, const BuiltinDataset& training) {
+void require_agreement(const BuiltinDataset& test, const BuiltinDataset& training, bool of_inputs) {
   const SampleSpec own = delivered_spec(test);
   const SampleSpec wanted = delivered_spec(training);
   const std::string name = test.origin.paths.empty() ? "it" : base::printable(test.origin.paths.front());
-  if (own.input != wanted.input)
+  if (of_inputs && own.input != wanted.input)
     throw InputError(fmt::format("{} has inputs of {}, and the training set of {}", name, describe_tensor(own.input),
                                  describe_tensor(wanted.input)));
   for (std::size_t index = 0; index < std::min(own.extra.size(), wanted.extra.size()); ++index) {
@@ -242,11 +242,11 @@ auto with_input_errors(Open open) {
 }  // namespace
 
 OpenData::OpenData(const fs::path& path, DatasetOptions options, Use use, storage::Team team)
-    : options_(std::move(options)), team_(std::move(team)) {
+    : options_(std::move(options)), use_(use), team_(std::move(team)) {
   storage::begin_opening(path);
   storage::begin_opening(options_.validation_data);
   check_options(options_);
-  const Transform transform = use == Use::kTraining ? transform_of(options_) : transform_of(options_).for_evaluation();
+  const Transform transform = use != Use::kEvaluation ? transform_of(options_) : transform_of(options_).for_evaluation();
   if (const auto settings = synthetic_settings(path)) {
     training_ = open_synthetic_set(*settings, transform, options_);
     return;
@@ -276,7 +276,8 @@ std::shared_ptr<BuiltinDataset> OpenData::open_test() {
     // Whether shards or tables have labels shows only now.
     if (test && options_.validation_data.empty() && test->spec().target == no_target() && spec.target != no_target())
       test = nullptr;
-    if (test) require_agreement(*test, *training_);
+    const bool have_any_size = test && use_ == Use::kChecking && options_.transform.empty() && test->decodes_images() && training_->decodes_images();
+    if (test) require_agreement(*test, *training_, !have_any_size);
   } catch (const InputError& error) {
     throw InputError(
         fmt::format("the test set cannot be used: {}. Name another with --validation-data, or train with --evaluate no",

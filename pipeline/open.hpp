@@ -20,8 +20,9 @@ namespace ringside::pipeline {
 /// A training set that has been opened, and the way to its test set. It takes one inventory for both.
 class OpenData {
  public:
-  /// For evaluation, even the set that the path stands for goes without the transform's random steps.
-  enum class Use { kTraining, kEvaluation };
+  /// For evaluation, even the set that the path stands for goes without the transform's random steps. For checking,
+  /// image files that have no transform may differ in size.
+  enum class Use { kTraining, kEvaluation, kChecking };
 
   /// With a team, this and `open_test` are collective.
   OpenData(const std::filesystem::path& path, DatasetOptions options, Use use = Use::kTraining,
@@ -38,6 +39,7 @@ class OpenData {
 
  private:
   DatasetOptions options_;
+  Use use_;
   storage::Team team_;
   /// Its format is unknown if the data is synthetic.
   Inventory inventory_;

@@ -93,7 +93,6 @@ std::list<ReadAhead> start_reading_ahead(const Dataset& data, const Sampler& sam
                                          int local_ranks) {
   constexpr double kFetchedAhead = 128 << 20U;
   constexpr double kStretchesInABlock = 8;
-  constexpr std::uint64_t kDecodedAhead = 2;
   std::list<ReadAhead> threads;
   const Blocks* blocks = sampler.blocks();
   const auto window = blocks != nullptr ? std::optional(Window(*blocks, sampler, options, local_ranks)) : std::nullopt;
@@ -124,16 +123,16 @@ std::list<ReadAhead> start_reading_ahead(const Dataset& data, const Sampler& sam
         });
   }
   if (!blocks->is_decoded()) return threads;
-  // A block waits for its first use, then for its lane's turn, and workers may be as far apart as there are slots.
-  const double idle_batches = (kDecodedAhead + 1) * stretch + std::ceil(window->lanes / global_batch) + options.depth;
-  blocks->keep_for(window->is_whole ? SIZE_MAX : static_cast<std::size_t>(idle_batches * own_batch));
-  threads.emplace_back(stretch, kDecodedAhead,
-                       [&sampler, blocks, once = window->is_whole](auto first, auto end, auto& stopping) {
-                         for (const std::size_t block : sampler.blocks_in(first, end)) {
-                           if (!stopping) blocks->decode(block);
-                         }
-                         return !once;
-                       });
+  // A block waits for its lane's turn, and workers may be as many batches apart as there are slots.
+  const double idle = std::ceil(window->lanes / global_batch) + options.depth;
+  const auto samples_in = [&](double batches) { return window->is_whole ? SIZE_MAX : static_cast<std::size_t>(batches * own_batch); };
+  blocks->keep_for(samples_in(2 * stretch + idle), samples_in(idle));
+  threads.emplace_back(stretch, 1, [&sampler, blocks, once = window->is_whole](auto first, auto end, auto& stopping) {
+    for (const std::size_t block : sampler.blocks_in(first, end)) {
+      if (!stopping) blocks->decode(block);
+    }
+    return !once;
+  });
   return threads;
 }
 

@@ -32,25 +32,28 @@ storage::File reopen(const std::string& path, const storage::FileVersion& versio
   }
 }
 
-/// Holds the file open for as long as its rows.
-struct RowsOfFile final : storage::Rows {
-  [[nodiscard]] std::size_t size() const override { return rows->size(); }
+/// Rows in parts of one size, the first of which may begin with earlier rows. They keep their file open.
+struct JoinedRows final : storage::Rows {
+  [[nodiscard]] std::size_t size() const override { return rows; }
   [[nodiscard]] storage::Cell cell(std::size_t column, std::size_t row) const override {
-    return rows->cell(column, row);
+    return parts[(earlier + row) / part_rows]->cell(column, (earlier + row) % part_rows);
   }
 
-  ~RowsOfFile() override {
+  ~JoinedRows() override {
     // Rows that lie in the mapping would otherwise go on counting as this process's memory.
-    for (std::size_t column = 0; rows && mapping != nullptr && column < columns; ++column) {
-      const std::string_view last = cell(column, size() - 1).bytes;
+    for (std::size_t column = 0; mapping != nullptr && column < columns; ++column) {
+      const std::string_view last = cell(column, rows - 1).bytes;
       mapping->release(cell(column, 0).bytes.data(), last.data() + last.size());
     }
   }
 
   std::shared_ptr<const storage::TableFile> file;
+  std::vector<std::shared_ptr<const storage::Rows>> parts;
+  std::size_t part_rows = 0;
+  std::size_t earlier = 0;
+  std::size_t rows = 0;
   const storage::MappedFile* mapping = nullptr;
   std::size_t columns = 0;
-  std::unique_ptr<const storage::Rows> rows;
 };
 
 const Column* find_column(const std::vector<Column>& columns, const std::string& name) {
@@ -197,34 +200,66 @@ std::uint64_t Table::fingerprint() const {
   return hash;
 }
 
+/// It decodes small parts, since Arrow grows an array by doubling it, and memory of one size is soon used again.
+class Table::Cursor {
+ public:
+  Cursor(const Table& table, const Group& group, const std::vector<std::size_t>& columns, std::size_t rows_at_once)
+      : table_(table), group_(group), rows_at_once_(rows_at_once) {
+    constexpr std::uint64_t kPartBytes = 512 << 10U;
+    std::uint64_t bytes = 0;
+    for (const std::size_t column : columns) {
+      places_.push_back(table.files_[group.file].places[column]);
+      bytes += group.chunks[column].decoded_bytes;
+    }
+    part_rows_ = std::min(rows_at_once, (group.rows - 1) / (bytes / kPartBytes + 1) + 1);
+  }
+
+  std::unique_ptr<const storage::Rows> operator()() {
+    auto rows = std::make_unique<JoinedRows>();
+    rows->part_rows = part_rows_;
+    rows->earlier = given_ % part_rows_;
+    rows->rows = std::min(rows_at_once_, group_.rows - given_);
+    if (rows->earlier != 0) rows->parts.push_back(last_part_);
+    while (decoded_ < given_ + rows->rows) rows->parts.push_back(last_part_ = next_part());
+    given_ += rows->rows;
+    rows->file = file_;
+    rows->columns = places_.size();
+    if (const auto& mapping = table_.files_[group_.file].mapping) rows->mapping = &*mapping;
+    return rows;
+  }
+
+ private:
+  std::shared_ptr<const storage::Rows> next_part() try {
+    if (!next_) {
+      file_ = table_.open(group_.file);
+      next_ = file_->read(group_.number, places_, part_rows_);
+    }
+    std::shared_ptr<const storage::Rows> part = next_();
+    if (part->size() != std::min(part_rows_, group_.rows - decoded_)) throw InputError("it has fewer rows than it says");
+    decoded_ += part->size();
+    return part;
+  } catch (const InputError& error) {
+    table_.check(group_);
+    throw InputError(fmt::format("{} is damaged in or after its row {}: {}", base::printable(table_.paths_[group_.file]),
+                                 group_.first_in_file + decoded_, error.what()));
+  }
+
+  const Table& table_;
+  const Group& group_;
+  std::vector<std::size_t> places_;
+  std::size_t rows_at_once_;
+  std::size_t part_rows_;
+  std::shared_ptr<const storage::TableFile> file_;
+  storage::GroupReader next_;
+  std::shared_ptr<const storage::Rows> last_part_;
+  /// Counts of rows.
+  std::size_t decoded_ = 0;
+  std::size_t given_ = 0;
+};
+
 storage::GroupReader Table::read(const Group& group, const std::vector<std::size_t>& columns,
                                  std::size_t rows_at_once) const {
-  const File& own = files_[group.file];
-  std::vector<std::size_t> places(columns.size());
-  std::ranges::transform(columns, places.begin(), [&](std::size_t column) { return own.places[column]; });
-  return [this, &group, &own, places, rows_at_once, file = std::shared_ptr<const storage::TableFile>(),
-          next = storage::GroupReader(), done = std::size_t{0}]() mutable -> std::unique_ptr<const storage::Rows> {
-    const std::size_t count = std::min(rows_at_once, group.rows - done);
-    try {
-      if (!next) {
-        file = open(group.file);
-        next = file->read(group.number, places, rows_at_once);
-      }
-      std::unique_ptr<const storage::Rows> decoded = next();
-      if (decoded->size() != count) throw InputError("it has fewer rows than it says");
-      done += count;
-      auto rows = std::make_unique<RowsOfFile>();
-      rows->file = file;
-      rows->mapping = own.mapping ? &*own.mapping : nullptr;
-      rows->columns = places.size();
-      rows->rows = std::move(decoded);
-      return rows;
-    } catch (const InputError& error) {
-      check(group);
-      throw InputError(fmt::format("{} is damaged in or after its row {}: {}", base::printable(paths_[group.file]),
-                                   group.first_in_file + done, error.what()));
-    }
-  };
+  return Cursor(*this, group, columns, rows_at_once);
 }
 
 void Table::for_each_cell(const Group& group, std::size_t column,

@@ -56,6 +56,8 @@ class Table {
   void check(const Group& group) const;
 
  private:
+  class Cursor;
+
   struct File {
     storage::FileVersion version{};
     /// For each chosen column.

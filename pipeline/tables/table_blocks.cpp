@@ -37,7 +37,7 @@ TableBlocks::TableBlocks(std::shared_ptr<const Table> table, std::optional<std::
 }
 
 TableBlocks::Row TableBlocks::row(std::size_t index) const {
-  const std::shared_ptr<Block> block = use(block_of(index), 1);
+  const std::shared_ptr<Block> block = use(block_of(index), true);
   const std::lock_guard lock(block->mutex);
   fill(*block);
   if (block->damage) std::rethrow_exception(block->damage);
@@ -45,7 +45,7 @@ TableBlocks::Row TableBlocks::row(std::size_t index) const {
 }
 
 void TableBlocks::decode(std::size_t number) const {
-  const std::shared_ptr<Block> block = use(number, 0);
+  const std::shared_ptr<Block> block = use(number, false);
   // If a worker is at it already, the next block is the one to get on with.
   if (const std::unique_lock lock(block->mutex, std::try_to_lock); lock) fill(*block);
 }
@@ -58,27 +58,31 @@ void TableBlocks::fetch(std::size_t block, bool follows) const {
   table_->fetch(group, follows ? share(block) : 0, share(block + 1));
 }
 
-void TableBlocks::keep_for(std::size_t samples) const {
+void TableBlocks::keep_for(std::size_t before, std::size_t after) const {
   const std::lock_guard lock(mutex_);
-  kept_for_ = std::max(kept_for_, samples);
+  unread_.kept_for = std::max(unread_.kept_for, before);
+  read_.kept_for = std::max(read_.kept_for, after);
 }
 
-std::shared_ptr<TableBlocks::Block> TableBlocks::use(std::size_t number, std::size_t reads) const {
-  Held stale;  // Before the lock, so that they are freed after it.
+std::shared_ptr<TableBlocks::Block> TableBlocks::use(std::size_t number, bool reads) const {
+  List stale;  // Before the lock, so that they are freed after it.
   const std::lock_guard lock(mutex_);
-  reads_ += reads;
   const auto [found, is_new] = by_number_.try_emplace(number);
-  if (is_new) {
-    found->second = held_.insert(held_.end(), std::make_shared<Block>());
-    held_.back()->number = number;
+  if (is_new) found->second = unread_.blocks.insert(unread_.blocks.end(), std::make_shared<Block>(number));
+  std::shared_ptr<Block> block = *found->second;
+  List& from = block->has_been_read ? read_.blocks : unread_.blocks;
+  List& to = reads ? read_.blocks : unread_.blocks;
+  to.splice(to.end(), from, found->second);
+  block->has_been_read = reads;
+  block->used_at = reads_ += reads ? 1 : 0;
+  for (Held* held : {&unread_, &read_}) {
+    List& blocks = held->blocks;
+    while (!blocks.empty() && (reads_ - blocks.front()->used_at) / reads_per_sample_ > held->kept_for) {
+      by_number_.erase(blocks.front()->number);
+      stale.splice(stale.end(), blocks, blocks.begin());
+    }
   }
-  held_.splice(held_.end(), held_, found->second);
-  held_.back()->used_at = reads_;
-  while ((reads_ - held_.front()->used_at) / reads_per_sample_ > kept_for_) {
-    by_number_.erase(held_.front()->number);
-    stale.splice(stale.end(), held_, held_.begin());
-  }
-  return held_.back();
+  return block;
 }
 
 /// In the same group. Null if none is held.

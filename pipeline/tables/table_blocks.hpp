@@ -26,14 +26,18 @@ class TableBlocks final : public Blocks {
   void fetch(std::size_t block, bool follows) const override;
   [[nodiscard]] bool is_decoded() const override { return true; }
   void decode(std::size_t block) const override;
-  void keep_for(std::size_t samples) const override;
+  void keep_for(std::size_t before, std::size_t after) const override;
   [[nodiscard]] std::optional<double> class_run() const override;
 
  private:
   struct Block {
-    std::size_t number = 0;
+    explicit Block(std::size_t own) : number(own) {}
+
+    std::size_t number;
     /// The count of reads at its last use.
     std::size_t used_at = 0;
+    /// Since it was last asked to be decoded.
+    bool has_been_read = false;
     /// Guards what follows, and is held while the block is decoded.
     std::mutex mutex;
     std::shared_ptr<const storage::Rows> rows;
@@ -41,9 +45,14 @@ class TableBlocks final : public Blocks {
     /// Goes on with the group's next block, which takes it over.
     storage::GroupReader reader;
   };
-  using Held = std::list<std::shared_ptr<Block>>;
+  using List = std::list<std::shared_ptr<Block>>;
+  struct Held {
+    /// From the one that was used longest ago.
+    List blocks{};
+    std::size_t kept_for = 256;
+  };
 
-  [[nodiscard]] std::shared_ptr<Block> use(std::size_t block, std::size_t reads) const;
+  [[nodiscard]] std::shared_ptr<Block> use(std::size_t block, bool reads) const;
   [[nodiscard]] std::shared_ptr<Block> nearest_before(std::size_t block) const;
   /// The caller holds the block's mutex.
   void fill(Block& block) const;
@@ -54,11 +63,10 @@ class TableBlocks final : public Blocks {
   std::size_t reads_per_sample_;
 
   mutable std::mutex mutex_;
-  /// From the one that was used longest ago.
-  mutable Held held_;
-  mutable std::map<std::size_t, Held::iterator> by_number_;
+  mutable Held unread_;
+  mutable Held read_;
+  mutable std::map<std::size_t, List::iterator> by_number_;
   mutable std::size_t reads_ = 0;
-  mutable std::size_t kept_for_ = 256;
 };
 
 }  // namespace ringside::pipeline

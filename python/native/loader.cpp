@@ -107,7 +107,10 @@ PythonLoader::PythonLoader(const Process& process, bool on_cpu, const std::files
 
 PythonLoader::~PythonLoader() {
   Parts* parts = parts_.release();
-  if (getpid() == pid_) detached([parts] { delete parts; }).wait_for(2s);
+  if (getpid() != pid_) return;
+  std::optional<nb::gil_scoped_release> released;  // Arrow takes the lock to free a type that Python has registered.
+  if (PyGILState_Check() != 0) released.emplace();
+  detached([parts] { delete parts; }).wait_for(2s);
 }
 
 Loader& PythonLoader::loader() const {

@@ -84,6 +84,7 @@ class BatchFile : public TableFile {
 arrow::ipc::IpcReadOptions on_this_thread() {
   arrow::ipc::IpcReadOptions options;
   options.use_threads = false;
+  options.memory_pool = pool();
   return options;
 }
 
@@ -94,7 +95,7 @@ class ArrowStream final : public BatchFile {
     const auto reader = value_of(arrow::ipc::RecordBatchStreamReader::Open(reader_of(file), on_this_thread()));
     describe(*reader->schema());
     while (const BatchPointer batch = value_of(reader->Next())) add_group(batches_.emplace_back(batch)->num_rows());
-    if (!file.ends_with(std::string_view("\0\0\0\0", 4))) throw InputError("it is truncated: it has no end mark");
+    if (!file.ends_with(std::string_view("\xff\xff\xff\xff\0\0\0\0", 8))) throw InputError("it is truncated: it has no end mark");
   }
 
  private:
@@ -165,7 +166,7 @@ class JsonLines final : public BatchFile {
       parsing.unexpected_field_behavior = arrow::json::UnexpectedFieldBehavior::Ignore;
     }
     const auto table =
-        value_of(arrow::json::TableReader::Make(arrow::default_memory_pool(), reader_of(part), reading, parsing))
+        value_of(arrow::json::TableReader::Make(pool(), reader_of(part), reading, parsing))
             ->Read();
     if (table.ok()) return *table;
     return value_of<std::shared_ptr<arrow::Table>>(
@@ -178,7 +179,7 @@ class JsonLines final : public BatchFile {
       const std::shared_ptr<arrow::Field>& field = schema_->field(static_cast<int>(column));
       if (std::ranges::count(fields, field) == 0) fields.push_back(field);
     }
-    return value_of(parse(parts_[group], fields)->CombineChunksToBatch());
+    return value_of(parse(parts_[group], fields)->CombineChunksToBatch(pool()));
   }
 
   std::string_view file_;

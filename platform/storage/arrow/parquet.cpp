@@ -1,5 +1,6 @@
 #include <arrow/buffer.h>
 #include <arrow/io/interfaces.h>
+#include <arrow/util/key_value_metadata.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
 #include <parquet/exception.h>
@@ -55,7 +56,7 @@ class Source final : public arrow::io::RandomAccessFile {
 
   arrow::Result<std::shared_ptr<arrow::Buffer>> ReadAt(std::int64_t offset, std::int64_t count) override {
     const std::int64_t most = std::clamp<std::int64_t>(size_ - offset, 0, std::max<std::int64_t>(count, 0));
-    ARROW_ASSIGN_OR_RAISE(std::shared_ptr<arrow::Buffer> buffer, arrow::AllocateBuffer(most));
+    ARROW_ASSIGN_OR_RAISE(std::shared_ptr<arrow::Buffer> buffer, arrow::AllocateBuffer(most, pool()));
     ARROW_RETURN_NOT_OK(ReadAt(offset, most, buffer->mutable_data()));
     return buffer;
   }
@@ -90,6 +91,12 @@ std::optional<std::pair<std::int64_t, std::int64_t>> range_of(const parquet::Sta
   return std::pair(decode(statistics.EncodeMin()), decode(statistics.EncodeMax()));
 }
 
+/// Each group's reader would parse it again, and for a type that Python has registered would wait for Python's lock.
+void forget_arrow_schema(const parquet::FileMetaData& footer) {
+  if (const auto notes = std::const_pointer_cast<arrow::KeyValueMetadata>(footer.key_value_metadata()))
+    static_cast<void>(notes->Delete("ARROW:schema"));
+}
+
 class ParquetFile final : public TableFile {
  public:
   ParquetFile(std::uint64_t size, ReadBytes read) : size_(size), read_(std::move(read)) {
@@ -100,6 +107,7 @@ class ParquetFile final : public TableFile {
       std::shared_ptr<arrow::Schema> schema;
       require_ok(reader->GetSchema(&schema));
       columns_ = columns_of(*schema);
+      forget_arrow_schema(*footer_);
       for (const parquet::arrow::SchemaField& field : reader->manifest().schema_fields)
         leaves_.push_back(leaf_of(field));
       for (int group = 0; group < footer_->num_row_groups(); ++group) {
@@ -154,7 +162,7 @@ class ParquetFile final : public TableFile {
   /// It decodes a page at a time, on the caller's thread.
   [[nodiscard]] std::unique_ptr<parquet::arrow::FileReader> open(const std::shared_ptr<Source>& source,
                                                                  std::size_t rows_at_once) const {
-    parquet::ReaderProperties storage;
+    parquet::ReaderProperties storage(pool());
     storage.enable_buffered_stream();
     storage.set_buffer_size(std::int64_t{64} << 10U);
     storage.set_page_checksum_verification(true);
@@ -163,7 +171,7 @@ class ParquetFile final : public TableFile {
     decoding.set_batch_size(static_cast<std::int64_t>(rows_at_once));
     parquet::arrow::FileReaderBuilder builder;
     require_ok(builder.Open(source, storage, footer_));
-    return value_of(builder.properties(decoding)->Build());
+    return value_of(builder.memory_pool(pool())->properties(decoding)->Build());
   }
 
   [[nodiscard]] Chunk chunk_of(const parquet::ColumnChunkMetaData& stored, const Column& column) const {

@@ -2,6 +2,7 @@
 
 // The parts of the plug-in.
 
+#include <arrow/memory_pool.h>
 #include <arrow/record_batch.h>
 #include <arrow/result.h>
 
@@ -13,6 +14,9 @@ std::unique_ptr<S3Client> connect_to_s3(const S3Settings& settings, const std::s
 std::unique_ptr<TableFile> open_parquet_file(std::uint64_t size, ReadBytes read);
 std::unique_ptr<TableFile> open_arrow_file(std::string_view file);
 std::unique_ptr<TableFile> open_json_file(std::string_view file);
+
+/// Arrow's default, mimalloc, holds on to half as much again as is in use.
+inline arrow::MemoryPool* pool() { return arrow::system_memory_pool(); }
 
 std::vector<Column> columns_of(const arrow::Schema& schema);
 

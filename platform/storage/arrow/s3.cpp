@@ -61,22 +61,32 @@ ObjectStatus status_in(const s3::FileInfo& info) {
           std::chrono::floor<std::chrono::seconds>(info.mtime()).time_since_epoch().count()};
 }
 
-/// Arrow must be told before the process ends, or it may crash. That waits for the requests that are under way.
-void start_s3() {
-  static const pid_t starter = [] {
-    require_answer(s3::EnsureS3Initialized());
-    std::atexit([] {
-      if (getpid() == starter) static_cast<void>(s3::EnsureS3Finalized());
+/// Arrow's S3 must be stopped before its statics are destroyed, or the process may crash as it ends. That waits for
+/// the requests under way. Exit handlers run from the last to be added, and each kind of request makes more statics, so
+/// a handler is added after the first of each kind.
+class StopAtExit {
+ public:
+  explicit StopAtExit(std::once_flag& kind) : kind_(kind) {}
+  StopAtExit(const StopAtExit&) = delete;
+  StopAtExit& operator=(const StopAtExit&) = delete;
+  ~StopAtExit() {
+    static const pid_t starter = getpid();
+    std::call_once(kind_, [] {
+      std::atexit([] {
+        if (getpid() == starter) static_cast<void>(s3::EnsureS3Finalized());
+      });
     });
-    return getpid();
-  }();
-}
+  }
+
+ private:
+  std::once_flag& kind_;
+};
 
 /// Arrow opens as many connections as its pool could have threads. The pool starts them only as they are needed.
 arrow::io::IOContext wide_context() {
   constexpr int kConnections = 192;
-  static auto* pool = new std::shared_ptr(answer_of(arrow::internal::ThreadPool::MakeEternal(kConnections)));
-  return arrow::io::IOContext(pool->get());
+  static auto* threads = new std::shared_ptr(answer_of(arrow::internal::ThreadPool::MakeEternal(kConnections)));
+  return arrow::io::IOContext(pool(), threads->get());
 }
 
 s3::S3Options credentials_for(const S3Settings& settings) {
@@ -92,7 +102,9 @@ s3::S3Options credentials_for(const S3Settings& settings) {
 class ArrowS3 final : public S3Client {
  public:
   ArrowS3(const S3Settings& settings, const std::string& bucket) {
-    start_s3();
+    static std::once_flag kind;
+    const StopAtExit stop(kind);
+    require_answer(s3::EnsureS3Initialized());
     s3::S3Options options = credentials_for(settings);
     options.region = settings.region;
     if (settings.endpoint.empty()) {
@@ -109,11 +121,15 @@ class ArrowS3 final : public S3Client {
   }
 
   std::optional<ObjectStatus> status(const std::string& path) override {
+    static std::once_flag kind;
+    const StopAtExit stop(kind);
     const s3::FileInfo info = answer_of(files_->GetFileInfo(path));
     return info.type() == s3::FileType::NotFound ? std::nullopt : std::optional(status_in(info));
   }
 
   std::vector<ListedObject> list(const std::string& folder) override {
+    static std::once_flag kind;
+    const StopAtExit stop(kind);
     s3::FileSelector selector;
     selector.base_dir = folder;
     selector.allow_not_found = folder.find('/') != std::string::npos;
@@ -126,6 +142,8 @@ class ArrowS3 final : public S3Client {
   }
 
   void read(const std::string& path, std::uint64_t size, std::uint64_t offset, std::span<char> bytes) override {
+    static std::once_flag kind;
+    const StopAtExit stop(kind);
     s3::FileInfo info(path, s3::FileType::File);
     info.set_size(static_cast<std::int64_t>(size));  // That saves a request.
     const auto count = static_cast<std::int64_t>(bytes.size());

@@ -65,6 +65,15 @@ bool read_checked(const base::Descriptor& file, std::uint64_t size, std::uint64_
   return true;
 }
 
+/// A larger write has the kernel take huge pages, which a virtual machine may first have to get back from its host.
+bool write_in_parts(const base::Descriptor& file, std::string_view bytes) {
+  constexpr std::size_t kPart = 256 << 10U;
+  for (std::size_t at = 0; at < bytes.size(); at += kPart) {
+    if (!base::write_all(file.get(), bytes.substr(at, kPart))) return false;
+  }
+  return true;
+}
+
 bool try_to_lock(const base::Descriptor& file) { return flock(file.get(), LOCK_EX | LOCK_NB) == 0; }
 
 }  // namespace
@@ -166,7 +175,7 @@ void Cache::Claim::commit(std::string_view bytes) {
   const std::string_view trailer(reinterpret_cast<const char*>(sums.data()), sums.size() * sizeof sums[0]);
   const int folder = cache_.folder_.get();
   committed_ = draft_.valid() && cache_.can_hold(bytes.size()) &&
-               cache_.make_room(bytes.size() + trailer.size(), &draft_) && base::write_all(draft_.get(), bytes) &&
+               cache_.make_room(bytes.size() + trailer.size(), &draft_) && write_in_parts(draft_, bytes) &&
                base::write_all(draft_.get(), trailer) &&
                renameat(folder, (key_ + std::string(kDraft)).c_str(), folder, key_.c_str()) == 0;
 }

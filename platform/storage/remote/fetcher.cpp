@@ -30,7 +30,7 @@ bool Fetcher::has(const std::string& key) {
 }
 
 bool Fetcher::can_start() const {
-  constexpr std::size_t kMaxBytes = std::size_t{48} << 20U;
+  constexpr std::size_t kMaxBytes = std::size_t{64} << 20U;
   return !queue_.empty() && bytes_under_way_ < kMaxBytes;
 }
 
@@ -47,6 +47,7 @@ void Fetcher::offer() {
 
 void Fetcher::work() {
   constexpr std::chrono::seconds kLongestIdle{10};
+  constexpr std::size_t kLargeBytes = std::size_t{8} << 20U;
   pthread_setname_np(pthread_self(), "fetch");
   std::unique_lock lock(mutex_);
   while (offered_.wait_for(lock, kLongestIdle, [this] { return can_start(); })) {
@@ -54,19 +55,27 @@ void Fetcher::work() {
     queue_.pop_front();
     bytes_under_way_ += job.bytes;
     --idle_threads_;
+    const bool is_large = job.bytes >= kLargeBytes / 8;
+    Buffer buffer;
+    if (is_large && !spare_.empty()) {
+      buffer = std::move(spare_.back());
+      spare_.pop_back();
+    }
     try {
       offer();
       lock.unlock();
-      const auto buffer = std::make_unique_for_overwrite<char[]>(job.bytes);
-      std::exchange(job.fetch, {})({buffer.get(), job.bytes});
+      const std::size_t bytes = is_large ? std::max(job.bytes, kLargeBytes) : job.bytes;
+      if (buffer.bytes() < bytes) buffer = {std::make_shared_for_overwrite<char[]>(bytes), bytes};
+      std::exchange(job.fetch, {})({buffer.data<char>(), job.bytes});
     } catch (...) {  // NOLINT(*-empty-catch): see `Fetch`
     }
     if (!lock) lock.lock();
+    if (is_large) spare_.push_back(std::move(buffer));
     keys_.erase(job.key);
     bytes_under_way_ -= job.bytes;
     ++idle_threads_;
   }
-  --threads_;
+  if (--threads_ == 0) spare_.clear();
   --idle_threads_;
 }
 

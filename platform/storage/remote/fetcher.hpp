@@ -7,6 +7,9 @@
 #include <span>
 #include <string>
 #include <unordered_set>
+#include <vector>
+
+#include <ringside/buffer.hpp>
 
 namespace ringside::storage {
 
@@ -41,6 +44,8 @@ class Fetcher {
   std::deque<Job> queue_;
   std::unordered_set<std::string> keys_;
   std::size_t bytes_under_way_ = 0;
+  /// Large buffers are used again, since fresh pages cost about as much as filling them.
+  std::vector<Buffer> spare_;
   int threads_ = 0;
   int idle_threads_ = 0;
 };

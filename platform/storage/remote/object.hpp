@@ -11,12 +11,12 @@ namespace ringside::storage {
 
 /// One version of an object, read through the host's cache.
 ///
-/// It is fetched in pieces of up to `kPieceBytes`, which are counted from the start of a region: the whole object, or
+/// It is fetched in pieces of about `kPieceBytes`, which divide a region evenly: the whole object, or
 /// a part that is read by itself, such as a column. A read takes its bytes from those pieces if they have been asked
 /// for, by any process. Otherwise it fetches just what it needs, so that scattered reads cost no more than their size.
 class Object {
  public:
-  static constexpr std::uint64_t kPieceBytes = 2 << 20U;
+  static constexpr std::uint64_t kPieceBytes = 4 << 20U;
 
   /// Throws an `InputError` if there is none at that path.
   explicit Object(const std::string& path);
