@@ -4,8 +4,6 @@
 #include <bit>
 #include <numeric>
 
-#include "platform/storage/path.hpp"
-
 namespace ringside::pipeline {
 namespace {
 
@@ -18,13 +16,6 @@ double power_of_two_below(double value) {
 
 std::size_t samples_in(double bytes, double sample_bytes) {
   return static_cast<std::size_t>(std::max(bytes / sample_bytes, 1.0));
-}
-
-std::vector<std::size_t> even_groups(std::size_t samples, double bytes) {
-  const std::size_t each = samples_in(Blocks::kUsualBytes, std::max(bytes / static_cast<double>(samples), 1.0)) + 1;
-  std::vector<std::size_t> groups(samples / each, each);
-  if (samples % each != 0) groups.push_back(samples % each);
-  return groups;
 }
 
 }  // namespace
@@ -71,14 +62,6 @@ std::size_t Blocks::lanes(std::size_t window) const {
   const bool is_small =
       bytes <= 2 * static_cast<double>(window) * kUsualBytes || 2 * lanes >= static_cast<double>(count());
   return is_small ? 0 : static_cast<std::size_t>(lanes);
-}
-
-ObjectBlocks::ObjectBlocks(const std::string& path, std::size_t samples, double bytes, Fetch fetch,
-                           std::optional<double> class_run)
-    : Blocks(even_groups(samples, bytes), bytes / static_cast<double>(samples), 0),
-      fetch_(std::move(fetch)),
-      class_run_(class_run) {
-  cache_bytes = storage::cache_of(path).bytes;
 }
 
 }  // namespace ringside::pipeline

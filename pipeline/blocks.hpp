@@ -1,9 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <optional>
-#include <string>
 #include <vector>
 
 namespace ringside::pipeline {
@@ -55,26 +53,6 @@ class Blocks {
   double lanes_per_window_ = 1;
   std::vector<std::size_t> firsts_;
   std::vector<std::size_t> group_starts_;
-};
-
-/// For shards and tokens in a bucket. Each block is a group of its own.
-class ObjectBlocks final : public Blocks {
- public:
-  /// Starts fetching the samples [first, end).
-  using Fetch = std::function<void(std::size_t first, std::size_t end)>;
-
-  /// `path` is any of the objects, and `bytes` is the size of all.
-  ObjectBlocks(const std::string& path, std::size_t samples, double bytes, Fetch fetch,
-               std::optional<double> class_run = {});
-
-  void fetch(std::size_t block, bool /*follows*/) const override {
-    fetch_(first_sample(block), first_sample(block + 1));
-  }
-  [[nodiscard]] std::optional<double> class_run() const override { return class_run_; }
-
- private:
-  Fetch fetch_;
-  std::optional<double> class_run_;
 };
 
 }  // namespace ringside::pipeline

@@ -246,7 +246,8 @@ OpenData::OpenData(const fs::path& path, DatasetOptions options, Use use, storag
   storage::begin_opening(path);
   storage::begin_opening(options_.validation_data);
   check_options(options_);
-  const Transform transform = use != Use::kEvaluation ? transform_of(options_) : transform_of(options_).for_evaluation();
+  const Transform transform =
+      use != Use::kEvaluation ? transform_of(options_) : transform_of(options_).for_evaluation();
   if (const auto settings = synthetic_settings(path)) {
     training_ = open_synthetic_set(*settings, transform, options_);
     return;
@@ -276,7 +277,8 @@ std::shared_ptr<BuiltinDataset> OpenData::open_test() {
     // Whether shards or tables have labels shows only now.
     if (test && options_.validation_data.empty() && test->spec().target == no_target() && spec.target != no_target())
       test = nullptr;
-    const bool have_any_size = test && use_ == Use::kChecking && options_.transform.empty() && test->decodes_images() && training_->decodes_images();
+    const bool have_any_size = test && use_ == Use::kChecking && options_.transform.empty() && test->decodes_images() &&
+                               training_->decodes_images();
     if (test) require_agreement(*test, *training_, !have_any_size);
   } catch (const InputError& error) {
     throw InputError(

@@ -122,31 +122,32 @@ struct DatasetOptions {
   /// Steps of your own, which `transform` may then name.
   std::vector<ImageStep> steps{};
   /// Reads only the files of this format, and leaves out all others: "images", "shards", "arrays", "idx", "cifar",
-  /// "tokens", "text" or "jsonl". Without it, a folder in which two formats have a claim is refused.
+  /// "tokens", "text", "jsonl", "parquet" or "arrow". Without it, a folder in which two formats have a claim is
+  /// refused.
   std::string format{};
-  /// Where a sample's input and its label are: a shard's member ("rgb.jpg", "json:label"), an array's name, or for the
-  /// input a key of JSON Lines.
+  /// Where a sample's input and its label are: a shard's member ("rgb.jpg", "json:label"), an array's name, or a
+  /// table's column.
   std::string input{};
   std::string target{};
   /// The test set, in place of the one that lies beside the data.
   std::filesystem::path validation_data{};
-  /// Keeps an array of floating-point targets as float32, for regression, even if they are all whole numbers.
+  /// Gives an array's floating-point targets, or any of a table's, as float32, even if they are all whole numbers.
   bool float_targets = false;
-  /// Further members or arrays, which become fields under these names.
+  /// Further members, arrays or columns, which become fields under these names.
   std::vector<std::string> extra_inputs{};
-  /// For a shard's .npy members whose first axis varies: the length to pad each to, by the name that `input`, `target`
-  /// or `extra_inputs` has for it.
+  /// For columns, and a shard's .npy members, whose first axis varies: the length to pad each to, by the name that
+  /// `input`, `target` or `extra_inputs` has for it.
   std::map<std::string, std::size_t> pad_to{};
   /// Stands in for an empty `transform` if the samples are images of bytes. Pass on `Weights::transform`.
   std::string default_transform{};
-  /// Gives class folders their places in this list as labels. Pass on `Weights::class_names` to score a model.
+  /// Gives named classes their places in this list as labels. Pass on `Weights::class_names` to score a model.
   std::vector<std::string> class_names{};
 };
 
 /// Opens data in any format of docs/data.md. `path` is a file, a folder, the start of a name ("data/train"), a pattern
-/// ("train-{00..31}.tar") or "synthetic:...". A folder that holds several sets stands for its training set. Every file
-/// is used, or is left out by a rule of the manual's, or else the data is refused. The files must stay unchanged for
-/// as long as the result lives; a loader throws if they do not.
+/// ("train-{00..31}.tar") or "synthetic:...". It may start with "s3://". A folder that holds several sets stands for
+/// its training set. Every file is used, or is left out by a rule of the manual's, or else the data is refused. The
+/// files must stay unchanged for as long as the result lives; a loader throws if they do not.
 std::shared_ptr<const Dataset> open_dataset(const std::filesystem::path& path, const DatasetOptions& options = {});
 
 /// Opens the set that lies beside the data at `path`, with "val" or "test" for "train". Null if there is none. It opens

@@ -33,7 +33,8 @@ struct LoaderOptions {
   Shard shard{};
   /// Samples in a step, over all ranks. The last batch of an epoch may be shorter.
   std::size_t global_batch = 256;
-  /// The order depends on the seed and the epoch alone, never on the number of ranks or workers.
+  /// The order depends on the seed and the epoch alone, never on the number of ranks or workers. That of data with
+  /// blocks of its own also depends on the global batch.
   std::uint64_t seed = 0;
   bool shuffle = true;
   /// Threads that read samples. 0 takes one for each of the rank's CPUs, up to 16. For arrays and tokens, which need
@@ -42,7 +43,8 @@ struct LoaderOptions {
   /// Slots in the pool, at least 2. 0 takes as many as the workers can fill at once, and three more.
   int depth = 0;
   /// For cold disks: shuffles blocks of this many neighbouring samples, and then the samples within each run of
-  /// `shuffle_window` blocks. 0 shuffles single samples.
+  /// `shuffle_window` blocks. 0 shuffles single samples. Tables, and shards and tokens in a bucket, have blocks of
+  /// their own.
   std::size_t shuffle_block = 0;
   std::size_t shuffle_window = 32;
   /// How many damaged samples this rank may replace with sound ones. One more is an error.

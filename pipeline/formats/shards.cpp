@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include "pipeline/file_names.hpp"
+#include "pipeline/formats/object_blocks.hpp"
 #include "pipeline/formats/tar_outline.hpp"
 #include "platform/base/bytes.hpp"
 #include "platform/storage/gzip.hpp"
@@ -52,28 +53,21 @@ std::unique_ptr<const Blocks> ShardIndex::make_blocks(std::size_t count,
   constexpr double kShortestRun = 8;
   const auto is_fetched = [](const Shard& shard) { return storage::is_remote(shard.path) && !shard.spooled; };
   if (!std::ranges::all_of(shards_, is_fetched)) return nullptr;
-  double bytes = 0;
-  for (const Shard& shard : shards_) bytes += static_cast<double>(shard.version.bytes);
+  Paths paths;
+  for (const Shard& shard : shards_) paths.push_back(shard.path);
   std::size_t runs = 1;
   for (std::size_t index = 1; index < size(); ++index)
     runs += entries_[index].label != entries_[index - 1].label ? 1 : 0;
   const double run = static_cast<double>(size()) / static_cast<double>(runs);
   const bool is_sorted = labels_.any() && runs <= labels_.classes() * shards_.size() && run >= kShortestRun;
-  return std::make_unique<ObjectBlocks>(
-      shards_.front().path, count, bytes,
-      [this, entry_of](std::size_t first, std::size_t end) { fetch(entry_of(first), entry_of(end - 1)); },
-      is_sorted ? std::optional(run) : std::nullopt);
-}
-
-/// All the members of these samples.
-void ShardIndex::fetch(std::size_t first, std::size_t last) const {
-  for (const Shard* shard = &base::holder_of(shards_, first); shard <= &base::holder_of(shards_, last); ++shard) {
-    const bool goes_on =
-        last + 1 < size() && &base::holder_of(shards_, last + 1) == shard && entries_[last + 1].bytes != 0;
-    const std::uint64_t start = first <= shard->first ? 0 : entries_[first - 1].offset;
-    const std::uint64_t end = goes_on ? entries_[last + 1].header_offset : shard->version.bytes;
-    if (start < end) storage::File(shard->path).fetch({start, end - start});
-  }
+  const auto locate = [this, entry_of](std::size_t sample) {
+    std::size_t index = entry_of(sample);
+    const Shard& shard = base::holder_of(shards_, index);
+    while (index > shard.first && problems_.contains(index)) --index;  // Such a one has no place of its own.
+    return ObjectBlocks::Place{static_cast<std::size_t>(&shard - shards_.data()),
+                               {entries_[index].offset, entries_[index].bytes}};
+  };
+  return std::make_unique<ObjectBlocks>(paths, count, locate, is_sorted ? std::optional(run) : std::nullopt);
 }
 
 /// Calls `use` with the file that holds a sample's shard, and the shard's start in that file.

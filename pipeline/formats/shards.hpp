@@ -71,7 +71,6 @@ class ShardIndex final : public FileSet {
 
   template <class Use>
   void with_file(std::size_t index, Use use) const;
-  void fetch(std::size_t first, std::size_t last) const;
   void add_shard(const std::string& path, std::string_view file, const storage::FileVersion& version);
   void add_members(std::string_view archive);
   bool is_left_out(const storage::TarMember& member);

@@ -3,6 +3,7 @@
 #include "pipeline/formats/formats.hpp"
 #include "pipeline/formats/json_lines.hpp"
 #include "pipeline/formats/mapped_dataset.hpp"
+#include "pipeline/formats/object_blocks.hpp"
 #include "pipeline/formats/token_files.hpp"
 #include "pipeline/labels.hpp"
 #include "platform/base/bytes.hpp"
@@ -89,8 +90,8 @@ class Sequences final : public MappedDataset {
 
   [[nodiscard]] bool read_ahead(std::size_t index) const override {
     if (objects_.empty()) return MappedDataset::read_ahead(index);
-    const Object& object = object_of(index);
-    static_cast<void>(object.file.read_ahead(object.offset_of(stored(index)), stored(index).size()));
+    const auto [file, extent] = locate(index);
+    static_cast<void>(objects_[file].file.read_ahead(extent.offset, extent.bytes));
     return true;
   }
 
@@ -109,31 +110,22 @@ class Sequences final : public MappedDataset {
 
   /// A file in a bucket. Its tokens are views of a stand-in of its size, which has only its start.
   struct Object {
-    [[nodiscard]] std::size_t offset_of(std::string_view part) const { return part.data() - stand_in.data<char>(); }
-
     storage::File file;
     Buffer stand_in{};
   };
 
-  [[nodiscard]] const Object& object_of(std::size_t index) const {
-    return objects_[base::holder_of(documents_, index).file];
+  [[nodiscard]] ObjectBlocks::Place locate(std::size_t index) const {
+    const std::size_t file = base::holder_of(documents_, index).file;
+    const std::string_view tokens = stored(index);
+    return {file, {static_cast<std::uint64_t>(tokens.data() - objects_[file].stand_in.data<char>()), tokens.size()}};
   }
 
   [[nodiscard]] std::string_view content(std::size_t index) const override {
     if (objects_.empty()) return stored(index);
     thread_local std::string bytes;
-    object_of(index).file.read(object_of(index).offset_of(stored(index)), stored(index).size(), bytes);
+    const auto [file, extent] = locate(index);
+    objects_[file].file.read(extent.offset, extent.bytes, bytes);
     return bytes;
-  }
-
-  void fetch(std::size_t first, std::size_t end) const {
-    for (const Object* object = &object_of(first); object <= &object_of(end - 1); ++object) {
-      const std::size_t start = object == &object_of(first) ? object->offset_of(stored(first)) : 0;
-      const std::size_t stop = object == &object_of(end - 1)
-                                   ? object->offset_of(stored(end - 1)) + stored(end - 1).size()
-                                   : object->file.size();
-      object->file.fetch({start, stop - start});
-    }
   }
 
   void finish(const DatasetOptions& options, const SampleSpec* training) {
@@ -144,8 +136,7 @@ class Sequences final : public MappedDataset {
     // Wider tokens must not take on the vocabulary of bytes, or they would pass for a text's test set.
     if (!vocabulary_ && training != nullptr && training->classes != 256) vocabulary_ = training->classes;
     if (objects_.empty()) return;
-    blocks_ = std::make_unique<ObjectBlocks>(paths_.front(), size_, size_ * length_ * documents_.front().tokens.width,
-                                             [this](std::size_t first, std::size_t end) { fetch(first, end); });
+    blocks_ = std::make_unique<ObjectBlocks>(paths_, size_, [this](std::size_t index) { return locate(index); });
   }
 
   [[nodiscard]] std::string name_of(const Document& document) const {

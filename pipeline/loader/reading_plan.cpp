@@ -125,7 +125,9 @@ std::list<ReadAhead> start_reading_ahead(const Dataset& data, const Sampler& sam
   if (!blocks->is_decoded()) return threads;
   // A block waits for its lane's turn, and workers may be as many batches apart as there are slots.
   const double idle = std::ceil(window->lanes / global_batch) + options.depth;
-  const auto samples_in = [&](double batches) { return window->is_whole ? SIZE_MAX : static_cast<std::size_t>(batches * own_batch); };
+  const auto samples_in = [&](double batches) {
+    return window->is_whole ? SIZE_MAX : static_cast<std::size_t>(batches * own_batch);
+  };
   blocks->keep_for(samples_in(2 * stretch + idle), samples_in(idle));
   threads.emplace_back(stretch, 1, [&sampler, blocks, once = window->is_whole](auto first, auto end, auto& stopping) {
     for (const std::size_t block : sampler.blocks_in(first, end)) {

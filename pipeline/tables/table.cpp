@@ -235,13 +235,15 @@ class Table::Cursor {
       next_ = file_->read(group_.number, places_, part_rows_);
     }
     std::shared_ptr<const storage::Rows> part = next_();
-    if (part->size() != std::min(part_rows_, group_.rows - decoded_)) throw InputError("it has fewer rows than it says");
+    if (part->size() != std::min(part_rows_, group_.rows - decoded_))
+      throw InputError("it has fewer rows than it says");
     decoded_ += part->size();
     return part;
   } catch (const InputError& error) {
     table_.check(group_);
-    throw InputError(fmt::format("{} is damaged in or after its row {}: {}", base::printable(table_.paths_[group_.file]),
-                                 group_.first_in_file + decoded_, error.what()));
+    throw InputError(fmt::format("{} is damaged in or after its row {}: {}",
+                                 base::printable(table_.paths_[group_.file]), group_.first_in_file + decoded_,
+                                 error.what()));
   }
 
   const Table& table_;

@@ -7,6 +7,7 @@ import shutil
 import sys
 import zipfile
 
+import pyarrow.parquet
 import pytest
 import torch
 from launching import SCRIPTS, launch, launcher, on_rigs, rig
@@ -37,7 +38,7 @@ def test_it_has_its_stubs_and_links_neither_pytorch_nor_a_copy_of_mpi(wheel, tmp
     assert (tmp_path / "ringside/py.typed").exists() and (tmp_path / "ringside/lib/native.pyi").exists()
     libraries = [*tmp_path.glob("ringside/lib/*.so"), *tmp_path.glob("*.libs/*")]
     assert len(libraries) > 10 and not re.search(r"libtorch|libc10", run("readelf", "--dynamic", *libraries).stdout)
-    assert not [one for one in libraries if re.match(r"lib(mpi|open-pal|cud|cublas|nccl)", one.name)]
+    assert not [one for one in libraries if re.match(r"lib(mpi|open-pal|cud|cublas|nccl|arrow|parquet)", one.name)]
 
 
 def test_its_ranks_meet_through_the_hosts_mpi(wheel, tmp_path):
@@ -63,3 +64,11 @@ def test_it_installs_and_trains_in_a_debian_that_has_only_python_and_pytorch(whe
     assert "Trained    12 steps, 192 samples" in inside(f"{torchrun} -m ringside ddp.py").stderr
     report = json.loads(inside("ringside train --data synthetic --steps 20 --json").stdout)
     assert report["steps"] == 20 and "OpenBLAS" in report["ranks"][0]["device_name"]
+
+    pyarrow.parquet.write_table(pyarrow.table({"x": [[1.0], [2.0]], "y": [0, 1]}), tmp_path / "set.parquet")
+    assert "install pyarrow" in inside("! ringside data check set.parquet").stderr
+    shutil.copytree(pyarrow.__path__[0], tmp_path / "more/pyarrow")
+    reading = "import ringside; print(ringside.Loader('set.parquet', shuffle=False).next()[0].tolist())"
+    assert inside(f'PYTHONPATH=more python -c "{reading}"').stdout == "[[1.0], [2.0]]\n"
+    moved = "mv more/pyarrow /env/lib/python3.11/site-packages"
+    assert "all sound" in inside(f"{moved}; ringside data check set.parquet").stdout

@@ -206,7 +206,7 @@ def test_a_hosts_ranks_fetch_each_byte_about_once(sets, proxy, name, options):
     [
         ("wide", {}, 24),
         ("wide", {}, 1),
-        ("long", {"sequence_length": 16384}, 24),
+        ("long", {"sequence_length": 4096}, 24),
         ("shards", options_for("shards"), 1),
         ("photos", options_for("photos"), 1),
     ],
@@ -237,7 +237,7 @@ def test_data_larger_than_the_cache_trains_and_the_cache_keeps_to_its_size(
     assert rows(f"s3://data/{name}") == rows(sets[name])
     assert 0 < most <= megabytes * 1e6 + 8
     if name in ("wide", "long"):  # The others are so small that the loader reads whole epochs ahead.
-        assert proxy.fetched() < 2 * size_of(sets[name])
+        assert proxy.fetched() < 1.5 * size_of(sets[name])
 
 
 def test_the_cache_is_private_and_keeps_to_its_own_files(sets, proxy, monkeypatch, tmp_path):

@@ -95,7 +95,8 @@ class ArrowStream final : public BatchFile {
     const auto reader = value_of(arrow::ipc::RecordBatchStreamReader::Open(reader_of(file), on_this_thread()));
     describe(*reader->schema());
     while (const BatchPointer batch = value_of(reader->Next())) add_group(batches_.emplace_back(batch)->num_rows());
-    if (!file.ends_with(std::string_view("\xff\xff\xff\xff\0\0\0\0", 8))) throw InputError("it is truncated: it has no end mark");
+    if (!file.ends_with(std::string_view("\xff\xff\xff\xff\0\0\0\0", 8)))
+      throw InputError("it is truncated: it has no end mark");
   }
 
  private:
@@ -165,9 +166,7 @@ class JsonLines final : public BatchFile {
       parsing.explicit_schema = arrow::schema(fields);
       parsing.unexpected_field_behavior = arrow::json::UnexpectedFieldBehavior::Ignore;
     }
-    const auto table =
-        value_of(arrow::json::TableReader::Make(pool(), reader_of(part), reading, parsing))
-            ->Read();
+    const auto table = value_of(arrow::json::TableReader::Make(pool(), reader_of(part), reading, parsing))->Read();
     if (table.ok()) return *table;
     return value_of<std::shared_ptr<arrow::Table>>(
         table.status().WithMessage(table.status().message(), ", where row 0 is at line ", line_of(part)));

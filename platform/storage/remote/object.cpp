@@ -29,7 +29,7 @@ std::string Object::key_of(Extent piece) const {
 template <class Use>
 void Object::for_each_piece(Extent wanted, Use use) const {
   const std::uint64_t end = std::min(wanted.end(), region_.end());
-  const std::uint64_t each = region_.bytes / std::max<std::uint64_t>((region_.bytes + kPieceBytes / 2) / kPieceBytes, 1) + 1;
+  const std::uint64_t each = piece_bytes(region_.bytes);
   for (std::uint64_t at = std::max(wanted.offset, region_.offset); at < end;) {
     const std::uint64_t start = at - (at - region_.offset) % each;
     const Extent piece{start, std::min(each, region_.end() - start)};

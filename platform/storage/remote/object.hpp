@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <span>
 #include <string>
@@ -17,6 +18,11 @@ namespace ringside::storage {
 class Object {
  public:
   static constexpr std::uint64_t kPieceBytes = 4 << 20U;
+
+  /// The size of all but the last of a region's pieces.
+  static std::uint64_t piece_bytes(std::uint64_t region_bytes) {
+    return region_bytes / std::max<std::uint64_t>((region_bytes + kPieceBytes / 2) / kPieceBytes, 1) + 1;
+  }
 
   /// Throws an `InputError` if there is none at that path.
   explicit Object(const std::string& path);
