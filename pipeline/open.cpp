@@ -99,7 +99,7 @@ std::shared_ptr<BuiltinDataset> open_files(Inventory& set, const Transform& tran
       const std::optional<Inventory> test = find_test_set(set, options);
       return test && test->format == set.format ? test->files : Paths();
     };
-    return open_table(set.files, *format, {options, transform, training_set, test_files, team});
+    return open_table(set.files, {*format, options, transform, training_set, test_files, team});
   }
   require_fields_apply(set.format, options);
   const auto spec = training_set != nullptr ? std::optional(training_set->spec()) : std::nullopt;

@@ -112,7 +112,7 @@ class Chooser {
 
 std::vector<std::string> ColumnChoice::used() const {
   std::vector<std::string> names{input};
-  for (const std::vector<std::string>& some : {std::vector{target}, extra}) {
+  for (const std::vector<std::string>& some : {std::vector{target, mask}, extra}) {
     for (const std::string& name : some) {
       if (!name.empty() && !base::is_among(name, names)) names.push_back(name);
     }
@@ -141,6 +141,9 @@ ColumnChoice choose_columns(const std::vector<Column>& columns, const DatasetOpt
                                base::excerpt(target->name)));
   choice.input = input->name;
   choice.target = target != nullptr ? target->name : "";
+  if (const Column* mask = chooser.find("attention_mask");
+      mask != nullptr && mask != input && target == input && input->is_list() && is_row_of_integers(*mask))
+    choice.mask = mask->name;
   for (const auto& [name, bound] : options.pad_to) {
     const Column* column = chooser.find(name);
     if (column == nullptr && is_test_set) continue;

@@ -16,6 +16,8 @@ struct ColumnChoice {
   std::vector<std::string> extra{};
   /// Empty if there is none. If it is the input, each target is the token after its input.
   std::string target{};
+  /// For next tokens: the column that says which are padding, if there is one.
+  std::string mask{};
   /// From `DatasetOptions::pad_to`.
   std::map<std::string, std::size_t> bounds{};
 };

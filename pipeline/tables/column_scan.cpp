@@ -21,8 +21,8 @@ void scan(const Table& table, std::size_t column, const char* what, const storag
   const auto make = [&](std::size_t file) {
     Value value{};
     for (const Table::Group& group : std::ranges::equal_range(table.groups(), file, {}, &Table::Group::file)) {
-      table.for_each_cell(group, column, [&](std::size_t /*row*/, const storage::Cell& cell) {
-        if (cell.problem == nullptr) add(value, group, cell);
+      table.for_each_row(group, {column}, [&](std::size_t /*index*/, const storage::Rows& rows, std::size_t row) {
+        if (const storage::Cell cell = rows.cell(0, row); cell.problem == nullptr) add(value, group, cell);
       });
     }
     std::string bytes;

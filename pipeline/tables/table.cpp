@@ -264,14 +264,14 @@ storage::GroupReader Table::read(const Group& group, const std::vector<std::size
   return Cursor(*this, group, columns, rows_at_once);
 }
 
-void Table::for_each_cell(const Group& group, std::size_t column,
-                          const std::function<void(std::size_t, const storage::Cell&)>& take) const {
+void Table::for_each_row(const Group& group, const std::vector<std::size_t>& columns,
+                         const std::function<void(std::size_t, const storage::Rows&, std::size_t)>& take) const {
   constexpr std::uint64_t kBytesAtOnce = 4 << 20U;
-  const std::size_t parts = group.chunks[column].decoded_bytes / kBytesAtOnce + 1;
-  const storage::GroupReader next = read(group, {column}, (group.rows - 1) / parts + 1);
+  const std::size_t parts = group.chunks[columns.front()].decoded_bytes / kBytesAtOnce + 1;
+  const storage::GroupReader next = read(group, columns, (group.rows - 1) / parts + 1);
   for (std::size_t done = 0; done < group.rows;) {
     const auto rows = next();
-    for (std::size_t row = 0; row < rows->size(); ++row) take(group.first + done++, rows->cell(0, row));
+    for (std::size_t row = 0; row < rows->size(); ++row) take(group.first + done++, *rows, row);
   }
   check(group);
 }

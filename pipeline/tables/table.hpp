@@ -33,6 +33,9 @@ class Table {
   [[nodiscard]] std::size_t size() const { return groups_.back().first + groups_.back().rows; }
   /// Only the chosen ones. All other calls number them so.
   [[nodiscard]] const std::vector<storage::Column>& columns() const { return columns_; }
+  [[nodiscard]] std::size_t place_of(const std::string& column) const {
+    return std::ranges::find(columns_, column, &storage::Column::name) - columns_.begin();
+  }
   /// The files of JSON Lines may store a column's numbers in different ways.
   [[nodiscard]] const storage::ElementType& element(const Group& group, std::size_t column) const {
     return files_[group.file].elements[column];
@@ -47,9 +50,9 @@ class Table {
   /// Each call of the result gives `rows_at_once` rows, or the rest. Its errors name the file.
   [[nodiscard]] storage::GroupReader read(const Group& group, const std::vector<std::size_t>& columns,
                                           std::size_t rows_at_once) const;
-  /// Calls `take` with each of a column's cells in a group, and its row's number in the table.
-  void for_each_cell(const Group& group, std::size_t column,
-                     const std::function<void(std::size_t, const storage::Cell&)>& take) const;
+  /// Calls `take` with each of a group's rows: its number in the table, and its place among some decoded rows.
+  void for_each_row(const Group& group, const std::vector<std::size_t>& columns,
+                    const std::function<void(std::size_t, const storage::Rows&, std::size_t)>& take) const;
   /// Starts fetching about what a group's rows take, between two shares of their number.
   void fetch(const Group& group, double from, double to) const;
   /// Throws an `Error` if what has been read from a group's file may be wrong, since the file has changed.

@@ -24,13 +24,12 @@ double total_of(const Table& table, std::uint64_t storage::Chunk::*bytes) {
 
 }  // namespace
 
-TableBlocks::TableBlocks(std::shared_ptr<const Table> table, std::optional<std::size_t> labels, std::size_t classes,
-                         std::size_t reads_per_sample)
+TableBlocks::TableBlocks(std::shared_ptr<const Table> table, const TableLabels* labels, std::size_t reads_per_sample)
     : Blocks(group_sizes(*table), total_of(*table, &storage::Chunk::decoded_bytes) / static_cast<double>(table->size()),
              total_of(*table, &storage::Chunk::page_bytes) / static_cast<double>(table->groups().size())),
       table_(std::move(table)),
-      labels_(labels),
-      classes_(classes),
+      labels_(labels != nullptr ? std::optional(labels->column()) : std::nullopt),
+      classes_(labels != nullptr ? labels->classes() : 0),
       reads_per_sample_(reads_per_sample) {
   const std::string& path = table_->paths().front();
   if (storage::is_remote(path)) cache_bytes = storage::cache_of(path).bytes;
@@ -139,9 +138,9 @@ std::optional<double> TableBlocks::class_run() const {
   std::size_t runs = 0;
   std::string last;
   try {
-    table_->for_each_cell(group, *labels_, [&](std::size_t /*row*/, const storage::Cell& cell) {
-      if (cell.bytes != last) ++runs;
-      last = cell.bytes;
+    table_->for_each_row(group, {*labels_}, [&](std::size_t /*index*/, const storage::Rows& rows, std::size_t row) {
+      if (rows.cell(0, row).bytes != last) ++runs;
+      last = rows.cell(0, row).bytes;
     });
   } catch (const InputError&) {
     return std::nullopt;  // The loader reports it, or skips it, in its turn.

@@ -4,16 +4,15 @@
 #include <map>
 
 #include "pipeline/blocks.hpp"
-#include "pipeline/tables/table.hpp"
+#include "pipeline/tables/table_labels.hpp"
 
 namespace ringside::pipeline {
 
 /// A table's rows, decoded a block at a time. A block is kept for as long as its rows go on being read.
 class TableBlocks final : public Blocks {
  public:
-  /// `labels` is the column of classes, if there is one. A sample takes `reads_per_sample` calls of `row`.
-  TableBlocks(std::shared_ptr<const Table> table, std::optional<std::size_t> labels, std::size_t classes,
-              std::size_t reads_per_sample);
+  /// `labels` is null if the rows have none. A sample takes `reads_per_sample` calls of `row`.
+  TableBlocks(std::shared_ptr<const Table> table, const TableLabels* labels, std::size_t reads_per_sample);
 
   struct Row {
     std::shared_ptr<const storage::Rows> rows;

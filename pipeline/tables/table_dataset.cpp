@@ -9,23 +9,45 @@
 #include "pipeline/formats/formats.hpp"
 #include "pipeline/image/image_dataset.hpp"
 #include "pipeline/tables/column_choice.hpp"
+#include "pipeline/tables/column_field.hpp"
 #include "pipeline/tables/table_blocks.hpp"
 #include "pipeline/tables/table_labels.hpp"
-#include "platform/base/random.hpp"
 
 namespace ringside::pipeline {
 namespace {
 
 using storage::Cell;
 using storage::Column;
+using storage::ElementType;
 
-InputError bad_cell(const Table& table, std::size_t row, std::size_t column, const std::string& problem) {
-  return InputError{
-      fmt::format("{}: the column '{}' {}", table.name(row), base::excerpt(table.columns()[column].name), problem)};
+/// Calls `use` with a row's value in a column and its type, and puts the row and the column before any complaint.
+template <class Use>
+void with_cell(const Table& table, std::size_t row, std::size_t column, const Cell& cell, Use use) {
+  try {
+    if (cell.problem != nullptr) throw InputError(cell.problem);
+    use(cell, table.element(table.group_of(row), column));
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: the column '{}' {}", table.name(row), base::excerpt(table.columns()[column].name),
+                                 error.what()));
+  }
 }
 
-std::size_t place_of(const Table& table, const std::string& name) {
-  return std::ranges::find(table.columns(), name, &Column::name) - table.columns().begin();
+/// Which of a row's tokens are no padding: [first, end). Tokenizers pad at one end or the other.
+std::pair<std::size_t, std::size_t> unmasked(const Cell& mask, const ElementType& element, std::size_t tokens) {
+  if (mask.shape[0] != tokens) throw InputError(fmt::format("has {} values for {} tokens", mask.shape[0], tokens));
+  const std::size_t first = mask.bytes.find_first_not_of('\0');
+  if (first == std::string_view::npos) return {0, 0};
+  return {first / element.bytes, mask.bytes.find_last_not_of('\0') / element.bytes + 1};
+}
+
+/// The input keeps its last token, which has no target, so that it stays in line with other fields.
+void write_next_tokens(const Sample& sample, std::size_t first, std::size_t end) {
+  constexpr std::size_t kWidth = sizeof kIgnoredTarget;
+  for (std::size_t at = 0; at < sample.target.size() / kWidth; ++at) {
+    const bool has_next = at >= first && at + 1 < end;
+    std::memcpy(&sample.target[at * kWidth],
+                has_next ? static_cast<const void*>(&sample.input[(at + 1) * kWidth]) : &kIgnoredTarget, kWidth);
+  }
 }
 
 /// A column of image files. The table as a whole has the labels and the fingerprint.
@@ -42,9 +64,8 @@ class ImageColumn final : public FileSet {
 
   std::int64_t load(std::size_t index, std::string& bytes) const override {
     const TableBlocks::Row row = blocks_.row(index);
-    const Cell cell = row.cell(column_);
-    if (cell.problem != nullptr) throw bad_cell(table_, index, column_, cell.problem);
-    bytes = cell.bytes;
+    with_cell(table_, index, column_, row.cell(column_),
+              [&](const Cell& cell, auto& /*element*/) { bytes = cell.bytes; });
     return 0;
   }
 
@@ -56,25 +77,17 @@ class ImageColumn final : public FileSet {
 
 class TableRows final : public BuiltinDataset {
  public:
-  TableRows(std::shared_ptr<const Table> table, const ColumnChoice& choice, TableFormat format,
-            const TableRequest& request)
-      : table_(std::move(table)), predicts_next_(choice.predicts_next_tokens()), fingerprint_(table_->fingerprint()) {
-    fields_.push_back({kInputField, pipeline::place_of(*table_, choice.input)});
-    if (!choice.target.empty() && !predicts_next_) add_target(pipeline::place_of(*table_, choice.target), request);
-    for (const std::string& name : choice.extra) fields_.push_back({name, pipeline::place_of(*table_, name)});
-    const auto images = std::ranges::count(table_->columns(), Column::Kind::kImage, &Column::kind);
-    blocks_.emplace(table_, labels_ ? std::optional(label_column_) : std::nullopt, labels_ ? labels_->classes() : 0,
-                    1 + images);
-    spec_.target = no_target();
-    for (Field& field : fields_) {
-      if (column_of(field).kind == Column::Kind::kImage) {
-        open_images(field, request);
-      } else {
-        find_shape(field, choice, format, request);
-      }
-      describe(field);
-    }
-    describe_classes(request.options);
+  TableRows(std::shared_ptr<const Table> table, const ColumnChoice& choice, const TableRequest& request)
+      : table_(std::move(table)),
+        labels_(labels_in(*table_, choice, request)),
+        blocks_(table_, labels_ ? &*labels_ : nullptr,
+                1 + std::ranges::count(table_->columns(), Column::Kind::kImage, &Column::kind)),
+        predicts_next_(choice.predicts_next_tokens()),
+        fingerprint_(table_->fingerprint()) {
+    spec_.input = add_field(kInputField, choice.input, choice, request);
+    add_target(choice, request);
+    for (const std::string& name : choice.extra) spec_.extra.push_back({name, add_field(name, name, choice, request)});
+    if (!choice.mask.empty()) mask_ = table_->place_of(choice.mask);
     layout_.emplace(spec_, 1);
   }
 
@@ -82,152 +95,118 @@ class TableRows final : public BuiltinDataset {
   [[nodiscard]] SampleSpec spec() const override { return spec_; }
   [[nodiscard]] std::string name(std::size_t index) const override { return table_->name(index); }
   [[nodiscard]] std::uint64_t fingerprint() const override { return fingerprint_; }
-  [[nodiscard]] const Blocks* blocks() const override { return &*blocks_; }
-  [[nodiscard]] bool decodes_images() const override { return fields_.front().images != nullptr; }
+  [[nodiscard]] const Blocks* blocks() const override { return &blocks_; }
+  [[nodiscard]] bool decodes_images() const override {
+    return !images_.empty() && images_.front().field == kInputField;
+  }
   [[nodiscard]] std::optional<Normalization> normalization() const override {
-    return decodes_images() ? fields_.front().images->normalization() : std::nullopt;
+    return decodes_images() ? images_.front().data->normalization() : std::nullopt;
   }
 
   /// All images get the same seed, so those of one size get the same crop.
   void read(std::size_t index, const Sample& sample) const override {
     checked(index, [&] {
       write_values(index, sample);
-      for (const Field& field : fields_) {
-        if (field.images) field.images->read(index, {sample.field(field.name), {}, sample.seed, sample.costs});
-      }
+      for (const Images& some : images_)
+        some.data->read(index, {sample.field(some.field), {}, sample.seed, sample.costs});
     });
   }
 
   void verify(std::size_t index) const override {
     checked(index, [&] {
       verify_values(index);
-      for (const Field& field : fields_) {
-        if (field.images) field.images->verify(index);
-      }
+      for (const Images& some : images_) some.data->verify(index);
     });
   }
 
   /// The footers say which groups have nulls or rows without a label.
   void throw_if_damaged(bool may_skip) const override {
     for (const Table::Group& group : table_->groups()) {
-      const auto& range = group.chunks[label_column_].range;
       const bool is_suspect =
-          std::ranges::any_of(group.chunks, &storage::Chunk::has_nulls) || (labels_ && range && range->first < 0);
+          std::ranges::any_of(group.chunks, &storage::Chunk::has_nulls) || (labels_ && labels_->may_lack_one(group));
       for (std::size_t row = 0; is_suspect && !may_skip && row < group.rows; ++row) verify_values(group.first + row);
     }
   }
 
  private:
-  struct Field {
-    std::string name;
+  struct Images {
+    std::string field;
     std::size_t column;
-    TensorSpec tensor{};
-    /// Rows may be shorter than the tensor. Padded ones have no field for their length.
-    bool varies = false;
-    bool is_padded = false;
-    std::shared_ptr<const BuiltinDataset> images{};
+    std::shared_ptr<const BuiltinDataset> data;
   };
 
-  [[nodiscard]] const Column& column_of(const Field& field) const { return table_->columns()[field.column]; }
-
-  void add_target(std::size_t column, const TableRequest& request) {
-    const Column& stored = table_->columns()[column];
-    const DatasetOptions& options = request.options;
-    are_targets_real_ = options.float_targets || !stored.element.is_integer() ||
-                        (request.training != nullptr && request.training->spec().target.type == DataType::kFloat32);
-    if (stored.is_list() || (stored.is_number() && are_targets_real_)) return fields_.push_back({kTargetField, column});
-    const auto& names = request.training != nullptr ? request.training->origin.class_names : options.class_names;
-    labels_.emplace(*table_, column, names, request.team);
-    label_column_ = column;
-    if (!labels_->any() && request.training != nullptr) labels_.reset();
+  static bool has_real_targets(const Column& column, const TableRequest& request) {
+    return request.options.float_targets || !column.element.is_integer() ||
+           (request.training != nullptr && request.training->spec().target.type == DataType::kFloat32);
   }
 
-  void open_images(Field& field, const TableRequest& request) {
+  /// Empty unless the target is one class for each row.
+  static std::optional<TableLabels> labels_in(const Table& table, const ColumnChoice& choice,
+                                              const TableRequest& request) {
+    if (choice.target.empty() || choice.predicts_next_tokens()) return std::nullopt;
+    const Column& column = table.columns()[table.place_of(choice.target)];
+    if (column.is_list() || (column.is_number() && has_real_targets(column, request))) return std::nullopt;
+    const auto& names =
+        request.training != nullptr ? request.training->origin.class_names : request.options.class_names;
+    return TableLabels(table, table.place_of(choice.target), names, request.team);
+  }
+
+  TensorSpec add_field(const std::string& field, const std::string& column, const ColumnChoice& choice,
+                       const TableRequest& request, std::optional<DataType> type = {}) {
+    const std::size_t place = table_->place_of(column);
+    if (table_->columns()[place].kind == Column::Kind::kImage) return add_images(field, place, request);
+    ColumnField::Use use{field, place, type, {}, predicts_next_ && field == kInputField};
+    if (choice.bounds.contains(column)) use.bound = choice.bounds.at(column);
+    if (values_.emplace_back(*table_, use, request).varies()) spec_.varying.push_back(field);
+    return values_.back().spec().tensor;
+  }
+
+  TensorSpec add_images(const std::string& field, std::size_t column, const TableRequest& request) {
     Transform transform = request.transform;
-    if (field.name != kInputField) transform.normalization.reset();  // The device normalises only the input.
-    field.images = decode_images(std::make_unique<ImageColumn>(*table_, *blocks_, field.column), transform,
-                                 request.options.apply_exif);
-    field.tensor = field.images->spec().input;
-    if (field.name == kInputField) spec_.channels_last = field.images->spec().channels_last;
-    origin.transform = std::make_shared<Transform>(request.transform);
-    origin.image_fields.push_back(field.name);
+    if (field != kInputField) transform.normalization.reset();  // The device normalises only the input.
+    const auto data =
+        decode_images(std::make_unique<ImageColumn>(*table_, blocks_, column), transform, request.options.apply_exif);
+    images_.push_back({field, column, data});
+    if (field == kInputField) {
+      spec_.channels_last = data->spec().channels_last;
+      origin.transform = data->origin.transform;
+    }
+    origin.image_fields.push_back(field);
     add_to_fingerprint(transform.canonical() + (request.options.apply_exif ? "exif" : ""));
+    return data->spec().input;
   }
 
-  void find_shape(Field& field, const ColumnChoice& choice, TableFormat format, const TableRequest& request) {
-    const Column& column = column_of(field);
-    const bool is_target = field.name == kTargetField;
-    const bool are_tokens = column.kind == Column::Kind::kText || (predicts_next_ && field.name == kInputField);
-    field.tensor.type = column.element.natural_type();
-    if (is_target || are_tokens)
-      field.tensor.type = is_target && are_targets_real_ ? DataType::kFloat32 : DataType::kInt64;
-    if (column.is_number()) return;
-
-    std::optional<std::size_t> bound;
-    if (const auto given = choice.bounds.find(column.name); given != choice.bounds.end()) bound = given->second;
-    field.varies = bound.has_value();
-    if (request.training != nullptr) {
-      const SampleSpec theirs = request.training->spec();
-      const std::vector<FieldSpec> all = theirs.fields();
-      const std::vector<std::size_t>& shape = all[field_number(all, field.name)].tensor.shape;
-      field.varies = base::is_among(field.name, theirs.varying);
-      if ((field.varies || are_tokens) && !shape.empty()) bound = shape.front();
+  void add_target(const ColumnChoice& choice, const TableRequest& request) {
+    if (labels_ && !labels_->any() && request.training != nullptr) {
+      labels_.reset();
+      spec_.target = no_target();
+      return;
     }
-    CellShapes shapes = shapes_in(*table_, field.column, !bound, request.team);
-    if (!bound && request.training == nullptr && shapes.vary)
-      shapes.largest[0] = std::max(shapes.largest[0], longest_in_test_set(column.name, format, request));
-    field.tensor.shape = shapes.largest;
-    field.tensor.shape[0] = bound.value_or(shapes.largest[0]);
-    // The targets of next tokens show the padding, so it needs no length.
-    field.is_padded = predicts_next_ && field.name == kInputField;
-    field.varies = field.varies || (shapes.vary && !field.is_padded && request.training == nullptr);
-  }
-
-  static std::size_t longest_in_test_set(const std::string& name, TableFormat format, const TableRequest& request) {
-    try {
-      const Paths files = request.test_files();
-      if (files.empty()) return 0;
-      const Table test(files, format, [&](const std::vector<Column>& columns) {
-        return choose_columns(columns, {.input = name}, true).used();
-      });
-      return test.columns()[0].is_number() ? 0 : shapes_in(test, 0, true, {}).largest[0];
-    } catch (const InputError&) {
-      return 0;  // Whoever opens the test set says what is wrong.
+    if (choice.target.empty()) {
+      spec_.target = no_target();
+      return;
     }
-  }
-
-  void describe(const Field& field) {
-    if (field.name == kInputField) {
-      spec_.input = field.tensor;
-    } else if (field.name == kTargetField) {
-      spec_.target = field.tensor;
-    } else {
-      spec_.extra.push_back({field.name, field.tensor});
-    }
-    if (field.varies) spec_.varying.push_back(field.name);
-  }
-
-  void describe_classes(const DatasetOptions& options) {
-    const auto target = std::ranges::find(fields_, kTargetField, &Field::name);
-    if (options.vocabulary != 0) spec_.classes = options.vocabulary;
     if (labels_) {
-      spec_.target = {DataType::kInt64};
       spec_.classes = std::max<std::size_t>(labels_->classes(), 1);
       labels_->describe(origin);
-    } else if (predicts_next_) {
-      spec_.target = spec_.input;
-      origin.is_text = column_of(fields_.front()).kind == Column::Kind::kText;
-      if (origin.is_text && !spec_.classes) spec_.classes = 256;
-    } else if (target != fields_.end() && target->tensor.type == DataType::kInt64) {
-      if (!column_of(*target).class_names.empty()) spec_.classes = column_of(*target).class_names.size();
-      if (!spec_.classes) origin.why_no_classes = "the targets are lists, and --vocabulary does not give their classes";
-    } else {
-      spec_.classes.reset();
-      if (target != fields_.end())
-        origin.why_no_classes = fmt::format("the targets are {}, and not one class's number for each sample",
-                                            describe_tensor(spec_.target));
+      for (const std::string& name : origin.class_names) add_to_fingerprint(name);
+      return;
     }
-    for (const std::string& name : origin.class_names) add_to_fingerprint(name);
+    const Column& column = table_->columns()[table_->place_of(choice.target)];
+    if (!predicts_next_ && has_real_targets(column, request)) {
+      spec_.target = add_field(kTargetField, choice.target, choice, request, DataType::kFloat32);
+      origin.why_no_classes =
+          fmt::format("the targets are {}, and not one class's number for each sample", describe_tensor(spec_.target));
+      return;
+    }
+    spec_.target =
+        predicts_next_ ? spec_.input : add_field(kTargetField, choice.target, choice, request, DataType::kInt64);
+    origin.is_text = column.kind == Column::Kind::kText;
+    if (origin.is_text) spec_.classes = 256;
+    if (!column.class_names.empty()) spec_.classes = column.class_names.size();
+    if (request.options.vocabulary != 0) spec_.classes = request.options.vocabulary;
+    if (!spec_.classes && !predicts_next_)
+      origin.why_no_classes = "the targets are lists, and --vocabulary does not give their classes";
   }
 
   void add_to_fingerprint(const std::string& text) {
@@ -252,79 +231,60 @@ class TableRows final : public BuiltinDataset {
     write_values(index, layout_->sample_at(slot.data(), 0));
   }
 
-  /// All but the images.
+  /// All but the images, which it only finds to be there.
   void write_values(std::size_t index, const Sample& sample) const {
-    const TableBlocks::Row row = blocks_->row(index);
-    const Table::Group& group = table_->group_of(index);
-    const auto with_cell = [&](std::size_t column, auto use) {
-      const Cell cell = row.cell(column);
-      if (cell.problem != nullptr) throw bad_cell(*table_, index, column, cell.problem);
-      try {
-        use(cell, table_->element(group, column));
-      } catch (const InputError& error) {
-        throw bad_cell(*table_, index, column, error.what());
-      }
-    };
-    for (const Field& field : fields_) {
-      with_cell(field.column, [&](const Cell& cell, const storage::ElementType& element) {
-        if (!field.images) write_cell(field, cell, element, sample);
+    const TableBlocks::Row row = blocks_.row(index);
+    const auto with = [&](std::size_t column, auto use) { with_cell(*table_, index, column, row.cell(column), use); };
+    for (const Images& some : images_) with(some.column, [](auto& /*cell*/, auto& /*element*/) {});
+    for (const ColumnField& field : values_)
+      with(field.column(), [&](const Cell& cell, const ElementType& element) { field.write(cell, element, sample); });
+    if (labels_) {
+      with(labels_->column(), [&](const Cell& cell, const ElementType& element) {
+        const std::int64_t label = labels_->label_of(cell, element);
+        std::memcpy(sample.target.data(), &label, sizeof label);
       });
     }
-    if (!labels_) return;
-    with_cell(label_column_, [&](const Cell& cell, const storage::ElementType& element) {
-      const std::int64_t label = labels_->label_of(cell, element);
-      std::memcpy(sample.target.data(), &label, sizeof label);
-    });
-  }
-
-  void write_cell(const Field& field, const Cell& cell, const storage::ElementType& element,
-                  const Sample& sample) const {
-    const std::vector<std::size_t>& shape = field.tensor.shape;
-    const std::span own(cell.shape.begin(), shape.size());
-    const bool may_be_short = field.varies || field.is_padded;
-    if (may_be_short && own[0] > shape[0])
-      throw InputError(fmt::format("has a length of {}, and the bound is {}: see --pad", own[0], shape[0]));
-    const std::ptrdiff_t free_axes = may_be_short ? 1 : 0;
-    if ((!may_be_short || own[0] != 0) && !std::equal(own.begin() + free_axes, own.end(), shape.begin() + free_axes)) {
-      throw InputError(fmt::format("has the shape [{}], and other rows [{}]{}", fmt::join(own, ", "),
-                                   fmt::join(shape, ", "), may_be_short ? "" : "; if its length varies, see --pad"));
-    }
-    const std::size_t count = cell.bytes.size() / element.bytes;
-    const std::span room = field.varies ? sample.field(field.name, own[0]) : sample.field(field.name);
-    if (count != 0) element.convert(cell.bytes.data(), element.bytes, count, field.tensor.type, room.data());
-    if (sample.costs != nullptr) sample.costs->bytes_read += cell.bytes.size();
-    if (!field.is_padded) return;
-    // The input keeps its last token, which has no target, so that it stays in line with a mask.
-    constexpr std::size_t kWidth = sizeof kIgnoredTarget;
-    std::ranges::fill(sample.input.subspan(count * kWidth), std::byte{0});
-    const std::size_t targets = std::max<std::size_t>(count, 1) - 1;
-    std::ranges::copy(sample.input.subspan(kWidth, targets * kWidth), sample.target.begin());
-    for (std::size_t at = targets * kWidth; at < sample.target.size(); at += kWidth)
-      std::memcpy(&sample.target[at], &kIgnoredTarget, kWidth);
+    if (!predicts_next_) return;
+    std::pair<std::size_t, std::size_t> tokens{0, row.cell(0).shape[0]};
+    if (mask_)
+      with(*mask_,
+           [&](const Cell& cell, const ElementType& element) { tokens = unmasked(cell, element, tokens.second); });
+    write_next_tokens(sample, tokens.first, tokens.second);
   }
 
   std::shared_ptr<const Table> table_;
-  bool predicts_next_;
-  bool are_targets_real_ = false;
-  std::uint64_t fingerprint_;
   std::optional<TableLabels> labels_;
-  std::size_t label_column_ = 0;
-  std::optional<TableBlocks> blocks_;
-  /// The input is the first. A target of one class for each sample is not among them.
-  std::vector<Field> fields_;
+  TableBlocks blocks_;
+  bool predicts_next_;
+  std::uint64_t fingerprint_;
+  std::vector<Images> images_;
+  std::vector<ColumnField> values_;
+  std::optional<std::size_t> mask_;
   SampleSpec spec_;
   std::optional<detail::SlotLayout> layout_;
 };
 
-/// Running text, or tokens that are to be cut to a length, as the documents of a language model.
+/// Running text, or tokens that are to be cut to a length, as the documents of a language model. A second column is
+/// the tokens' mask.
 std::shared_ptr<BuiltinDataset> cut_into_sequences(const Table& table, const TableRequest& request) {
+  const bool has_mask = table.columns().size() > 1;
   const auto for_each = [&](const TakeDocument& take) {
     for (const Table::Group& group : table.groups()) {
-      const storage::ElementType& element = table.element(group, 0);
-      table.for_each_cell(group, 0, [&](std::size_t row, const Cell& cell) {
-        if (cell.problem != nullptr) throw bad_cell(table, row, 0, cell.problem);
-        take(group.file, group.first_in_file + row - group.first, {cell.bytes, element.bytes, element.kind == 'i'});
-      });
+      table.for_each_row(
+          group, has_mask ? std::vector<std::size_t>{0, 1} : std::vector<std::size_t>{0},
+          [&](std::size_t index, const storage::Rows& rows, std::size_t row) {
+            Tokens tokens;
+            with_cell(table, index, 0, rows.cell(0, row), [&](const Cell& cell, const ElementType& element) {
+              tokens = {cell.bytes, element.bytes, element.kind == 'i'};
+            });
+            if (has_mask) {
+              with_cell(table, index, 1, rows.cell(1, row), [&](const Cell& cell, const ElementType& element) {
+                const auto [first, end] = unmasked(cell, element, tokens.count());
+                tokens.bytes = tokens.bytes.substr(first * tokens.width, (end - first) * tokens.width);
+              });
+            }
+            take(group.file, group.first_in_file + index - group.first, tokens);
+          });
     }
   };
   const auto spec = request.training != nullptr ? std::optional(request.training->spec()) : std::nullopt;
@@ -335,25 +295,25 @@ std::shared_ptr<BuiltinDataset> cut_into_sequences(const Table& table, const Tab
 
 }  // namespace
 
-std::shared_ptr<BuiltinDataset> open_table(const Paths& files, TableFormat format, const TableRequest& request) {
+std::shared_ptr<BuiltinDataset> open_table(const Paths& files, const TableRequest& request) {
   DatasetOptions options = request.options;
-  if (request.training != nullptr && !request.training->origin.input_column.empty()) {
+  const bool follows_training = request.training != nullptr && !request.training->origin.input_column.empty();
+  if (follows_training) {
     options.input = request.training->origin.input_column;
     options.target = request.training->origin.target_column;
   }
   ColumnChoice choice;
   std::vector<Column> all;
-  const auto table = std::make_shared<Table>(files, format, [&](const std::vector<Column>& columns) {
+  const auto table = std::make_shared<Table>(files, request.format, [&](const std::vector<Column>& columns) {
     all = columns;
-    choice = choose_columns(columns, options, request.training != nullptr && !options.input.empty());
+    choice = choose_columns(columns, options, follows_training);
     return choice.used();
   });
   const bool is_cut = choice.predicts_next_tokens() && choice.extra.empty() && choice.bounds.empty() &&
                       (table->columns()[0].kind == Column::Kind::kText || options.sequence_length != 0);
   if (options.sequence_length != 0 && !is_cut)
     throw InputError("--sequence-length cuts a column that is its own target and has no other fields: see --pad");
-  const auto data =
-      is_cut ? cut_into_sequences(*table, request) : std::make_shared<TableRows>(table, choice, format, request);
+  auto data = is_cut ? cut_into_sequences(*table, request) : std::make_shared<TableRows>(table, choice, request);
   Origin& origin = data->origin;
   origin.input_column = choice.input;
   origin.target_column = choice.target;
@@ -361,11 +321,7 @@ std::shared_ptr<BuiltinDataset> open_table(const Paths& files, TableFormat forma
     origin.why_no_classes =
         "the rows have no labels: name a column with --target. The columns are " + list_columns(all);
   for (const Column& column : all) {
-    if (base::is_among(column.name, choice.used())) continue;
-    origin.leave_out({"columns", 1, column.name});
-    if (choice.predicts_next_tokens() && column.name == "attention_mask")
-      origin.warnings.emplace_back(
-          "the column attention_mask is not read, so padding that is stored in the rows counts as tokens");
+    if (!base::is_among(column.name, choice.used())) origin.leave_out({"columns", 1, column.name});
   }
   return data;
 }

@@ -6,7 +6,7 @@ namespace ringside::pipeline {
 
 TableLabels::TableLabels(const Table& table, std::size_t column, const std::vector<std::string>& given,
                          const storage::Team& team)
-    : is_text_(table.columns()[column].kind == storage::Column::Kind::kText) {
+    : column_(column), is_text_(table.columns()[column].kind == storage::Column::Kind::kText) {
   std::vector<std::string> own = table.columns()[column].class_names;
   if (is_text_) {
     const std::set<std::string> texts = texts_in(table, column, team);

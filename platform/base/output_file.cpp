@@ -113,10 +113,16 @@ fs::path name_for(Ending ending, const fs::path& path, const Log& log) {
 
 }  // namespace
 
+void require_local_output(const fs::path& path) {
+  if (path.native().find("://") == std::string::npos && !path.native().starts_with("s3:/")) return;
+  throw InputError("an output cannot go to a URL, since buckets are only read: name a file or a folder, and upload that");
+}
+
 void check_outputs(const std::vector<NamedPath>& outputs, const std::vector<NamedPath>& inputs) {
   std::vector<std::pair<const NamedPath*, fs::path>> places;
   for (const NamedPath& output : outputs) {
     if (output.path.empty()) continue;
+    require_local_output(output.path);
     const Destination destination = destination_of(output.path);
     if (destination.is_stream && output.entries.empty()) continue;
     for (const auto& [earlier, place] : places) {

@@ -24,6 +24,9 @@ struct NamedPath {
   bool holds_classes = false;
 };
 
+/// Throws an `InputError` for a URL, which would otherwise become a folder of that name on this host.
+void require_local_output(const std::filesystem::path& path);
+
 /// Throws an `InputError` if an output cannot be written, or if it would replace an input or another output. Of files,
 /// only .json, .html and .csv ones may go inside a folder that is an input. It leaves nothing behind.
 void check_outputs(const std::vector<NamedPath>& outputs, const std::vector<NamedPath>& inputs = {});

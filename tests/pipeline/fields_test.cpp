@@ -106,7 +106,7 @@ TEST(Fields, ComeFromArraysInEachSplit) {
   EXPECT_THAT(refusal_of(folder.path(), {.input = "ids", .extra_inputs = {"x", "x"}}),
               HasSubstr("two fields have the name"));
   EXPECT_THAT(refusal_of(folder.path(), {.input = "ids", .pad_to = {{"ids", 4}}}),
-              HasSubstr("--pad is for the npy fields of shards"));
+              HasSubstr("--pad is for tables and the npy fields of shards"));
   folder.write("Mask_train.npy", npy_of(DataType::kInt64, {3}, Integers{0, 0, 0}));
   EXPECT_THAT(refusal_of(folder.path(), options), HasSubstr("mask has 3 samples, and the input has 2"));
 }

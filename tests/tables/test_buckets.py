@@ -170,6 +170,14 @@ def test_weights_and_checkpoints_come_from_a_bucket(sets, proxy, server, resnet1
     )
 
 
+def test_no_output_goes_to_a_folder_named_like_a_bucket(sets, proxy, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for option in ("--checkpoint", "--save", "--log", "--export", "--trace"):
+        assert "buckets are only read" in refusal("train", "--data=synthetic", "--steps=1", option, "s3://data/out")
+    assert "buckets are only read" in refusal("data", "dump", sets["arrays"], "--out=s3://data/out")
+    assert not list(tmp_path.iterdir())
+
+
 def test_long_listings_and_odd_keys(proxy, server, tmp_path):
     names = ["a b+c", "café", "100% & more", "x=1,y"]
     for label, name in enumerate(names):

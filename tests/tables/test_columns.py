@@ -162,6 +162,14 @@ def test_tokens_predict_the_next_and_a_test_set_may_have_longer_rows(tmp_path, k
     assert fields(folder, sequence_length=2, test_set=True)["target"].tolist() == [[8, 7], [6, 5]]
 
 
+@every_kind
+def test_padding_that_is_stored_has_no_targets(tmp_path, kind):
+    rows = table(input_ids=[[5, 6, 7, 9], [9, 2, 3, 4], [9] * 4], attention_mask=[[1, 1, 1, 0], [0, 1, 1, 1], [0] * 4])
+    folder = save(rows, tmp_path / "set", kind)
+    assert fields(folder)["target"].tolist() == [[6, 7, -100, -100], [-100, 3, 4, -100], [-100] * 4]
+    assert_same(fields(folder, sequence_length=2), {"input": [[5, 6], [2, 3]], "target": [[6, 7], [3, 4]]})
+
+
 def test_a_language_model_trains_on_tokens_and_on_text(tmp_path):
     texts = ["the quick brown fox " * (2 + row % 4) for row in range(32)]
     running = save(table(text=texts, score=[0.5] * 32), tmp_path / "text", "parquet")

@@ -172,6 +172,7 @@ std::optional<CheckpointStore::Loaded> CheckpointStore::open_for_weights(const f
 }
 
 CheckpointStore::CheckpointStore(fs::path folder, int keep) : folder_(std::move(folder)), keep_(keep) {
+  base::require_local_output(folder_);
   std::error_code error;
   if (!state_if_sound(folder_).is_null()) {
     throw InputError(

@@ -83,7 +83,8 @@ TEST(Lanes, HoldAboutTheSameMemoryWhateverTheGroupsAre) {
 /// A checkpoint holds only a position, so the order must stay as it is.
 TEST(Lanes, KeepTheOrderThatCheckpointsRelyOn) {
   const MadeUpBlocks blocks(std::vector<std::size_t>(200, 300), 100e3, 1e6);
-  EXPECT_THAT(share_of({blocks.samples(), {.global_batch = 6, .seed = 1}, &blocks}, 12'345), testing::ElementsAre(0));
+  EXPECT_THAT(share_of({blocks.samples(), {.global_batch = 6, .seed = 1}, &blocks}, 12'345),
+              testing::ElementsAre(55369, 4464, 53480, 50559, 28473, 9661));
 }
 
 }  // namespace
