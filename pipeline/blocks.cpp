@@ -4,6 +4,8 @@
 #include <bit>
 #include <numeric>
 
+#include "platform/base/random.hpp"
+
 namespace ringside::pipeline {
 namespace {
 
@@ -53,6 +55,18 @@ std::size_t Blocks::block_of(std::size_t sample) const {
 
 std::size_t Blocks::group_of(std::size_t block) const {
   return std::ranges::upper_bound(group_starts_, block) - group_starts_.begin() - 1;
+}
+
+/// Not evenly spaced, since each file may be sorted by itself.
+std::vector<std::size_t> Blocks::sampled_blocks() const {
+  constexpr std::size_t kBlocks = 16;
+  std::vector<std::size_t> blocks;
+  for (std::size_t part = 0; part < kBlocks; ++part) {
+    const std::size_t first = part * count() / kBlocks;
+    const std::size_t end = (part + 1) * count() / kBlocks;
+    if (first < end) blocks.push_back(first + base::mix(0, part) % (end - first));
+  }
+  return blocks;
 }
 
 /// Where epochs meet, two windows are held at once. So data of up to that size is held whole.

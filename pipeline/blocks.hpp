@@ -42,11 +42,20 @@ class Blocks {
   virtual void decode(std::size_t /*block*/) const {}
   /// Has a decoded block be kept while at least so many other samples are read: before its first use, and after each.
   virtual void keep_for(std::size_t /*before*/, std::size_t /*after*/) const {}
-  /// If the samples are sorted by class, about how many in a row have the same. It may read some labels.
-  [[nodiscard]] virtual std::optional<double> class_run() const = 0;
+  /// For a few blocks from all over the data, a number for the class of each of some of their samples. Empty if there
+  /// are no classes.
+  using LabelSample = std::vector<std::vector<std::uint64_t>>;
+  [[nodiscard]] virtual LabelSample some_labels() const = 0;
 
   /// For data in a bucket, the size of the host's cache.
   std::optional<std::uint64_t> cache_bytes;
+
+ protected:
+  /// The blocks for `some_labels`, and the distance between the samples that it takes from one.
+  [[nodiscard]] std::vector<std::size_t> sampled_blocks() const;
+  [[nodiscard]] std::size_t stride_in(std::size_t block) const {
+    return (firsts_[block + 1] - firsts_[block]) / 512 + 1;
+  }
 
  private:
   double sample_bytes_;

@@ -167,6 +167,7 @@ std::shared_ptr<BuiltinDataset> open_set(Inventory& set, const Transform& transf
   origin.format = name_of(set.format);
   origin.guarded = std::move(guarded);
   origin.left_out.insert(origin.left_out.begin(), set.origin.left_out.begin(), set.origin.left_out.end());
+  origin.warnings.insert(origin.warnings.begin(), set.origin.warnings.begin(), set.origin.warnings.end());
   origin.one_class = origin.one_class && training == nullptr;
   if (set.format != Kind::kImages) {
     origin.paths = set.files;

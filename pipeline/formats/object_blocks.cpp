@@ -32,11 +32,11 @@ double size_of_all(const Paths& paths) {
 
 }  // namespace
 
-ObjectBlocks::ObjectBlocks(Paths paths, std::size_t samples, const Locate& locate, std::optional<double> class_run)
+ObjectBlocks::ObjectBlocks(Paths paths, std::size_t samples, const Locate& locate, LabelOf label_of)
     : Blocks(samples_by_piece(paths, samples, locate), size_of_all(paths) / static_cast<double>(samples), 0),
       paths_(std::move(paths)),
       locate_(locate),
-      class_run_(class_run) {
+      label_of_(std::move(label_of)) {
   cache_bytes = storage::cache_of(paths_.front()).bytes;
 }
 
@@ -45,6 +45,16 @@ void ObjectBlocks::fetch(std::size_t block, bool /*follows*/) const {
   const storage::File file(paths_[last.file]);
   file.fetch({last.extent.offset, 1});
   static_cast<void>(file.read_ahead(last.extent.offset, last.extent.bytes));  // It may run on into the next piece.
+}
+
+Blocks::LabelSample ObjectBlocks::some_labels() const {
+  LabelSample sample;
+  for (const std::size_t block : label_of_ ? sampled_blocks() : std::vector<std::size_t>()) {
+    std::vector<std::uint64_t>& labels = sample.emplace_back();
+    for (std::size_t index = first_sample(block); index < first_sample(block + 1); index += stride_in(block))
+      labels.push_back(label_of_(index));
+  }
+  return sample;
 }
 
 }  // namespace ringside::pipeline

@@ -18,16 +18,17 @@ class ObjectBlocks final : public Blocks {
   };
   /// Says where a sample lies. Samples are in the order of the files and of their bytes.
   using Locate = std::function<Place(std::size_t sample)>;
+  using LabelOf = std::function<std::uint64_t(std::size_t sample)>;
 
-  ObjectBlocks(Paths paths, std::size_t samples, const Locate& locate, std::optional<double> class_run = {});
+  ObjectBlocks(Paths paths, std::size_t samples, const Locate& locate, LabelOf label_of = {});
 
   void fetch(std::size_t block, bool follows) const override;
-  [[nodiscard]] std::optional<double> class_run() const override { return class_run_; }
+  [[nodiscard]] LabelSample some_labels() const override;
 
  private:
   Paths paths_;
   Locate locate_;
-  std::optional<double> class_run_;
+  LabelOf label_of_;
 };
 
 }  // namespace ringside::pipeline

@@ -50,16 +50,10 @@ ShardIndex::ShardIndex(const Paths& paths, const DatasetOptions& options, const 
 
 std::unique_ptr<const Blocks> ShardIndex::make_blocks(std::size_t count,
                                                       const std::function<std::size_t(std::size_t)>& entry_of) const {
-  constexpr double kShortestRun = 8;
   const auto is_fetched = [](const Shard& shard) { return storage::is_remote(shard.path) && !shard.spooled; };
   if (!std::ranges::all_of(shards_, is_fetched)) return nullptr;
   Paths paths;
   for (const Shard& shard : shards_) paths.push_back(shard.path);
-  std::size_t runs = 1;
-  for (std::size_t index = 1; index < size(); ++index)
-    runs += entries_[index].label != entries_[index - 1].label ? 1 : 0;
-  const double run = static_cast<double>(size()) / static_cast<double>(runs);
-  const bool is_sorted = labels_.any() && runs <= labels_.classes() * shards_.size() && run >= kShortestRun;
   const auto locate = [this, entry_of](std::size_t sample) {
     std::size_t index = entry_of(sample);
     const Shard& shard = base::holder_of(shards_, index);
@@ -67,7 +61,9 @@ std::unique_ptr<const Blocks> ShardIndex::make_blocks(std::size_t count,
     return ObjectBlocks::Place{static_cast<std::size_t>(&shard - shards_.data()),
                                {entries_[index].offset, entries_[index].bytes}};
   };
-  return std::make_unique<ObjectBlocks>(paths, count, locate, is_sorted ? std::optional(run) : std::nullopt);
+  if (!labels_.any()) return std::make_unique<ObjectBlocks>(paths, count, locate);
+  return std::make_unique<ObjectBlocks>(paths, count, locate,
+                                        [this](std::size_t index) { return entries_[index].label; });
 }
 
 /// Calls `use` with the file that holds a sample's shard, and the shard's start in that file.

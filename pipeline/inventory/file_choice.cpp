@@ -91,6 +91,15 @@ void require_whole_series(const Paths& paths, const Survey& survey) {
     by_series[{name_of_file(path).series(), total}].push_back(path);
   }
   for (const auto& [series, files] : by_series) {
+    // Saving again with another number of files leaves the old ones. On the hub, another name is another split.
+    const auto alike =
+        std::ranges::find_if(by_series, [&name = series.first](auto& other) { return other.first.first == name; });
+    const Paths& rival = is_table(survey.set.format) ? by_series.begin()->second : alike->second;
+    if (&rival != &files) {
+      throw InputError(
+          fmt::format("{} and {} are of different series: name one with a pattern, or pass --format {} to read both",
+                      base::printable(rival.front()), base::printable(files.front()), name_of(survey.set.format)));
+    }
     if (files.size() >= series.second) continue;
     throw InputError(
         fmt::format("{} is one of {} files, and only {} of them can be found: to read those, pass --format {}",

@@ -38,9 +38,13 @@ void survey_listing(Listing listing, Survey& survey) {
   if (survey.set.format == Kind::kImages) return choose_classes(listing, folder, std::move(files), survey);
   const std::string root = join_path(listing.root, folder);
   if (!files.front().folder.empty()) {
+    std::string pattern =
+        files.front().names.any_of([](const char* name) { return std::strstr(name, "train") != nullptr; }) ? "*train*"
+                                                                                                           : "*";
+    for (std::size_t depth = base::split(files.front().folder, '/').size(); depth > 0; --depth) pattern.insert(0, "*/");
     throw InputError(
         fmt::format("{} has data only in folders under it: name one as --data, or all with a pattern such as '{}'",
-                    base::printable(root), base::printable(join_path(root, "*/*"))));
+                    base::printable(root), base::printable(join_path(root, pattern))));
   }
   Paths paths;
   for (const FolderFiles& some : files) {
@@ -95,6 +99,12 @@ void survey_named(Paths paths, Survey& survey) {
   }
   survey.named_files = true;
   choose_files(std::move(paths), survey);
+  const auto test = std::ranges::find_if(set.files, [](auto& path) { return SetName(file_name(path)).is_test(); });
+  if (test != set.files.end() &&
+      std::ranges::any_of(set.files, [](auto& path) { return SetName(file_name(path)).is_training(); }))
+    set.origin.warnings.push_back(fmt::format(
+        "{} is named as a test set, and is read together with training data: name their folder to keep them apart",
+        base::printable(*test)));
 }
 
 /// The files whose names start as the path's last part does, up to the end of a word.

@@ -35,7 +35,7 @@ struct Inventory {
   std::string folder{};
   /// The files and folders under the path whose names make them a test set's, with the number of files in each.
   std::map<std::string, std::size_t> named_as_test{};
-  /// Only its `left_out` is filled in here.
+  /// Only its `left_out` and `warnings` are filled in here.
   Origin origin{};
 };
 

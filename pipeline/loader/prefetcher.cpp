@@ -75,7 +75,6 @@ Prefetcher::Prefetcher(Device& device, std::shared_ptr<const Dataset> dataset, c
             .transformed_shape = delivered_spec(*dataset_).input.shape,
             .options = with_defaults(options, *dataset_, sampler_.largest_batch()),
             .dataset_size = dataset_->size(),
-            .fingerprint = dataset_->fingerprint(),
             .largest_batch = sampler_.largest_batch(),
             .warnings = dataset_->warnings()},
       reader_(*dataset_, sampler_, options),
@@ -86,6 +85,7 @@ Prefetcher::Prefetcher(Device& device, std::shared_ptr<const Dataset> dataset, c
       slots_(info_.options.depth) {
   check_pool_fits(slots_.size(), info_.largest_batch, reader_.bytes_per_sample(), device_.local_processes());
   read_ahead_ = start_reading_ahead(*dataset_, sampler_, info_.options, device_.local_processes());
+  info_.fingerprint = dataset_->fingerprint();  // It may wait for a bucket, so the first batches are asked for first.
   for (std::string& warning : warnings_on_order(*dataset_, sampler_, info_.options, device_.local_processes()))
     info_.warnings.push_back(std::move(warning));
   const std::size_t slot_bytes = reader_.layout().bytes;

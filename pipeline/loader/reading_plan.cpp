@@ -6,6 +6,7 @@
 #include <set>
 
 #include "pipeline/builtin_dataset.hpp"
+#include "pipeline/loader/mixing.hpp"
 #include "platform/base/units.hpp"
 
 namespace ringside::pipeline {
@@ -57,35 +58,6 @@ struct Window {
   double hosts_bytes;
   double spare_cache;
 };
-
-/// What a rank's batch is drawn from with this many lanes, counted in runs of one class.
-double runs_in_a_share(const Blocks& blocks, std::size_t lanes, double class_run, int ranks) {
-  return std::max(static_cast<double>(lanes) / ranks, 1.0) * std::max(blocks.block_samples() / class_run, 1.0);
-}
-
-std::optional<std::string> warning_on_mixing(const Blocks& blocks, std::size_t classes, const Sampler& sampler,
-                                             const LoaderOptions& options) {
-  const std::optional<double> run = blocks.class_run();
-  if (!run) return std::nullopt;
-  // With three times as many runs as classes, 95% of the classes are among them.
-  const auto wanted = static_cast<double>(std::min(std::max<std::size_t>(3 * classes, 16), sampler.largest_batch()));
-  const auto runs_with = [&](std::size_t window) {
-    return runs_in_a_share(blocks, blocks.lanes(window), *run, options.shard.world_size);
-  };
-  std::size_t window = options.shuffle_window;
-  while (blocks.lanes(window) != 0 && runs_with(window) < wanted) window *= 2;
-  if (window == options.shuffle_window) return std::nullopt;
-  const double held = blocks.lanes(window) == 0
-                          ? static_cast<double>(blocks.count())
-                          : 2 * std::ceil(static_cast<double>(blocks.lanes(window)) / options.shard.world_size);
-  return fmt::format(
-      "the data is sorted by class, and a rank's batch draws on only about {:.0f} runs of one class, so batches are "
-      "poorly mixed: raise --shuffle-window from {} to {}, which takes up to {} {} for each rank, or store the data "
-      "shuffled",
-      runs_with(options.shuffle_window), options.shuffle_window, window,
-      base::bytes_text(held * blocks.block_samples() * blocks.sample_bytes()),
-      blocks.is_decoded() ? "of memory" : "of the cache");
-}
 
 }  // namespace
 
@@ -154,7 +126,7 @@ std::vector<std::string> warnings_on_order(const Dataset& data, const Sampler& s
   }
   const std::optional<std::size_t> classes = data.spec().classes;
   if (sampler.lanes() == 0 || !classes) return warnings;
-  if (auto warning = warning_on_mixing(*blocks, *classes, sampler, options)) warnings.push_back(std::move(*warning));
+  if (auto warning = warning_on_mixing(sampler, options, *classes)) warnings.push_back(std::move(*warning));
   return warnings;
 }
 

@@ -12,6 +12,9 @@ using storage::Column;
 constexpr std::array kTokenNames{"input_ids", "tokens", "token_ids", "ids"};
 constexpr std::array kInputNames{"input", "inputs", "features", "x", "text"};
 
+constexpr const char* kNoPlainInput =
+    "it is not plain which column is the input: name it with --input, and the target with --target";
+
 template <class Names>
 bool is_called(const Column& column, const Names& names) {
   return base::is_among(base::lower_case(base::trim(column.name)), names);
@@ -19,6 +22,14 @@ bool is_called(const Column& column, const Names& names) {
 
 bool is_row_of_integers(const Column& column) {
   return column.is_list() && column.axes.size() == 1 && column.element.is_integer();
+}
+
+/// Such a column says which row it is, and is no input.
+bool is_identifier(const Column& column) {
+  const std::string name = base::lower_case(column.name);
+  return !column.is_list() && column.kind != Column::Kind::kImage &&
+         (base::is_among(name, std::array{"id", "idx", "index", "uuid", "key", "url", "path"}) ||
+          name.ends_with("_id") || name.starts_with("__index_level_"));
 }
 
 class Chooser {
@@ -45,23 +56,30 @@ class Chooser {
     return *taken_.emplace_back(column);
   }
 
-  /// An image comes first, then what has an input's name, and then the only list or text.
-  const Column& input() {
-    const auto is_free = [&](const Column& column) { return is_open(column) && !is_label(column); };
+  /// An image comes first, then what has an input's name, and then the only list, or a text that is alone.
+  const Column& input(const Column* target) {
+    const auto is_free = [&](const Column& column) {
+      return is_open(column) && !is_label(column) && !is_identifier(column);
+    };
+    const std::size_t free = matching(is_free).size();
     const std::array<std::function<bool(const Column&)>, 4> preferences{
         [](const Column& one) { return one.kind == Column::Kind::kImage; },
         [](const Column& one) { return is_row_of_integers(one) && is_called(one, kTokenNames); },
         [](const Column& one) { return !one.is_number() && is_called(one, kInputNames); },
-        [](const Column& one) { return !one.is_number(); }};
-    // Where there is sound, say, a text beside it is no input.
-    const bool has_media =
-        std::ranges::any_of(columns_, [](auto& one) { return one.type == "audio" || one.type == "video"; });
+        [&](const Column& one) { return one.is_list() || (one.kind == Column::Kind::kText && free == 1); }};
+    // Where the likely input cannot be read, such as sound or a list of words, a text beside it is not the input.
+    const bool has_other_input = std::ranges::any_of(columns_, [](const Column& one) {
+      return one.kind == Column::Kind::kOther &&
+             (one.type == "audio" || one.type == "video" || is_called(one, kTokenNames) || is_called(one, kInputNames));
+    });
     for (const auto& is_preferred : preferences) {
       const auto found = matching([&](const Column& column) { return is_free(column) && is_preferred(column); });
-      if (found.size() == 1 && !has_media) return *taken_.emplace_back(found.front());
-      if (!found.empty()) break;
+      if (found.size() == 1 && (!has_other_input || &is_preferred < &preferences[2]))
+        return *taken_.emplace_back(found.front());
+      if (!found.empty()) refuse(kNoPlainInput);
     }
-    refuse("it is not plain which column is the input: name it with --input, and the target with --target");
+    if (free == 0 && target != nullptr && !target->is_number()) return *target;
+    refuse(kNoPlainInput);
   }
 
   /// Null if there is none.
@@ -82,6 +100,9 @@ class Chooser {
                       "takes each input's next token",
                       base::excerpt(only.name), base::excerpt(input.name)));
     }
+    if (only.is_list() && input.kind == Column::Kind::kText)
+      refuse(fmt::format("the lists in {} would not line up with a text's bytes: see --input and --target",
+                         base::excerpt(only.name)));
     if (only.kind == Column::Kind::kText && is_sequence)
       refuse(fmt::format("the column {} may hold classes or running text: for classes, pass --target {}",
                          base::excerpt(only.name), base::excerpt(only.name)));
@@ -129,9 +150,9 @@ ColumnChoice choose_columns(const std::vector<Column>& columns, const DatasetOpt
   for (const std::string& name : options.extra_inputs) choice.extra.push_back(chooser.named(name, "--input").name);
   // The target may be the input itself, which it must then not be taken from.
   const bool may_be_input = given != nullptr && (is_called(*given, kTokenNames) || given->name == "text");
-  if (input == nullptr && may_be_input) input = &chooser.input();
+  if (input == nullptr && may_be_input) input = &chooser.input(nullptr);
   const Column* target = options.target.empty() || lacks_target ? nullptr : &chooser.named(options.target, "--target");
-  if (input == nullptr) input = &chooser.input();
+  if (input == nullptr) input = &chooser.input(target);
   if (options.target.empty() && !is_test_set) target = chooser.target(*input);
 
   if (target == input && input->kind != Column::Kind::kText && !is_row_of_integers(*input))

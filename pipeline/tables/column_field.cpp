@@ -31,15 +31,19 @@ ColumnField::ColumnField(const Table& table, Use use, const TableRequest& reques
   const storage::Column& column = table.columns()[use_.column];
   const bool are_tokens = column.kind == storage::Column::Kind::kText || use_.has_next_tokens;
   tensor_.type = use_.type.value_or(are_tokens ? DataType::kInt64 : column.element.natural_type());
-  if (column.is_number()) return;
-
   std::optional<std::size_t> bound = use_.bound;
   if (request.training != nullptr) {
     const SampleSpec theirs = request.training->spec();
     const std::vector<FieldSpec> all = theirs.fields();
-    const std::vector<std::size_t>& shape = all[field_number(all, use_.name)].tensor.shape;
+    const auto& [type, shape] = all[field_number(all, use_.name)].tensor;
+    // In JSON, real numbers that happen to be whole look like integers.
+    if (type == DataType::kFloat32 && request.format == TableFormat::kJsonLines) tensor_.type = type;
     varies_ = base::is_among(use_.name, theirs.varying);
     if ((varies_ || are_tokens) && !shape.empty()) bound = shape.front();
+  }
+  if (column.is_number()) {
+    varies_ = false;
+    return;
   }
   const CellShapes shapes = shapes_in(table, use_.column, !bound, request.team);
   tensor_.shape = shapes.largest;

@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 #include <xxhash.h>
 
-#include <numeric>
-
 #include "pipeline/formats/foreign.hpp"
 #include "platform/base/parallel.hpp"
 #include "platform/base/random.hpp"
@@ -56,6 +54,10 @@ struct JoinedRows final : storage::Rows {
   std::size_t columns = 0;
 };
 
+bool is_empty(const storage::TableFile& file) {
+  return std::ranges::all_of(file.groups(), [](std::size_t rows) { return rows == 0; });
+}
+
 const Column* find_column(const std::vector<Column>& columns, const std::string& name) {
   const auto found = std::ranges::find(columns, name, &Column::name);
   return found == columns.end() ? nullptr : &*found;
@@ -89,14 +91,18 @@ Table::Table(Paths paths, TableFormat format, const Choose& choose)
     const storage::File object(paths_[file]);
     static_cast<void>(object.read_ahead(object.size() - std::min(object.size(), kFooterBytes), kFooterBytes));
   }
-  const std::shared_ptr<const storage::TableFile> first = open_first_time(0);
-  const std::vector<std::string> names = base::with_error_context([&] { return base::printable(paths_.front()); },
+  // A file with no rows may have no types either.
+  std::shared_ptr<const storage::TableFile> first = open_first_time(0);
+  while (is_empty(*first) && model_ + 1 < paths_.size()) first = open_first_time(++model_);
+  if (is_empty(*first)) throw InputError(base::printable(paths_.front()) + " holds no rows");
+  const std::vector<std::string> names = base::with_error_context([&] { return base::printable(paths_[model_]); },
                                                                   [&] { return choose(first->columns()); });
   for (const std::string& name : names) columns_.push_back(*find_column(first->columns(), name));
 
   std::vector<std::vector<Group>> by_file(paths_.size());
   base::in_parallel(paths_.size(), is_remote ? kAtOnce : 4, [&](std::size_t file) {
-    by_file[file] = add_file(file, file == 0 ? *first : *open_first_time(file), first->columns());
+    if (file >= model_)
+      by_file[file] = add_file(file, file == model_ ? *first : *open_first_time(file), first->columns());
   });
   for (std::size_t row = 0; std::vector<Group> & some : by_file) {
     for (Group& group : some) {
@@ -107,7 +113,6 @@ Table::Table(Paths paths, TableFormat format, const Choose& choose)
       groups_.push_back(std::move(group));
     }
   }
-  if (groups_.empty()) throw InputError(base::printable(paths_.front()) + " holds no rows");
 }
 
 std::shared_ptr<const storage::TableFile> Table::open_first_time(std::size_t file) {
@@ -154,11 +159,11 @@ std::vector<Table::Group> Table::add_file(std::size_t file, const storage::Table
                                           const std::vector<Column>& first_files) {
   const std::vector<Column>& own = opened.columns();
   const std::vector<std::size_t> sizes = opened.groups();
-  if (std::accumulate(sizes.begin(), sizes.end(), std::size_t{0}) == 0) return {};
+  if (is_empty(opened)) return {};
   const auto refuse = [&](const std::string& why) {
     if (why.empty()) return;
     throw InputError(fmt::format("{}, from its row 0 on, does not have the schema of {}: {}",
-                                 base::printable(paths_[file]), base::printable(paths_.front()), why));
+                                 base::printable(paths_[file]), base::printable(paths_[model_]), why));
   };
   // A key that is not used may be missing from JSON Lines.
   const bool is_json = format_ == TableFormat::kJsonLines;

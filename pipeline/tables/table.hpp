@@ -81,6 +81,8 @@ class Table {
   Paths paths_;
   TableFormat format_;
   std::vector<File> files_;
+  /// The first file that has rows, whose schema the others must have.
+  std::size_t model_ = 0;
   std::vector<storage::Column> columns_;
   std::vector<Group> groups_;
   mutable std::mutex mutex_;

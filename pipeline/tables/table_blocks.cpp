@@ -1,7 +1,10 @@
 #include "pipeline/tables/table_blocks.hpp"
 
+#include <xxhash.h>
+
 #include <numeric>
 
+#include "platform/base/parallel.hpp"
 #include "platform/storage/path.hpp"
 
 namespace ringside::pipeline {
@@ -29,7 +32,7 @@ TableBlocks::TableBlocks(std::shared_ptr<const Table> table, const TableLabels* 
              total_of(*table, &storage::Chunk::page_bytes) / static_cast<double>(table->groups().size())),
       table_(std::move(table)),
       labels_(labels != nullptr ? std::optional(labels->column()) : std::nullopt),
-      classes_(labels != nullptr ? labels->classes() : 0),
+
       reads_per_sample_(reads_per_sample) {
   const std::string& path = table_->paths().front();
   if (storage::is_remote(path)) cache_bytes = storage::cache_of(path).bytes;
@@ -107,7 +110,7 @@ void TableBlocks::fill(Block& block) const {
     if (!reader) {
       std::vector<std::size_t> columns(table_->columns().size());
       std::iota(columns.begin(), columns.end(), 0);
-      reader = table_->read(table_->groups()[group], columns, first_sample(next + 1) - first_sample(next));
+      reader = read_group(block.number, columns);
     }
     for (; next < block.number; ++next) reader();
     block.rows = reader();
@@ -117,36 +120,37 @@ void TableBlocks::fill(Block& block) const {
   }
 }
 
-std::optional<double> TableBlocks::class_run() const {
-  constexpr double kShortestRun = 8;
-  if (!labels_) return std::nullopt;
-  // Where a group has few of the classes, the footers show it.
-  std::vector<std::pair<double, double>> spans;
-  for (const Table::Group& group : table_->groups()) {
-    const auto range = group.chunks[*labels_].range;
-    if (range)
-      spans.emplace_back(static_cast<double>(range->second) - static_cast<double>(range->first) + 1, group.rows);
+Blocks::LabelSample TableBlocks::some_labels() const {
+  if (!labels_) return {};
+  const std::lock_guard lock(sampling_);
+  if (!label_sample_.empty()) return label_sample_;
+  const std::vector<std::size_t> blocks = sampled_blocks();
+  LabelSample sample(blocks.size());
+  base::in_parallel(blocks.size(), cache_bytes ? blocks.size() : 1, [&](std::size_t at) {
+    try {
+      sample[at] = labels_in(blocks[at], *labels_);
+    } catch (const InputError&) {  // NOLINT(*-empty-catch): the loader reports it, or skips it, in its turn
+    }
+  });
+  return label_sample_ = std::move(sample);
+}
+
+std::vector<std::uint64_t> TableBlocks::labels_in(std::size_t block, std::size_t column) const {
+  const storage::GroupReader reader = read_group(block, {column});
+  for (std::size_t skipped = first_block(group_of(block)); skipped < block; ++skipped) reader();
+  const auto rows = reader();
+  std::vector<std::uint64_t> labels;
+  for (std::size_t row = 0; row < rows->size(); row += stride_in(block)) {
+    const std::string_view label = rows->cell(0, row).bytes;
+    labels.push_back(XXH3_64bits(label.data(), label.size()));
   }
-  std::ranges::sort(spans);
-  if (!spans.empty()) {
-    const auto [span, rows] = spans[spans.size() / 2];
-    if (2 * span <= static_cast<double>(classes_) + 1 && rows / span >= kShortestRun) return rows / span;
-  }
-  // A large group may have them all, one after another.
-  if (count() == groups()) return std::nullopt;
-  const Table::Group& group = *std::ranges::max_element(table_->groups(), {}, &Table::Group::rows);
-  std::size_t runs = 0;
-  std::string last;
-  try {
-    table_->for_each_row(group, {*labels_}, [&](std::size_t /*index*/, const storage::Rows& rows, std::size_t row) {
-      if (rows.cell(0, row).bytes != last) ++runs;
-      last = rows.cell(0, row).bytes;
-    });
-  } catch (const InputError&) {
-    return std::nullopt;  // The loader reports it, or skips it, in its turn.
-  }
-  const double run = static_cast<double>(group.rows) / static_cast<double>(std::max<std::size_t>(runs, 1));
-  return runs <= classes_ && run >= kShortestRun ? std::optional(run) : std::nullopt;
+  return labels;
+}
+
+/// The group that has this block, from its first block on.
+storage::GroupReader TableBlocks::read_group(std::size_t block, const std::vector<std::size_t>& columns) const {
+  const std::size_t first = first_block(group_of(block));
+  return table_->read(table_->groups()[group_of(block)], columns, first_sample(first + 1) - first_sample(first));
 }
 
 }  // namespace ringside::pipeline

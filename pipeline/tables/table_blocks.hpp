@@ -26,7 +26,7 @@ class TableBlocks final : public Blocks {
   [[nodiscard]] bool is_decoded() const override { return true; }
   void decode(std::size_t block) const override;
   void keep_for(std::size_t before, std::size_t after) const override;
-  [[nodiscard]] std::optional<double> class_run() const override;
+  [[nodiscard]] LabelSample some_labels() const override;
 
  private:
   struct Block {
@@ -55,11 +55,15 @@ class TableBlocks final : public Blocks {
   [[nodiscard]] std::shared_ptr<Block> nearest_before(std::size_t block) const;
   /// The caller holds the block's mutex.
   void fill(Block& block) const;
+  [[nodiscard]] storage::GroupReader read_group(std::size_t block, const std::vector<std::size_t>& columns) const;
+  [[nodiscard]] std::vector<std::uint64_t> labels_in(std::size_t block, std::size_t column) const;
 
   std::shared_ptr<const Table> table_;
   std::optional<std::size_t> labels_;
-  std::size_t classes_;
   std::size_t reads_per_sample_;
+
+  mutable std::mutex sampling_;
+  mutable LabelSample label_sample_;
 
   mutable std::mutex mutex_;
   mutable Held unread_;

@@ -94,7 +94,12 @@ class TableRows final : public BuiltinDataset {
   [[nodiscard]] std::size_t size() const override { return table_->size(); }
   [[nodiscard]] SampleSpec spec() const override { return spec_; }
   [[nodiscard]] std::string name(std::size_t index) const override { return table_->name(index); }
-  [[nodiscard]] std::uint64_t fingerprint() const override { return fingerprint_; }
+  [[nodiscard]] std::uint64_t fingerprint() const override {
+    std::uint64_t hash = fingerprint_;
+    for (const std::vector<std::uint64_t>& labels : blocks_.some_labels())
+      hash = XXH3_64bits_withSeed(labels.data(), labels.size() * sizeof labels[0], hash);
+    return hash;
+  }
   [[nodiscard]] const Blocks* blocks() const override { return &blocks_; }
   [[nodiscard]] bool decodes_images() const override {
     return !images_.empty() && images_.front().field == kInputField;

@@ -115,7 +115,8 @@ fs::path name_for(Ending ending, const fs::path& path, const Log& log) {
 
 void require_local_output(const fs::path& path) {
   if (path.native().find("://") == std::string::npos && !path.native().starts_with("s3:/")) return;
-  throw InputError("an output cannot go to a URL, since buckets are only read: name a file or a folder, and upload that");
+  throw InputError(
+      "an output cannot go to a URL, since buckets are only read: name a file or a folder, and upload that");
 }
 
 void check_outputs(const std::vector<NamedPath>& outputs, const std::vector<NamedPath>& inputs) {

@@ -19,7 +19,7 @@ class KeptIndex {
   [[nodiscard]] std::string get(const std::function<std::string()>& make, bool waits) const {
     if (!object_) return make();
     const Cache& cache = object_->cache();
-    for (const base::Backoff backoff; backoff.waited() < storage_timeout() / 2; backoff.pause()) {
+    for (const base::Backoff backoff; backoff.waited() < 2 * Cache::kPatience; backoff.pause()) {
       if (std::optional<std::string> index = cache.read(key_)) return std::move(*index);
       if (std::optional<Cache::Claim> claim = cache.claim(key_)) {
         std::string index = make();

@@ -7,6 +7,7 @@ import json
 import os
 import random
 import re
+import shutil
 import signal
 import stat
 import subprocess
@@ -191,16 +192,21 @@ def test_long_listings_and_odd_keys(proxy, server, tmp_path):
     assert_same(fields(url), fields(tmp_path / "set"))
 
 
-def test_only_footers_are_read_at_first_and_then_only_the_columns_in_use(sets, proxy):
+def test_only_footers_and_some_labels_are_read_at_first_and_then_only_the_columns_in_use(sets, proxy):
+    footers, labels = set(), set()
+    for file in sets["wide"].glob("data/*"):
+        key, footer = f"data/wide/data/{file.name}", pyarrow.parquet.read_metadata(file)
+        footers.add((key, file.stat().st_size - 65536, 65536))
+        for chunk in (footer.row_group(group).column(1) for group in range(footer.num_row_groups)):
+            labels.add((key, chunk.dictionary_page_offset, chunk.total_compressed_size))
+
+    def ranges():
+        return {(one.key, one.start, one.length) for one in gets(proxy)}
+
     refusal("data", "dump", "s3://data/wide", "--out=/proc/none")  # It opens the data, and then cannot write.
-    sizes = {f"data/wide/data/{file.name}": file.stat().st_size for file in sets["wide"].glob("data/*")}
-    assert len(gets(proxy)) == 3 and all(one.start == sizes[one.key] - 65536 for one in gets(proxy))
-    proxy.requests.clear()
+    assert footers <= ranges() < footers | labels
     assert load("s3://data/wide", "--input=label", "--epochs=1")["samples"] == 6000
-    footers = map(pyarrow.parquet.read_metadata, sets["wide"].glob("data/*"))
-    assert proxy.fetched() == sum(
-        footer.row_group(group).column(1).total_compressed_size for footer in footers for group in range(8)
-    )
+    assert ranges() == footers | labels
 
 
 @pytest.mark.parametrize("name, options", [("wide", []), ("long", ["--sequence-length=4096"])])
@@ -293,6 +299,30 @@ def test_a_killed_job_and_damaged_entries_do_not_harm_the_next(sets, proxy, name
     assert_same(fields(f"s3://data/{name}", **options_for(name)), expected)
 
 
+def test_a_stopped_job_holds_up_another_only_once(sets, proxy):
+    proxy.fault = lambda request: "hang" if (request.length or 0) > 1e6 else None
+    job = subprocess.Popen(["ringside", "train", "--data=s3://data/wide"], stderr=subprocess.DEVNULL)
+    try:
+        while len(list(proxy.cache.glob("*.draft"))) < 20:
+            assert job.poll() is None
+            time.sleep(0.05)
+        job.send_signal(signal.SIGSTOP)
+        proxy.fault = None
+        proxy.requests.clear()
+        assert load("s3://data/wide", "--epochs=1", "--timeout=8")["samples"] == 6000
+        assert len(gets(proxy)) < 60  # By whole pieces, and not by single reads.
+    finally:
+        job.kill()
+        job.wait()
+
+
+def test_a_cache_that_is_deleted_in_a_run_is_made_again(sets, proxy):
+    count = itertools.count()
+    proxy.fault = lambda _: shutil.rmtree(proxy.cache, ignore_errors=True) if next(count) == 30 else None
+    assert_same(fields("s3://data/wide"), fields(sets["wide"]))
+    assert list(proxy.cache.glob("piece-*")) and proxy.fetched() < 3 * size_of(sets["wide"])
+
+
 def test_ranks_on_different_hosts_share_the_indexing_and_each_keeps_the_index(sets, proxy, tmp_path):
     """A host is a rank with a cache of its own. The job ends after indexing, since no output can go to that path."""
     own_cache = f'RINGSIDE_CACHE={tmp_path}/host-$OMPI_COMM_WORLD_RANK exec "$@"'
@@ -357,7 +387,7 @@ def test_an_outage_names_the_object(sets, proxy, fault, command):
         lambda request: fault if request.key.endswith("train-00002-of-00004.parquet") and request.start == 4 else None
     )
     said = run("ringside", *command, "s3://data/hub", SMALL, "--timeout=2", status=1, timeout=100).stderr
-    assert "s3://data/hub/data/train-00002-of-00004.parquet" in said and "skipped" not in said
+    assert "s3://data/hub/data/train-00002-of-00004.parquet" in said.partition("error:")[2] and "skipped" not in said
 
 
 @pytest.mark.parametrize(

@@ -261,6 +261,14 @@ def test_a_choice_that_is_not_plain_is_refused_with_the_columns(tmp_path):
             "--target input_ids takes each input's next token",
             {"target": "input_ids"},
         ),
+        (
+            table(id=["a", "b"], tokens=[["x"], ["y"]], count=[[1], [2]]),
+            "which column is the input",
+            {"input": "count"},
+        ),
+        (table(f0=[1, 2], f1=[3, 4], name=["a", "b"], label=[0, 1]), "which column is the input", {"input": "f0"}),
+        (table(f0=[1, 2], __index_level_0__=["a", "b"], label=[0, 1]), "which column is the input", {"input": "f0"}),
+        (table(review=["a", "b"], sentiment=[0, 1]), "which column is the input", {"target": "sentiment"}),
     ]
     for number, (rows, message, remedy) in enumerate(cases):
         folder = save(rows, tmp_path / str(number), "parquet")
@@ -366,5 +374,41 @@ def test_json_lines_as_people_save_it(tmp_path):
     for number, line in enumerate(lines):
         (tmp_path / f"train-{number}.jsonl").write_text(line)
     assert_same(fields(tmp_path / "train-*.jsonl"), expected)
-    (tmp_path / "train.jsonl").write_text("\n".join([*lines, '{"features": "none"}']))
-    assert re.search(r"train\.jsonl: .*features.* in row 2", refused(tmp_path / "train.jsonl"))
+    for place in (0, 1, 777, 2999):
+        for line in ['{"features": "none", "label": 0}', '{"features": [1, 2', '{"features": [1, 2], "label": 0} x']:
+            (tmp_path / "train.jsonl").write_text(
+                "\n".join([lines[0], *[lines[1]] * place, line, *[lines[0]] * (2999 - place)])
+            )
+            assert f"train.jsonl: line {place + 2}: " in refused(tmp_path / "train.jsonl")
+
+
+def test_the_types_of_json_are_not_taken_too_strictly(tmp_path):
+    (tmp_path / "train.jsonl").write_text('{"x": [1.5], "y": "2020-01-02"}\n{"x": [2], "y": "2020-01-01"}')
+    (tmp_path / "test.jsonl").write_text('{"x": [3], "y": "2020-01-02"}')
+    assert_same(fields(tmp_path, test_set=True), {"input": [[3.0]], "target": [1]})
+
+
+def test_an_empty_first_file_and_coded_numbers(tmp_path):
+    pyarrow.feather.write_feather(pyarrow.table({"x": [], "label": []}), tmp_path / "0.feather")
+    rows = pyarrow.table({"x": [[1.0], [2.0]], "label": pyarrow.array([7, 3]).dictionary_encode()})
+    pyarrow.feather.write_feather(rows, tmp_path / "1.feather")
+    assert fields(tmp_path)["target"].tolist() == [7, 3]
+
+
+def test_files_of_another_series_or_split_are_not_mixed_in_unasked(tmp_path):
+    rows = table(x=[[1.0]] * 6, label=[0, 1] * 3)
+    for files in (3, 2):
+        rows.save_to_disk(tmp_path / "saved", num_shards=files)
+    assert "are of different series" in refused(tmp_path / "saved")
+    for name in ("a/train_sft", "a/train_gen", "b/train", "b/test"):
+        rows.to_parquet(tmp_path / f"hub/{name}-00000-of-00001.parquet")
+    assert "are of different series" in refused(tmp_path / "hub/a")
+    assert len(fields(re.search("such as '(.*)'", refused(tmp_path / "hub"))[1])["input"]) == 18
+    with pytest.warns(match="test-00000-of-00001.parquet is named as a test set"):
+        fields(tmp_path / "hub/b/*")
+
+
+def test_other_labels_make_other_data(tmp_path):
+    for name, labels in [("a", [0, 1, 2]), ("b", [1, 2, 0])]:
+        table(x=[[1.0]] * 30, label=labels * 10).to_parquet(tmp_path / f"{name}.parquet")
+    assert len({ringside("data", "check", file)["fingerprint"] for file in tmp_path.iterdir()}) == 2

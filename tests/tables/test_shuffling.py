@@ -19,7 +19,9 @@ def in_one_group(file):
     """Of 400 MB, since a smaller group would be held whole."""
     rows = 6 * ROWS
     features = pyarrow.FixedSizeListArray.from_arrays(numpy.zeros(rows * WIDTH // 2), WIDTH // 2)
-    pyarrow.parquet.write_table(pyarrow.table({"features": features, "label": numpy.arange(rows) * CLASSES // rows}), file)
+    pyarrow.parquet.write_table(
+        pyarrow.table({"features": features, "label": numpy.arange(rows) * CLASSES // rows}), file
+    )
     return file
 
 
@@ -28,10 +30,18 @@ def tables(tmp_path_factory):
     root = tmp_path_factory.mktemp("tables")
     by_class = wide_rows(ROWS, WIDTH, numpy.arange(ROWS) * CLASSES // ROWS)
     mixed = wide_rows(ROWS, WIDTH, numpy.random.default_rng(0).integers(0, CLASSES, ROWS))
+    names = ["hfbdagce"[row % CLASSES if row % 97 == 0 else row * CLASSES // ROWS] for row in range(ROWS)]
+    rare = (numpy.random.default_rng(0).random(ROWS) < 0.02).astype(int)
     return {
         "small groups": save_as_hub(mixed, root / "small", files=3, group=50),
         "large groups": save_as_hub(mixed, root / "large", files=4),
         "sorted": save_as_hub(by_class, root / "sorted", files=2, group=400),
+        "sorted by name, with strays": save_as_hub(
+            by_class.remove_columns("label").add_column("label", names), root / "names", group=400
+        ),
+        "mostly one class": save_as_hub(
+            by_class.remove_columns("label").add_column("label", rare), root / "rare", group=400
+        ),
         "sorted in one group": in_one_group(root / "one.parquet"),
     }
 
@@ -91,7 +101,7 @@ def test_columns_that_are_not_in_use_are_not_read(tables):
     assert bytes_read() - before < size_of(tables["small groups"]) / 20
 
 
-@pytest.mark.parametrize("name", ["sorted", "sorted in one group"])
+@pytest.mark.parametrize("name", ["sorted", "sorted by name, with strays", "sorted in one group"])
 def test_a_sorted_table_says_what_to_raise_and_is_then_well_mixed(tables, name):
     def classes_in_a_batch(batches):
         return numpy.mean([len(set(labels)) for _, labels in batches])
@@ -102,7 +112,7 @@ def test_a_sorted_table_says_what_to_raise_and_is_then_well_mixed(tables, name):
     with warnings.catch_warnings():
         warnings.filterwarnings("error", ".*sorted by class")
         assert classes_in_a_batch(loader(tables[name], shuffle_window=window)) > 0.95 * CLASSES
-        for mixed in ("small groups", "large groups"):
+        for mixed in ("small groups", "large groups", "mostly one class"):
             loader(tables[mixed], shuffle_window=1)
 
 

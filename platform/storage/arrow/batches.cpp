@@ -5,7 +5,10 @@
 #include <arrow/ipc/reader.h>
 #include <arrow/json/api.h>
 #include <arrow/table.h>
+#include <fmt/core.h>
 #include <xxhash.h>
+
+#include <bit>
 
 #include "platform/base/text.hpp"
 #include "platform/storage/arrow/readers.hpp"
@@ -141,35 +144,60 @@ class JsonLines final : public BatchFile {
     while (!base::trim(file).empty()) {
       const std::string_view part = parts_.emplace_back(file.substr(0, file.find('\n', kGroupBytes)));
       file.remove_prefix(part.size());
-      const std::shared_ptr<arrow::Table> table = parse(part, {});
-      add_group(table->num_rows());
-      const auto widest = arrow::UnifySchemas({schema_, table->schema()}, arrow::Field::MergeOptions::Permissive());
-      if (!widest.ok())
-        require_ok(widest.status().WithMessage("from line ", line_of(part),
-                                               " on, a key has another type: ", widest.status().message()));
-      schema_ = *widest;
+      const auto widened = widen(part);
+      if (!widened.ok()) refuse(part, widened.status());
+      add_group(widened->second);
+      schema_ = widened->first;
     }
     describe(*schema_);
   }
 
  private:
-  [[nodiscard]] std::size_t line_of(std::string_view part) const {
-    return 1 + std::count(file_.data(), part.data(), '\n');
+  /// The schema so far, once it also fits these lines, and their number of rows.
+  [[nodiscard]] arrow::Result<std::pair<std::shared_ptr<arrow::Schema>, std::int64_t>> widen(
+      std::string_view lines) const {
+    ARROW_ASSIGN_OR_RAISE(const std::shared_ptr<arrow::Table> table, parse(lines, {}));
+    arrow::FieldVector fields = table->fields();
+    for (std::shared_ptr<arrow::Field>& field : fields) {
+      if (field->type()->id() == arrow::Type::TIMESTAMP) field = field->WithType(arrow::utf8());  // A mere guess.
+    }
+    ARROW_ASSIGN_OR_RAISE(
+        auto widest, arrow::UnifySchemas({schema_, arrow::schema(fields)}, arrow::Field::MergeOptions::Permissive()));
+    return std::pair(std::move(widest), table->num_rows());
   }
 
-  [[nodiscard]] std::shared_ptr<arrow::Table> parse(std::string_view part, const arrow::FieldVector& fields) const {
+  /// Arrow does not say which line is at fault, so this looks for the shortest start of the part that fails.
+  [[noreturn]] void refuse(std::string_view part, arrow::Status why) const {
+    std::size_t sound = 0;
+    std::size_t failing = part.size();
+    for (std::size_t step = std::bit_floor(part.size()); step != 0; step /= 2) {
+      const std::size_t end = part.find('\n', sound + step);
+      if (end >= failing) continue;
+      const arrow::Status status =
+          base::trim(part.substr(0, end)).empty() ? arrow::Status::OK() : widen(part.substr(0, end)).status();
+      (status.ok() ? sound : failing) = end;
+      if (!status.ok()) why = status;
+    }
+    const std::size_t line =
+        1 + std::count(file_.data(), &part[base::trim(part.substr(0, failing)).end() - part.begin() - 1], '\n');
+    const std::string cause = why.message().substr(0, why.message().rfind(" in row "));
+    if (why.IsOutOfMemory()) require_ok(why);
+    throw InputError(fmt::format("line {}: {}", line,
+                                 cause.find("CAPACITY") != std::string::npos
+                                     ? "it is longer than the 1 MB that Arrow takes: save the table as Parquet"
+                                     : base::excerpt(cause, 300)));
+  }
+
+  static arrow::Result<std::shared_ptr<arrow::Table>> parse(std::string_view lines, const arrow::FieldVector& fields) {
     const arrow::json::ReadOptions reading{
         .use_threads = false,
-        .block_size = static_cast<std::int32_t>(std::min<std::size_t>(part.size() + 1, INT32_MAX))};
+        .block_size = static_cast<std::int32_t>(std::min<std::size_t>(lines.size() + 1, INT32_MAX))};
     arrow::json::ParseOptions parsing;
     if (!fields.empty()) {
       parsing.explicit_schema = arrow::schema(fields);
       parsing.unexpected_field_behavior = arrow::json::UnexpectedFieldBehavior::Ignore;
     }
-    const auto table = value_of(arrow::json::TableReader::Make(pool(), reader_of(part), reading, parsing))->Read();
-    if (table.ok()) return *table;
-    return value_of<std::shared_ptr<arrow::Table>>(
-        table.status().WithMessage(table.status().message(), ", where row 0 is at line ", line_of(part)));
+    return value_of(arrow::json::TableReader::Make(pool(), reader_of(lines), reading, parsing))->Read();
   }
 
   [[nodiscard]] BatchPointer decode(std::size_t group, const std::vector<std::size_t>& wanted) const override {
@@ -178,7 +206,7 @@ class JsonLines final : public BatchFile {
       const std::shared_ptr<arrow::Field>& field = schema_->field(static_cast<int>(column));
       if (std::ranges::count(fields, field) == 0) fields.push_back(field);
     }
-    return value_of(parse(parts_[group], fields)->CombineChunksToBatch(pool()));
+    return value_of(value_of(parse(parts_[group], fields))->CombineChunksToBatch(pool()));
   }
 
   std::string_view file_;

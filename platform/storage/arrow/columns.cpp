@@ -54,9 +54,11 @@ Column column_of(const arrow::Field& field, const json& feature) {
   const arrow::DataType* type = &plain(*field.type());
   const std::shared_ptr<arrow::Field> bytes =
       type->id() == Type::STRUCT ? static_cast<const arrow::StructType*>(type)->GetFieldByName("bytes") : nullptr;
-  const Type::type value_id =
-      type->id() == Type::DICTIONARY ? static_cast<const arrow::DictionaryType*>(type)->value_type()->id() : type->id();
-  if (is_text(value_id)) become(Column::Kind::kText, "text");
+  if (type->id() == Type::DICTIONARY) {
+    type = static_cast<const arrow::DictionaryType*>(type)->value_type().get();
+    if (!is_text(type->id()) && !arrow::is_numeric(type->id())) return column;
+  }
+  if (is_text(type->id())) become(Column::Kind::kText, "text");
   if (is_bytes((bytes ? bytes->type().get() : type)->id())) {
     // Sound and films are stored as images are.
     const std::string said = feature.contains("_type") && feature["_type"].is_string() ? feature["_type"] : "Image";
@@ -109,8 +111,8 @@ class Values {
       outer_.push_back(leaf_);
       leaf_ = static_cast<const arrow::StructArray&>(*leaf_).GetFieldByName("bytes");
     } else if (leaf_->type_id() == Type::DICTIONARY) {
-      outer_.push_back(leaf_);
-      leaf_ = static_cast<const arrow::DictionaryArray&>(*leaf_).dictionary();
+      codes_ = std::static_pointer_cast<arrow::DictionaryArray>(leaf_);
+      leaf_ = codes_->dictionary();
     }
     while (arrow::is_list(leaf_->type_id())) {
       outer_.push_back(leaf_);
@@ -122,17 +124,16 @@ class Values {
   }
 
   [[nodiscard]] Cell cell(std::int64_t row) const {
+    if (codes_ && codes_->IsNull(row)) return {.problem = kNull};
+    if (codes_) row = codes_->GetValueIndex(row);
     return kind_ == Column::Kind::kNumbers ? numbers(row) : bytes(row);
   }
 
  private:
   [[nodiscard]] Cell bytes(std::int64_t row) const {
     if (!outer_.empty() && outer_[0]->IsNull(row)) return {.problem = kNull};
-    const bool is_coded = !outer_.empty() && outer_[0]->type_id() == Type::DICTIONARY;
-    if (is_coded) row = static_cast<const arrow::DictionaryArray&>(*outer_[0]).GetValueIndex(row);
     if (leaf_->IsNull(row))
-      return {.problem =
-                  outer_.empty() || is_coded ? kNull : "has no bytes: it is null, or holds only the image's path"};
+      return {.problem = outer_.empty() ? kNull : "has no bytes: it is null, or holds only the image's path"};
     const auto view = [&](auto& array) { return std::string_view(array.GetView(row)); };
     using namespace arrow;
     const std::string_view text = kind_ == Column::Kind::kText
@@ -169,7 +170,9 @@ class Values {
     return cell;
   }
 
-  /// The lists around the leaf, or its struct, or its indices.
+  /// For a column that has each row's place in the leaf.
+  std::shared_ptr<arrow::DictionaryArray> codes_;
+  /// The lists around the leaf, or its struct.
   std::vector<ArrayPointer> outer_;
   ArrayPointer leaf_;
   Column::Kind kind_;

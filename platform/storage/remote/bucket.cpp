@@ -16,6 +16,17 @@ namespace {
 // Files are opened by their paths alone, so this state is the process's.
 std::atomic<double> timeout_seconds = 600;
 
+struct FailedRequest {
+  std::mutex mutex;
+  base::Clock::time_point when;
+  std::string what;
+};
+
+FailedRequest& latest_failure() {
+  static auto* failure = new FailedRequest;  // Never freed, since threads that fetch may outlive `main`.
+  return *failure;
+}
+
 constexpr std::string_view kScheme = "s3://";
 
 /// "BUCKET/KEY". A `std::filesystem::path` may have made one slash of the scheme's two.
@@ -53,6 +64,13 @@ bool is_fresh(const std::vector<ListedObject>& objects) {
 void set_storage_timeout(base::Seconds timeout) { timeout_seconds = timeout.count(); }
 
 base::Seconds storage_timeout() { return base::Seconds(timeout_seconds); }
+
+std::optional<std::string> recent_failed_request() {
+  const std::lock_guard lock(latest_failure().mutex);
+  if (latest_failure().what.empty() || base::Clock::now() - latest_failure().when > storage_timeout() / 2)
+    return std::nullopt;
+  return latest_failure().what;
+}
 
 /// A listing, sorted, with its names in one block of memory: a bucket may have millions.
 class Bucket::Folder {
@@ -98,7 +116,7 @@ class Bucket::Folder {
 };
 
 Bucket& Bucket::of(const std::string& path) {
-  // Never freed, since threads that fetch may outlive `main`.
+  // Never freed, for the same reason as the latest failure.
   static auto& buckets = *new std::map<std::string, std::unique_ptr<Bucket>>;
   static std::mutex mutex;
   const std::string rest = bare(path);
@@ -118,24 +136,28 @@ void Bucket::refresh() {
   ++refreshes_;
 }
 
+Bucket::Connection::Connection(const S3Settings& settings, const std::string& bucket)
+    : endpoint(settings.endpoint), cache(Cache::configured()) {
+  std::optional<base::ScopedVariable> source;
+  if (!settings.source_profile.empty()) source.emplace("AWS_DEFAULT_PROFILE", settings.source_profile);
+  client = arrow_library("reading from s3://").connect(settings, bucket);
+}
+
 std::shared_ptr<const Bucket::Connection> Bucket::connection() {
   const std::lock_guard lock(connecting_);
   if (connection_) return connection_;
-  ArrowLibrary& arrow = arrow_library("reading from s3://");
   S3Settings settings = S3Settings::current();
   settings.stall_seconds = std::clamp(timeout_seconds / 4, 1.0, 10.0);
-  Cache cache = Cache::configured();
-  std::optional<base::ScopedVariable> source;
-  if (!settings.source_profile.empty()) source.emplace("AWS_DEFAULT_PROFILE", settings.source_profile);
-  return connection_ = std::make_shared<Connection>(
-             Connection{arrow.connect(settings, name_), settings.endpoint, std::move(cache)});
+  return connection_ = std::make_shared<Connection>(settings, name_);
 }
 
 /// Returns for how long requests have been failing. One that joins an outage does not sit it out from the start again.
-base::Seconds Bucket::note_failure(base::Clock::time_point since) {
+base::Seconds Bucket::note_failure(base::Clock::time_point since, std::string what) {
   constexpr base::Seconds kLongestGap{60};
   const base::Clock::time_point now = base::Clock::now();
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_, latest_failure().mutex);
+  latest_failure().when = now;
+  latest_failure().what = std::move(what);
   if (!outage_ || now - outage_->second > kLongestGap) outage_.emplace(now, now);
   outage_->second = now;
   return now - std::min(since, outage_->first);
@@ -152,7 +174,8 @@ auto Bucket::retried(const std::string& path, base::Clock::time_point since, Req
       outage_.reset();
       return answer;
     } catch (const RequestFailed& error) {
-      const base::Seconds waited = note_failure(since);
+      const base::Seconds waited =
+          note_failure(since, fmt::format("{} has failed with: {}", shown(path), error.what()));
       const bool is_known = has_answered_ || !error.is_unanswered;
       const base::Seconds left = std::min(storage_timeout(), is_known ? base::Seconds::max() : kFirstContact) - waited;
       if (left.count() <= 0) {

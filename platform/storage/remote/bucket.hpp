@@ -15,6 +15,9 @@ namespace ringside::storage {
 void set_storage_timeout(base::Seconds timeout);
 base::Seconds storage_timeout();
 
+/// The object and the cause of the latest request that failed, if that was within the last half of the timeout.
+std::optional<std::string> recent_failed_request();
+
 /// One bucket: its requests, which are retried, and what is known of its folders. Paths are "s3://BUCKET/KEY". There
 /// is one for each bucket that the process has used, and any thread may use it.
 class Bucket {
@@ -36,9 +39,11 @@ class Bucket {
                 base::Clock::time_point waiting_since);
 
   struct Connection {
-    std::unique_ptr<S3Client> client;
+    Connection(const S3Settings& settings, const std::string& bucket);
+
     std::string endpoint;
     Cache cache;
+    std::unique_ptr<S3Client> client;
   };
   std::shared_ptr<const Connection> connection();
 
@@ -49,7 +54,7 @@ class Bucket {
 
   template <class Request>
   auto retried(const std::string& path, base::Clock::time_point since, Request request);
-  base::Seconds note_failure(base::Clock::time_point since);
+  base::Seconds note_failure(base::Clock::time_point since, std::string what);
   template <class Look>
   auto settled(const std::string& path, Look look);
   std::shared_ptr<const Folder> listed(const std::string& folder, bool however_old);

@@ -12,7 +12,6 @@
 #include <filesystem>
 #include <vector>
 
-#include "platform/base/clock.hpp"
 #include "platform/base/environment.hpp"
 #include "platform/base/output_file.hpp"
 #include "platform/base/text.hpp"
@@ -76,6 +75,11 @@ bool write_in_parts(const base::Descriptor& file, std::string_view bytes) {
 
 bool try_to_lock(const base::Descriptor& file) { return flock(file.get(), LOCK_EX | LOCK_NB) == 0; }
 
+[[noreturn]] void refuse_place(const std::string& path, const char* why) {
+  throw InputError(
+      fmt::format("cannot keep a cache in {}: {}; name another place in RINGSIDE_CACHE", base::printable(path), why));
+}
+
 }  // namespace
 
 std::string Cache::key_for(std::string_view description, bool is_index) {
@@ -87,6 +91,7 @@ Cache Cache::configured() {
   std::string parent = base::get_variable("RINGSIDE_CACHE").value_or("");
   if (parent.empty()) parent = base::get_variable("TMPDIR").value_or("");
   if (parent.empty()) parent = "/var/tmp";  // Unlike /tmp it is on a disk, and unlike a home folder on this host's.
+  base::require_local_output(parent);
   const std::string size = base::get_variable("RINGSIDE_CACHE_SIZE").value_or("");
   if (size.empty()) return {parent, std::nullopt};
   const std::optional<double> limit = base::parse_bytes(size);
@@ -96,27 +101,37 @@ Cache Cache::configured() {
 }
 
 Cache::Cache(const std::string& parent, std::optional<std::uint64_t> limit)
-    : path_(std::filesystem::absolute(parent) / fmt::format("ringside-{}", geteuid())) {
-  const auto refuse = [&](const char* why) {
-    throw InputError(fmt::format("cannot keep a cache in {}: {}; name another place in RINGSIDE_CACHE",
-                                 base::printable(path_), why));
-  };
-  std::error_code ignored;
-  std::filesystem::create_directories(parent, ignored);
-  if (mkdir(path_.c_str(), S_IRWXU) != 0 && errno != EEXIST) refuse(std::strerror(errno));
-  folder_ = base::Descriptor(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-  struct stat status {};
-  if (!folder_.valid() || fstat(folder_.get(), &status) != 0)
-    refuse(errno == ENOTDIR || errno == ELOOP ? "it is a link or a file, and not a folder" : std::strerror(errno));
-  if (status.st_uid != geteuid()) refuse("it belongs to another user");
-  if ((status.st_mode & ACCESSPERMS) != S_IRWXU && fchmod(folder_.get(), S_IRWXU) != 0) refuse(std::strerror(errno));
+    : path_(std::filesystem::absolute(parent) / fmt::format("ringside-{}", geteuid())), folder_(open_folder()) {
   const base::Descriptor ledger = open_entry(kLedger, O_RDWR | O_CREAT);
-  if (!ledger.valid() || (!try_to_lock(ledger) && errno != EWOULDBLOCK)) refuse(std::strerror(errno));
+  if (!ledger.valid() || (!try_to_lock(ledger) && errno != EWOULDBLOCK)) refuse_place(path_, std::strerror(errno));
   flock(ledger.get(), LOCK_UN);
   constexpr std::uint64_t kLargestDefault = 100'000'000'000;
+  std::error_code ignored;
   const std::uint64_t space = std::filesystem::space(path_, ignored).available + recorded_usage(ledger);
-  limit_ = limit.value_or(std::min(kLargestDefault, space / 2));
+  limit_ = std::min(limit.value_or(std::min(kLargestDefault, space / 2)), space / 10 * 9);
   make_room(0, nullptr);
+}
+
+base::Descriptor Cache::open_folder() const {
+  std::error_code ignored;
+  std::filesystem::create_directories(std::filesystem::path(path_).parent_path(), ignored);
+  if (mkdir(path_.c_str(), S_IRWXU) != 0 && errno != EEXIST) refuse_place(path_, std::strerror(errno));
+  base::Descriptor folder(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  struct stat status {};
+  if (!folder.valid() || fstat(folder.get(), &status) != 0)
+    refuse_place(
+        path_, errno == ENOTDIR || errno == ELOOP ? "it is a link or a file, and not a folder" : std::strerror(errno));
+  if (status.st_uid != geteuid()) refuse_place(path_, "it belongs to another user");
+  if ((status.st_mode & ACCESSPERMS) != S_IRWXU && fchmod(folder.get(), S_IRWXU) != 0)
+    refuse_place(path_, std::strerror(errno));
+  return folder;
+}
+
+bool Cache::is_called(const base::Descriptor& file, const std::string& name) const {
+  struct stat held {};
+  struct stat named {};
+  return fstat(file.get(), &held) == 0 && fstatat(folder_.get(), name.c_str(), &named, 0) == 0 &&
+         held.st_ino == named.st_ino;
 }
 
 base::Descriptor Cache::open_entry(const std::string& name, int flags) const {
@@ -146,17 +161,27 @@ std::optional<std::string> Cache::read(const std::string& key) const {
   return read(key, 0, bytes) ? std::optional(std::move(bytes)) : std::nullopt;
 }
 
-std::optional<Cache::Claim> Cache::claim(const std::string& key) const {
+std::optional<Cache::Claim> Cache::claim(const std::string& key, base::Seconds patience) const {
   const std::string name = key + std::string(kDraft);
   base::Descriptor draft = open_entry(name, O_WRONLY | O_CREAT);
+  if (!draft.valid() && errno == ENOENT) {  // The folder has been deleted.
+    try {
+      dup3(open_folder().get(), folder_.get(), O_CLOEXEC);
+      draft = open_entry(name, O_WRONLY | O_CREAT);
+    } catch (const InputError&) {  // NOLINT(*-empty-catch): there is then no draft
+    }
+  }
   // Where no draft can be made, as on a full disk, the caller goes on without the cache.
   if (!draft.valid()) return Claim(*this, key, std::move(draft));
-  struct stat held {};
-  struct stat named {};
-  // Its last holder may have renamed or removed it since it was opened.
-  if (!try_to_lock(draft) || fstat(draft.get(), &held) != 0 || fstatat(folder_.get(), name.c_str(), &named, 0) != 0 ||
-      held.st_ino != named.st_ino)
-    return std::nullopt;
+  if (!try_to_lock(draft)) {
+    struct stat status {};
+    if (fstat(draft.get(), &status) != 0 || std::difftime(std::time(nullptr), status.st_mtime) <= patience.count() ||
+        !is_called(draft, name) || unlinkat(folder_.get(), name.c_str(), 0) != 0)
+      return std::nullopt;
+    return claim(key, patience);
+  }
+  if (!is_called(draft, name)) return std::nullopt;  // Its last holder has renamed or removed it since it was opened.
+  futimens(draft.get(), nullptr);
   Claim own(*this, key, std::move(draft));
   if (has(key)) return std::nullopt;
   return own;
@@ -164,20 +189,25 @@ std::optional<Cache::Claim> Cache::claim(const std::string& key) const {
 
 Cache::Claim::~Claim() {
   if (!draft_.valid()) return;
-  if (!committed_) unlinkat(cache_.folder_.get(), (key_ + std::string(kDraft)).c_str(), 0);
+  const std::string name = key_ + std::string(kDraft);
+  if (cache_.is_called(draft_, name)) unlinkat(cache_.folder_.get(), name.c_str(), 0);
   flock(draft_.get(), LOCK_UN);  // A forked child may have the file open too.
 }
 
 void Cache::Claim::commit(std::string_view bytes) {
+  constexpr double kRestSeconds = 30;
+  const std::string name = key_ + std::string(kDraft);
+  if (!cache_.can_hold(bytes.size()) || (draft_.valid() && !cache_.is_called(draft_, name))) return;
   std::vector<std::uint64_t> sums;
   for (std::uint64_t at = 0; at < bytes.size(); at += kChunk)
     sums.push_back(checksum_of(bytes.substr(at, kChunk), at, bytes.size()));
   const std::string_view trailer(reinterpret_cast<const char*>(sums.data()), sums.size() * sizeof sums[0]);
-  const int folder = cache_.folder_.get();
-  committed_ = draft_.valid() && cache_.can_hold(bytes.size()) &&
-               cache_.make_room(bytes.size() + trailer.size(), &draft_) && write_in_parts(draft_, bytes) &&
-               base::write_all(draft_.get(), trailer) &&
-               renameat(folder, (key_ + std::string(kDraft)).c_str(), folder, key_.c_str()) == 0;
+  if (draft_.valid() && !cache_.make_room(bytes.size() + trailer.size(), &draft_)) return;
+  if (!draft_.valid() || !write_in_parts(draft_, bytes) || !base::write_all(draft_.get(), trailer)) {
+    cache_.unusable_until_ = base::now_seconds() + kRestSeconds;
+    return;
+  }
+  if (cache_.is_called(draft_, name)) renameat(cache_.folder_.get(), name.c_str(), cache_.folder_.get(), key_.c_str());
 }
 
 std::uint64_t Cache::recorded_usage(const base::Descriptor& ledger) const {
@@ -224,7 +254,7 @@ std::uint64_t Cache::trim_to(std::uint64_t target) const {
     total += bytes;
     if (name.ends_with(kDraft)) {
       const std::string key = name.substr(0, name.size() - kDraft.size());
-      if (claim(key)) total -= bytes;  // A claim that is given up takes its draft with it.
+      if (claim(key, base::Seconds::max())) total -= bytes;  // A claim that is given up takes its draft with it.
       continue;
     }
     if (name.starts_with(kIndexName)) indexes += bytes;

@@ -46,7 +46,7 @@ void Object::read(std::uint64_t offset, std::span<char> bytes) const {
     const std::string key = key_of(piece);
     if (cache().read(key, part.offset - piece.offset, room)) return;
     const bool is_coming = Fetcher::shared().has(key) || cache().has_draft(key) || cache().has(key);
-    obtain(is_coming ? piece : part, part.offset, room);
+    obtain(is_coming && cache().can_hold(piece.bytes) ? piece : part, part.offset, room);
   });
 }
 
@@ -69,7 +69,7 @@ bool Object::request(Extent piece) const {
   if (!cache().can_hold(piece.bytes)) return false;
   Fetcher::shared().add(key, piece.bytes, [object = *this, piece, key](std::span<char> buffer) {
     std::optional<Cache::Claim> claim = object.cache().claim(key);
-    if (!claim) return;
+    if (!claim || !object.cache().can_hold(piece.bytes)) return;
     object.bucket_->download(object.path_, object.status_, piece.offset, buffer, base::Clock::now());
     claim->commit({buffer.data(), buffer.size()});
   });
@@ -78,18 +78,19 @@ bool Object::request(Extent piece) const {
 
 /// Reads from a piece, once this thread or whoever has begun to has fetched it.
 void Object::obtain(Extent piece, std::uint64_t offset, std::span<char> bytes) const {
-  const base::Seconds longest_wait = std::min(base::Seconds(20), storage_timeout() / 2);  // They may have been stopped.
   const base::Clock::time_point start = base::Clock::now();
   const std::string key = key_of(piece);
   while (!cache().read(key, offset - piece.offset, bytes)) {
-    if (std::optional<Cache::Claim> claim = cache().claim(key)) {
+    if (std::optional<Cache::Claim> claim = cache().claim(key, std::min(Cache::kPatience, storage_timeout() / 2))) {
       std::string whole(piece.bytes, '\0');
       bucket_->download(path_, status_, piece.offset, whole, start);
       claim->commit(whole);
       whole.copy(bytes.data(), bytes.size(), offset - piece.offset);
       return;
     }
-    if (base::Clock::now() - start > longest_wait) return bucket_->download(path_, status_, offset, bytes, start);
+    // An entry that can be neither read nor removed would otherwise be waited for without end.
+    if (base::Clock::now() - start > 2 * Cache::kPatience)
+      return bucket_->download(path_, status_, offset, bytes, start);
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
 }

@@ -11,6 +11,7 @@
 #include "collectives/control/posts.hpp"
 #include "pipeline/loader/batch_info.hpp"
 #include "platform/base/processes.hpp"
+#include "platform/storage/remote/bucket.hpp"
 #include "platform/storage/storage_wait.hpp"
 
 namespace ringside::session {
@@ -193,11 +194,14 @@ void Watchdog::check_input() {
   const bool waits_for_input = activity_->is_in(pipeline::kWaitingForInput);
   const bool starved = time_in_phase() > timeout_ && waits_for_input;
   const auto read = storage::StorageWait::longest(starved ? timeout_ / 2 : timeout_);
+  if (!starved && !read) return;
+  const std::optional<std::string> request = storage::recent_failed_request();
+  const std::string cause = request ? ". The latest request for " + *request : "";
   if (starved) {
-    raise(fmt::format("{} has had no batch from its loader for {:g} s{}", name(), timeout_.count(),
-                      read ? ", which is reading " + read->subject : ""));
-  } else if (read) {
-    raise(fmt::format("{} has been reading {} for {:g} s", name(), read->subject, timeout_.count()));
+    raise(fmt::format("{} has had no batch from its loader for {:g} s{}{}", name(), timeout_.count(),
+                      read ? ", which is reading " + read->subject : "", cause));
+  } else {
+    raise(fmt::format("{} has been reading {} for {:g} s{}", name(), read->subject, timeout_.count(), cause));
   }
 }
 

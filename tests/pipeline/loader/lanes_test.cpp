@@ -11,7 +11,7 @@ namespace {
 struct MadeUpBlocks final : pipeline::Blocks {
   using Blocks::Blocks;
   void fetch(std::size_t /*block*/, bool /*follows*/) const override {}
-  [[nodiscard]] std::optional<double> class_run() const override { return std::nullopt; }
+  [[nodiscard]] LabelSample some_labels() const override { return {}; }
   [[nodiscard]] std::size_t samples() const { return first_sample(count()); }
 };
 
