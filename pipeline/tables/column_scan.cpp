@@ -20,7 +20,9 @@ template <class Value, class Add, class Use>
 void scan(const Table& table, std::size_t column, const char* what, const storage::Team& team, Add add, Use use) {
   const auto make = [&](std::size_t file) {
     Value value{};
-    for (const Table::Group& group : std::ranges::equal_range(table.groups(), file, {}, &Table::Group::file)) {
+    for (auto own = std::ranges::lower_bound(table.groups(), file, {}, &Table::Group::file);
+         own != table.groups().end() && own->file == file; ++own) {
+      const Table::Group& group = *own;
       table.for_each_row(group, {column}, [&](std::size_t /*index*/, const storage::Rows& rows, std::size_t row) {
         if (const storage::Cell cell = rows.cell(0, row); cell.problem == nullptr) add(value, group, cell);
       });

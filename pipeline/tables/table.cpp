@@ -148,8 +148,7 @@ std::shared_ptr<const storage::TableFile> Table::open(std::size_t file) const {
       throw Error(error.what());
     }
   };
-  const std::shared_ptr<const storage::TableFile> opened =
-      storage::arrow_library("").open_parquet(own.version.bytes, read);
+  std::shared_ptr<const storage::TableFile> opened = storage::arrow_library("").open_parquet(own.version.bytes, read);
   lock.lock();
   own.in_use = opened;
   return opened;

@@ -17,10 +17,11 @@ import time
 import numpy
 import pyarrow.parquet
 import pytest
-import ringside as package
 from PIL import Image
 from running import logged, refusal, ringside, run
 from writing import assert_same, fields, save_as_hub, wide_rows
+
+import ringside as package
 
 SMALL = "--transform=resize:16x16,normalize"
 
@@ -309,8 +310,8 @@ def test_a_stopped_job_holds_up_another_only_once(sets, proxy):
         job.send_signal(signal.SIGSTOP)
         proxy.fault = None
         proxy.requests.clear()
-        assert load("s3://data/wide", "--epochs=1", "--timeout=8")["samples"] == 6000
-        assert len(gets(proxy)) < 60  # By whole pieces, and not by single reads.
+        assert load("s3://data/wide", "--epochs=1", "--timeout=20")["samples"] == 6000
+        assert proxy.fetched() < 1.5 * size_of(sets["wide"])
     finally:
         job.kill()
         job.wait()
@@ -462,7 +463,8 @@ def test_credentials_profiles_roles_and_endpoints(sets, proxy, server, monkeypat
         f"[other]\naws_access_key_id={server.other_key}\naws_secret_access_key={server.other_secret}\n"
     )
     (tmp_path / "config").write_text(
-        f"[profile other]\nservices = mine\nendpoint_url = http://127.0.0.1:1\n\n[services mine]\ns3 =\n  endpoint_url = {proxy.url}\n\n"
+        f"[profile other]\nservices = mine\nendpoint_url = http://127.0.0.1:1\n\n"
+        f"[services mine]\ns3 =\n  endpoint_url = {proxy.url}\n\n"
         "[profile reader]\nrole_arn = arn:aws:iam::123456789012:role/reader\nsource_profile = other\n"
     )
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "credentials"))

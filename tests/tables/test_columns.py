@@ -11,11 +11,12 @@ import pyarrow
 import pyarrow.feather
 import pyarrow.parquet
 import pytest
-import ringside as package
 from datasets import ClassLabel, List, Value
 from PIL import Image
 from running import logged, refusal, ringside, run
 from writing import assert_same, fields, padded, save_as_hub, table
+
+import ringside as package
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(no labels|cannot lock|left out)")
 

@@ -8,9 +8,10 @@ import warnings
 import numpy
 import pyarrow.parquet
 import pytest
-import ringside as package
 from running import logged, refusal, ringside
 from writing import save_as_hub, wide_rows
+
+import ringside as package
 
 ROWS, WIDTH, CLASSES = 8000, 2048, 8
 

@@ -2,6 +2,7 @@
 
 import datasets
 import numpy
+
 import ringside
 
 
