@@ -1,9 +1,12 @@
 ringside_library(device FOLDERS cpu USES topology LINKS PkgConfig::xxhash PkgConfig::highway)
 target_include_directories(ringside_device SYSTEM PRIVATE ${openblas_INCLUDE_DIRS})
+if(NOT RINGSIDE_SANITIZE)
+  set(optimized -O3)
+endif()
 # Highway includes this file in itself. Its loops are several times slower below -O3, whatever the build type.
 # Without fused multiply-adds, every instruction set gives the same bits.
 set_source_files_properties(cpu/cpu_kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
-  COMPILE_OPTIONS "$<$<NOT:$<BOOL:${RINGSIDE_SANITIZE}>>:-O3>;-fno-math-errno;-fno-trapping-math;-ffp-contract=off")
+  COMPILE_OPTIONS "${optimized};-fno-math-errno;-fno-trapping-math;-ffp-contract=off")
 ringside_plugin(openblas cpu/openblas USES base LINKS PkgConfig::openblas)
 
 if(RINGSIDE_HAS_CUDA)
