@@ -300,16 +300,18 @@ def test_a_killed_job_and_damaged_entries_do_not_harm_the_next(sets, proxy, name
     assert_same(fields(f"s3://data/{name}", **options_for(name)), expected)
 
 
-def test_a_stopped_job_holds_up_another_only_once(sets, proxy):
-    proxy.fault = lambda request: "hang" if (request.length or 0) > 1e6 else None
-    job = subprocess.Popen(["ringside", "train", "--data=s3://data/wide"], stderr=subprocess.DEVNULL)
+def test_a_stopped_job_holds_up_another_only_once(sets, proxy, server):
+    """It has keys of its own, so that none of its large requests is answered, however late that comes."""
+    proxy.fault = lambda one: "hang" if one.access_key == server.other_key and (one.length or 0) > 1e6 else None
+    keys = {"AWS_ACCESS_KEY_ID": server.other_key, "AWS_SECRET_ACCESS_KEY": server.other_secret}
+    job = subprocess.Popen(
+        ["ringside", "train", "--data=s3://data/wide"], env=os.environ | keys, stderr=subprocess.DEVNULL
+    )
     try:
         while len(list(proxy.cache.glob("*.draft"))) < 20:
             assert job.poll() is None
             time.sleep(0.05)
         job.send_signal(signal.SIGSTOP)
-        proxy.fault = None
-        proxy.requests.clear()
         assert load("s3://data/wide", "--epochs=1", "--timeout=20")["samples"] == 6000
         assert proxy.fetched() < 1.5 * size_of(sets["wide"])
     finally:
