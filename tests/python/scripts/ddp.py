@@ -27,7 +27,7 @@ def meet_the_planted_fault(step):
     kind, _, place = options.fault.partition("@")
     if place not in (f"{step}:{rank}", f"{step}:all"):
         return
-    print(f"fault at {time.monotonic()}")  # Not flushed, as a script's last lines usually are not.
+    sys.stdout.write(f"fault at {time.monotonic()}\n")  # Not flushed, as a script's last lines usually are not.
     if kind in ("gil", "stop"):
         sys.stdout.flush()
     if kind == "sleep":

@@ -40,4 +40,4 @@ with contextlib.suppress(*[KeyError] * (sys.argv[1] == "swallowed")):
     for step in range(trainer.resume(loader, "saved") if sys.argv[1] == "sigterm" else 0, 20):  # noqa: B007
         meet("between")
         trainer.step(*loader.next())
-    print(trainer.report().steps)
+    sys.stdout.write(f"{trainer.report().steps}\n")  # An unbuffered `print` is two writes, which ranks interleave.
