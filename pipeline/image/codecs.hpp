@@ -30,8 +30,8 @@ class JpegDecoder {
 
   /// Reads the header. `file` must last until `decode`.
   Size open(std::string_view file);
-  /// Decodes little more than `part` of the image, which is first shrunk by `divisor`. Unless it is `fast`, the pixels
-  /// are those that decoding all of it would give.
+  /// Decodes little more than `part` of the image, which is first shrunk by `divisor` if it is `fast`. The pixels are
+  /// those that decoding all of it in that way would give.
   Picture decode(Rect part, int divisor, bool fast, Canvas& canvas);
 
  private:

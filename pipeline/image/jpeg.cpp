@@ -10,6 +10,7 @@
 #include <ringside/error.hpp>
 
 #include "pipeline/image/codecs.hpp"
+#include "pipeline/image/huffman_module.hpp"
 
 namespace ringside::pipeline {
 namespace {
@@ -64,6 +65,12 @@ struct JpegDecoder::State {
       ERREXIT(common, JERR_BAD_PROG_SCRIPT);
   }
 
+  static boolean decode_mcu(j_decompress_ptr info, JBLOCKROW* blocks) {
+    static_cast<State*>(info->client_data)->huffman.decode_mcu(*info, blocks);
+    return TRUE;
+  }
+
+  HuffmanModule huffman;
   jpeg_decompress_struct info{};
   jpeg_error_mgr errors{};
   jpeg_progress_mgr progress{};
@@ -121,6 +128,8 @@ Picture JpegDecoder::decode(Rect part, int divisor, bool fast, Canvas& canvas) {
     left = std::max(0, part.left - margin);
     width = std::min<JDIMENSION>(info.output_width, part.right() + margin) - left;
     jpeg_crop_scanline(&info, &left, &width);
+    // libjpeg is left to judge a file that may have been cut short.
+    if (state_->ends_properly) state_->huffman.install(info, left, State::decode_mcu);
     if (part.top > 0) jpeg_skip_scanlines(&info, part.top);
   });
   // A file that may have been cut short is read to its end, so that the fault shows wherever the crop falls.
