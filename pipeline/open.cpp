@@ -143,17 +143,18 @@ std::vector<std::string> guarded_paths(const Inventory& set) {
 }
 
 /// An array with two axes may be a mask or a list of boxes, which would no longer lie where its image does.
-void check_arrays_stay_aligned(BuiltinDataset& data, const std::vector<std::string>& images) {
-  if (!data.origin.transform || !data.origin.transform->moves_at_random()) return;
+void check_arrays_stay_aligned(BuiltinDataset& data, const Transform& transform, std::vector<std::string> images) {
+  if (data.origin.transform) images.emplace_back(kInputField);
+  if (images.empty() || !transform.moves_at_random()) return;
   for (const FieldSpec& field : data.spec().fields()) {
     const auto axes = std::ranges::count_if(field.tensor.shape, [](std::size_t length) { return length > 1; });
-    if (axes < 2 || field.name == kInputField || base::is_among(field.name, images)) continue;
+    if (axes < 2 || base::is_among(field.name, images)) continue;
     const std::string problem =
         fmt::format("the transform crops or flips the images at random, and leaves the field {}, of {}, as it is",
                     base::printable(field.name), describe_tensor(field.tensor));
     if (field.name == kTargetField)
-      throw InputError(
-          problem + ": leave those steps out, or store it as an image in shards and name that with a further --input");
+      throw InputError(problem +
+                       ": leave those steps out, or store it as an image and name that with a further --input");
     data.origin.warnings.push_back(problem);
   }
 }
@@ -183,7 +184,7 @@ std::shared_ptr<BuiltinDataset> open_set(Inventory& set, const Transform& transf
     if (source.data->decodes_images()) images.push_back(source.name);
   }
   auto whole = more.empty() ? input : join_fields(input, std::move(more), options.vocabulary);
-  check_arrays_stay_aligned(*whole, images);
+  check_arrays_stay_aligned(*whole, transform, std::move(images));
   return whole;
 }
 

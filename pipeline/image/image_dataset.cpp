@@ -198,7 +198,10 @@ ArrayLayout layout_of(const Dataset& images) {
 class TransformedArrays final : public DatasetAdapter {
  public:
   TransformedArrays(std::shared_ptr<const Dataset> images, const Transform& transform)
-      : DatasetAdapter(std::move(images)), layout_(layout_of(inner())), writer_(transform, layout_.channels) {
+      : DatasetAdapter(std::move(images)),
+        layout_(layout_of(inner())),
+        writer_(transform, layout_.channels),
+        shares_seed_(!origin.transform && !origin.image_fields.empty()) {
     writer_.fit(layout_.size);
     origin.transform = std::make_shared<Transform>(transform);
   }
@@ -218,7 +221,7 @@ class TransformedArrays final : public DatasetAdapter {
     detail::SampleCosts costs;
     Sample untransformed = sample;
     untransformed.input = stored;
-    untransformed.seed = ~sample.seed;
+    untransformed.seed = shares_seed_ ? sample.seed : ~sample.seed;
     untransformed.costs = &costs;
     inner().read(index, untransformed);
     const base::Clock::time_point start = base::Clock::now();
@@ -240,6 +243,8 @@ class TransformedArrays final : public DatasetAdapter {
  private:
   ArrayLayout layout_;
   ImageWriter writer_;
+  /// The inner set's random choices are apart from these, unless it gives its other images this same transform.
+  bool shares_seed_;
 };
 
 }  // namespace

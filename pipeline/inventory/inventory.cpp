@@ -75,6 +75,23 @@ Kind format_of_named(const std::string& path, const Survey& survey) {
   return kind;
 }
 
+/// A pattern easily takes in the test set. Only the names that tell the paths apart count, of folders or of files.
+void warn_of_mixed_splits(const Paths& paths, Origin& origin) {
+  const auto [least, greatest] = std::ranges::minmax_element(paths);
+  const std::string_view common(least->begin(), std::ranges::mismatch(*least, *greatest).in1);
+  const auto split_of = [start = common.rfind('/') + 1](const std::string& path) {
+    for (const std::string_view name : base::words(std::string_view(path).substr(start), "/")) {
+      if (const Split split = SetName(name).split(); split != Split::kNone) return split;
+    }
+    return Split::kNone;
+  };
+  const auto test = std::ranges::find_if(paths, [&](auto& path) { return split_of(path) > Split::kTraining; });
+  if (test == paths.end() || std::ranges::find(paths, Split::kTraining, split_of) == paths.end()) return;
+  origin.warnings.push_back(fmt::format(
+      "{} is named as a test set, and is read together with training data: name their folder to keep them apart",
+      base::printable(*test)));
+}
+
 /// Files that the user has named one by one are all used, in that order.
 void survey_named(Paths paths, Survey& survey) {
   Inventory& set = survey.set;
@@ -93,18 +110,13 @@ void survey_named(Paths paths, Survey& survey) {
     if (!seen.insert(fs::absolute(path).lexically_normal()).second)
       throw InputError(fmt::format("--data names {} twice, so its samples would count twice", base::printable(path)));
   }
+  warn_of_mixed_splits(paths, set.origin);
   if (set.format == Kind::kImages) {
     for (FolderFiles& files = set.images.emplace_back(); const std::string& path : paths) files.names.add(path);
     return;
   }
   survey.named_files = true;
   choose_files(std::move(paths), survey);
-  const auto test = std::ranges::find_if(set.files, [](auto& path) { return SetName(file_name(path)).is_test(); });
-  if (test != set.files.end() &&
-      std::ranges::any_of(set.files, [](auto& path) { return SetName(file_name(path)).is_training(); }))
-    set.origin.warnings.push_back(fmt::format(
-        "{} is named as a test set, and is read together with training data: name their folder to keep them apart",
-        base::printable(*test)));
 }
 
 /// The files whose names start as the path's last part does, up to the end of a word.

@@ -409,6 +409,37 @@ def test_files_of_another_series_or_split_are_not_mixed_in_unasked(tmp_path):
         fields(tmp_path / "hub/b/*")
 
 
+@pytest.mark.parametrize("name", ["part.parquet", "cat/1.png"])
+def test_a_pattern_that_takes_in_a_test_folder_warns(tmp_path, name):
+    for split in ("train", "val"):
+        path = tmp_path / "set" / split / name
+        path.parent.mkdir(parents=True)
+        table(x=[[1.0]] * 2, label=[0, 1]).to_parquet(path) if "parquet" in name else Image.new("L", (4, 4)).save(path)
+    with pytest.warns(match=f"val/{name} is named as a test set"):
+        fields(tmp_path / "set/*" / name)
+
+
+def pictures_and_their_arrays(folder):
+    pixels = numpy.random.default_rng(0).integers(256, size=(16, 12, 12, 3), dtype="u1")
+    features = {"array": datasets.Array3D((12, 12, 3), "uint8"), "mask": datasets.Image()}
+    features |= {"depth": datasets.Array2D((12, 12), "float32"), "label": ClassLabel(2)}
+    images = [Image.fromarray(one) for one in pixels]
+    return save_as_hub(table(features, array=pixels, mask=images, depth=pixels[..., 0], label=[0, 1] * 8), folder)
+
+
+def test_an_image_gets_the_crop_of_an_input_that_is_an_array(tmp_path):
+    folder = pictures_and_their_arrays(tmp_path)
+    ours = fields(folder, input="array", extra_inputs=["mask"], target="label", transform="random-crop:8,flip")
+    assert ours["input"].shape == (16, 3, 8, 8)
+    numpy.testing.assert_array_equal(ours["input"], ours["mask"])
+
+
+def test_a_target_that_a_random_crop_would_leave_behind_is_refused(tmp_path):
+    folder = pictures_and_their_arrays(tmp_path)
+    for inputs in ({"input": "mask"}, {"input": "array", "extra_inputs": ["mask"]}):
+        assert "leaves the field target" in refused(folder, **inputs, target="depth", transform="random-crop:8")
+
+
 def test_other_labels_make_other_data(tmp_path):
     for name, labels in [("a", [0, 1, 2]), ("b", [1, 2, 0])]:
         table(x=[[1.0]] * 30, label=labels * 10).to_parquet(tmp_path / f"{name}.parquet")
