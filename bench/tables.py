@@ -88,7 +88,8 @@ def tenfold(source: Path) -> Path:
 def local(rounds: int) -> None:
     sets = {"folder": photos(), **parquet(), "Arrow": arrow()}
     sides = {f"Ringside, {name}": partial(best_epoch, data, TRAIN) for name, data in sets.items()}
-    sides["datasets"] = partial(rate, sys.executable, PEERS / "datasets_loader.py", arrow(), WORKERS)
+    peer = partial(rate, sys.executable, PEERS / "datasets_loader.py", arrow(), WORKERS)
+    sides |= {"datasets": partial(peer, "torchvision"), "datasets, with Pillow": partial(peer, "pillow")}
     speeds = take_turns(sides, rounds)
     bases = [max(speeds["Ringside, folder"]), max(speeds["datasets"])]
     rows = [

@@ -10,6 +10,8 @@ from torchvision.io import decode_jpeg
 from torchvision.transforms import v2
 
 BATCH = 64
+MEAN = [0.485, 0.456, 0.406]
+DEVIATION = [0.229, 0.224, 0.225]
 
 # Decoding to a tensor and resizing it as bytes takes less CPU time than going through Pillow.
 STEPS = v2.Compose(
@@ -17,7 +19,7 @@ STEPS = v2.Compose(
         v2.RandomResizedCrop(224),
         v2.RandomHorizontalFlip(),
         v2.ToDtype(torch.float32, scale=True),
-        v2.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225], inplace=True),
+        v2.Normalize(MEAN, DEVIATION, inplace=True),
     ]
 )
 
