@@ -131,7 +131,7 @@ void add_bench_loader(CLI::App& bench) {
   add_integer(app, "--seed", 0, options.loading.seed, "For the order of samples, and random steps");
   options.add_to(app);
   add_device_option(app, options.context);
-  add_quantity(app, "--timeout", kNumber, options.context.timeout,
+  add_quantity(app, "--timeout", kTimeout, options.context.timeout,
                "Seconds that a rank waits for another, or for a batch");
   app.add_flag("--json", options.as_json, "Print the result as JSON");
 }

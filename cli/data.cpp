@@ -28,7 +28,6 @@ struct DataCommandOptions : DataOptions {
 };
 
 pipeline::OpenData open_for(const DataCommandOptions& options) {
-  if (options.timeout.count() == 0) throw InputError("--timeout takes a number of seconds above 0");
   storage::set_storage_timeout(options.timeout);
   return {options.path, options.dataset, pipeline::OpenData::Use::kChecking};
 }
@@ -145,7 +144,7 @@ DataCommandOptions& add_data_path(CLI::App& app, int (*run)(DataCommandOptions&)
   // With an open-ended count, CLI11 would read a pattern such as [ab] as a list.
   app.add_option("PATH", join_paths, kDataHelp)->expected(INT_MAX, INT_MAX)->take_all()->required();
   options.add_reading_to(app);
-  add_quantity(app, "--timeout", kNumber, options.timeout, "Seconds for which a bucket may be out of reach");
+  add_quantity(app, "--timeout", kTimeout, options.timeout, "Seconds for which a bucket may be out of reach");
   app.add_flag("--json", options.as_json, "Print the result as JSON");
   return options;
 }

@@ -109,7 +109,6 @@ void evaluate_on_rank(Context& context, EvaluateOptions& options) {
 }
 
 int run_evaluation(EvaluateOptions& options) {
-  if (options.context.timeout.count() == 0) throw InputError("--timeout takes a number of seconds above 0");
   options.model.request.keep_head = true;
   options.model.request.replay = options.model.request.fused = Choice::kOff;
   return run(
@@ -132,7 +131,7 @@ void add_evaluate(CLI::App& root) {
   add_integer(app, "--global-batch", 1, options.global_batch,
               "Samples at a time, over all ranks (default: by the model)");
   add_device_option(app, options.context);
-  add_quantity(app, "--timeout", kNumber, options.context.timeout,
+  add_quantity(app, "--timeout", kTimeout, options.context.timeout,
                "Seconds that a rank waits for another, or for a batch");
   app.add_flag("--json", options.as_json, "Print the result as JSON");
   add_text(app, "--save", "FILE", options.save, "Also write the result here, as JSON");

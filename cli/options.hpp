@@ -36,6 +36,8 @@ struct Quantity {
 };
 
 constexpr Quantity kNumber{"X", base::parse_number, 0, std::numeric_limits<double>::max(), "a number, 0 or more"};
+constexpr Quantity kTimeout{"X", base::parse_number, std::numeric_limits<double>::min(), kNumber.max,
+                            "a number of seconds above 0"};
 constexpr Quantity kBufferSize{"SIZE", base::parse_bytes, 1, 0x1p40,
                                "a size from 1 byte to 1024G, such as 4096, 64K or 2.6GB"};
 

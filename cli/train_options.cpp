@@ -63,7 +63,7 @@ void TrainOptions::add_to(CLI::App& app) {
   add_choice(app, "--wire", wire_types, trainer.wire, "What gradients travel as");
   add_quantity(app, "--bucket-size,--bucket-bytes", kBufferSize, trainer.bucket_bytes,
                "The largest bucket of gradients");
-  add_quantity(app, "--timeout", kNumber, context.timeout, "Seconds that a rank waits for another, or for a batch");
+  add_quantity(app, "--timeout", kTimeout, context.timeout, "Seconds that a rank waits for another, or for a batch");
 
   app.option_defaults()->group("Output");
   app.add_flag("--json", as_json, "Print the result as JSON");
@@ -82,7 +82,6 @@ void TrainOptions::add_to(CLI::App& app) {
 }
 
 void TrainOptions::check() const {
-  if (context.timeout.count() == 0) throw InputError("--timeout takes a number of seconds above 0");
   // Now, since `scale` would put a secret in one on the command lines of its runs.
   for (const std::string& path : {data.path, data.dataset.validation_data.native(), model.weights})
     storage::check_url(path);

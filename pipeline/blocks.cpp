@@ -4,13 +4,14 @@
 #include <bit>
 #include <numeric>
 
+#include <ringside/loader.hpp>
+
 #include "platform/base/random.hpp"
 
 namespace ringside::pipeline {
 namespace {
 
-/// `LoaderOptions::shuffle_window`'s default.
-constexpr double kUsualWindow = 32;
+constexpr auto kUsualWindow = static_cast<double>(LoaderOptions().shuffle_window);
 
 double power_of_two_below(double value) {
   return static_cast<double>(std::bit_floor(static_cast<std::uint64_t>(value)));

@@ -8,7 +8,7 @@
 namespace ringside::pipeline {
 namespace {
 
-constexpr std::size_t kImageBytes = 3 * 32 * 32;
+constexpr std::size_t kImageBytes = kCifar10Record - 1;
 
 /// A record is a label and then three planes. CIFAR-100 has a coarse label in front, which is left out.
 class Cifar final : public MappedDataset {
@@ -16,7 +16,7 @@ class Cifar final : public MappedDataset {
   explicit Cifar(const Paths& paths) {
     for (const auto& path : paths) {
       Part part{base::printable(path), map(path), size_};
-      if (parts_.empty()) record_bytes_ = std::max(cifar_record_bytes(part.bytes), kImageBytes + 1);
+      if (parts_.empty()) record_bytes_ = std::max(cifar_record_bytes(part.bytes), kCifar10Record);
       if (part.bytes.empty() || part.bytes.size() % record_bytes_ != 0) {
         throw InputError(fmt::format("{} is truncated: it has {} bytes, and a CIFAR record has {}", part.name,
                                      part.bytes.size(), record_bytes_));
@@ -29,7 +29,7 @@ class Cifar final : public MappedDataset {
 
   [[nodiscard]] std::size_t size() const override { return size_; }
   [[nodiscard]] SampleSpec spec() const override {
-    return {.input = {DataType::kUint8, {3, 32, 32}}, .classes = record_bytes_ == kImageBytes + 1 ? 10 : 100};
+    return {.input = {DataType::kUint8, {3, 32, 32}}, .classes = record_bytes_ == kCifar10Record ? 10 : 100};
   }
 
   /// The image, with its label in front.
@@ -80,9 +80,9 @@ std::size_t cifar_record_bytes(std::string_view file) {
     }
     return varied || file.size() % record_bytes == 0;
   };
-  if (fits(kImageBytes + 1, [](const std::uint8_t* labels) { return labels[0] < 10; })) return kImageBytes + 1;
+  if (fits(kCifar10Record, [](const std::uint8_t* labels) { return labels[0] < 10; })) return kCifar10Record;
   const auto has_both = [](const std::uint8_t* labels) { return labels[0] < 20 && labels[1] < 100; };
-  return file.size() % (kImageBytes + 2) == 0 && fits(kImageBytes + 2, has_both) ? kImageBytes + 2 : 0;
+  return file.size() % kCifar100Record == 0 && fits(kCifar100Record, has_both) ? kCifar100Record : 0;
 }
 
 std::shared_ptr<BuiltinDataset> open_cifar(const Paths& batches) { return std::make_shared<Cifar>(batches); }

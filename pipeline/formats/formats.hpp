@@ -30,7 +30,10 @@ bool is_idx(std::string_view start);
 /// A plain file is read where it lies, and a gzipped one is unpacked into memory.
 std::shared_ptr<BuiltinDataset> open_idx(const std::string& images, const std::string& labels);
 
-/// The bytes in a record: 3073 for CIFAR-10, 3074 for CIFAR-100, and 0 if the file is neither.
+/// The bytes in a record: one label or two, and an image.
+constexpr std::size_t kCifar10Record = 1 + 3 * 32 * 32;
+constexpr std::size_t kCifar100Record = kCifar10Record + 1;
+/// One of those, or 0 if the file is neither.
 std::size_t cifar_record_bytes(std::string_view file);
 std::shared_ptr<BuiltinDataset> open_cifar(const Paths& batches);
 

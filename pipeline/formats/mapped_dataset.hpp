@@ -46,7 +46,10 @@ class MappedDataset : public BuiltinDataset {
   void note_mapping(std::string_view mapping) { mappings_.push_back(mapping); }
   /// Adds up to `count` evenly spaced samples to a hash, as they are stored. Checkpoints hold the result.
   [[nodiscard]] std::uint64_t hash_spread(std::uint64_t hash, std::size_t count) const {
-    for (std::size_t index = 0; index < size(); index += size() / count + 1) {
+    const std::size_t stride = size() / count + 1;
+    for (std::size_t index = 0; blocks() != nullptr && index < size(); index += stride)
+      static_cast<void>(read_ahead(index));
+    for (std::size_t index = 0; index < size(); index += stride) {
       const std::string_view bytes = content(index);
       hash = XXH3_64bits_withSeed(bytes.data(), bytes.size(), hash);
     }

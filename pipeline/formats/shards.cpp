@@ -71,14 +71,7 @@ template <class Use>
 void ShardIndex::with_file(std::size_t index, Use use) const {
   const Shard& shard = base::holder_of(shards_, index);
   if (shard.spooled && spool_) return use(spool_->file(), *shard.spooled);
-  std::optional<storage::File> file;
-  try {
-    file.emplace(shard.path);
-  } catch (const InputError& error) {
-    throw Error(error.what());  // It was there when it was indexed, so this is no damage to one sample.
-  }
-  shard.version.require_same(file->version(), shard.path);
-  use(*file, 0);
+  use(storage::reopen(shard.path, shard.version), 0);
 }
 
 std::int64_t ShardIndex::load(std::size_t index, std::string& bytes) const {

@@ -3,11 +3,10 @@
 #include "pipeline/formats/formats.hpp"
 #include "pipeline/formats/json_lines.hpp"
 #include "pipeline/formats/mapped_dataset.hpp"
-#include "pipeline/formats/object_blocks.hpp"
+#include "pipeline/formats/sparse_objects.hpp"
 #include "pipeline/formats/token_files.hpp"
 #include "pipeline/labels.hpp"
 #include "platform/base/bytes.hpp"
-#include "platform/base/host_memory.hpp"
 #include "platform/storage/npy.hpp"
 #include "platform/storage/path.hpp"
 
@@ -17,11 +16,14 @@ namespace {
 namespace fs = std::filesystem;
 
 Tokens tokens_in(const std::string& path, std::string_view file, TokenFormat format, const DatasetOptions& options) {
-  if (format == TokenFormat::kText) return options.format.empty() ? text_tokens(file) : Tokens{file};
-  if (const auto index = megatron_index_of(path))
-    return megatron_tokens(storage::view_of(storage::map_file(*index)), file);
-  if (is_llmc(file)) return llmc_tokens(file);
-  return file.starts_with(storage::kNpyMagic) ? npy_tokens(file) : bare_tokens(file, options.token_bytes);
+  const auto find = [&] {
+    if (format == TokenFormat::kText) return options.format.empty() ? text_tokens(file) : Tokens{file};
+    if (const auto index = megatron_index_of(path))
+      return megatron_tokens(storage::view_of(storage::map_file(*index)), file);
+    if (is_llmc(file)) return llmc_tokens(file);
+    return file.starts_with(storage::kNpyMagic) ? npy_tokens(file) : bare_tokens(file, options.token_bytes);
+  };
+  return base::with_error_context([&] { return base::printable(path); }, find);
 }
 
 /// Sample n of a document, which is a file or a part of one, is its tokens from n times the length, and one more.
@@ -64,7 +66,7 @@ class Sequences final : public MappedDataset {
     const Document& document = base::holder_of(documents_, index);
     const Tokens sequence{content(index), document.tokens.width, document.tokens.is_signed};
     write_sequence(sequence, sample);
-    if (document.mapping != kSpooled && objects_.empty()) check_file(document.mapping);
+    if (document.mapping != kSpooled && !objects_) check_file(document.mapping);
     if (vocabulary_) {
       check_tokens(*this, index, sample.input, *vocabulary_, false);
       check_tokens(*this, index,
@@ -79,19 +81,13 @@ class Sequences final : public MappedDataset {
     return fmt::format("the sequence at token {} of {}", (index - document.first) * length_, name_of(document));
   }
 
-  [[nodiscard]] std::uint64_t fingerprint() const override {
-    constexpr std::size_t kSamples = 256;
-    for (std::size_t index = 0; blocks_ && index < size(); index += size() / kSamples + 1)
-      static_cast<void>(read_ahead(index));
-    return hash_spread(vocabulary_.value_or(0), kSamples);
-  }
+  [[nodiscard]] std::uint64_t fingerprint() const override { return hash_spread(vocabulary_.value_or(0), 256); }
 
   [[nodiscard]] const Blocks* blocks() const override { return blocks_.get(); }
 
   [[nodiscard]] bool read_ahead(std::size_t index) const override {
-    if (objects_.empty()) return MappedDataset::read_ahead(index);
-    const auto [file, extent] = locate(index);
-    static_cast<void>(objects_[file].file.read_ahead(extent.offset, extent.bytes));
+    if (!objects_) return MappedDataset::read_ahead(index);
+    objects_->read_ahead(locate(index));
     return true;
   }
 
@@ -108,24 +104,12 @@ class Sequences final : public MappedDataset {
     std::size_t first = 0;
   };
 
-  /// A file in a bucket. Its tokens are views of a stand-in of its size, which has only its start.
-  struct Object {
-    storage::File file;
-    Buffer stand_in{};
-  };
-
   [[nodiscard]] ObjectBlocks::Place locate(std::size_t index) const {
-    const std::size_t file = base::holder_of(documents_, index).file;
-    const std::string_view tokens = stored(index);
-    return {file, {static_cast<std::uint64_t>(tokens.data() - objects_[file].stand_in.data<char>()), tokens.size()}};
+    return objects_->locate(base::holder_of(documents_, index).file, stored(index));
   }
 
   [[nodiscard]] std::string_view content(std::size_t index) const override {
-    if (objects_.empty()) return stored(index);
-    thread_local std::string bytes;
-    const auto [file, extent] = locate(index);
-    objects_[file].file.read(extent.offset, extent.bytes, bytes);
-    return bytes;
+    return objects_ ? objects_->read(locate(index)) : stored(index);
   }
 
   void finish(const DatasetOptions& options, const SampleSpec* training) {
@@ -135,7 +119,7 @@ class Sequences final : public MappedDataset {
     vocabulary_ = find_vocabulary(options.vocabulary);
     // Wider tokens must not take on the vocabulary of bytes, or they would pass for a text's test set.
     if (!vocabulary_ && training != nullptr && training->classes != 256) vocabulary_ = training->classes;
-    if (objects_.empty()) return;
+    if (!objects_) return;
     blocks_ = std::make_unique<ObjectBlocks>(paths_, size_, [this](std::size_t index) { return locate(index); });
   }
 
@@ -156,8 +140,7 @@ class Sequences final : public MappedDataset {
       const bool copied = opened && opened->size() <= kSmallFile;
       if (copied) opened->read(0, kSmallFile, bytes);
       const std::string_view content = copied ? bytes : map(path);
-      const Tokens tokens = base::with_error_context([&] { return base::printable(path); },
-                                                     [&] { return tokens_in(path, content, format, options); });
+      const Tokens tokens = tokens_in(path, content, format, options);
       documents_.push_back({tokens, file, copied ? kSpooled : mappings++});
       if (copied) {
         spool(tokens.bytes);
@@ -168,18 +151,9 @@ class Sequences final : public MappedDataset {
   }
 
   void read_objects(TokenFormat format, const DatasetOptions& options) {
-    constexpr std::size_t kStartBytes = 64 << 10U;  // No format looks further for what it is.
-    for (const std::string& path : paths_)
-      static_cast<void>(objects_.emplace_back(Object{storage::File(path)}).file.read_ahead(0, kStartBytes));
-    std::string start;
-    for (std::uint32_t file = 0; file < paths_.size(); ++file) {
-      Object& object = objects_[file];
-      object.file.read(0, kStartBytes, start);
-      object.stand_in = base::map_sparse(object.file.size());
-      std::ranges::copy(start, object.stand_in.data<char>());
-      const auto find = [&] { return tokens_in(paths_[file], storage::view_of(object.stand_in), format, options); };
-      documents_.push_back({base::with_error_context([&] { return base::printable(paths_[file]); }, find), file, file});
-    }
+    objects_.emplace(paths_);
+    for (std::uint32_t file = 0; file < paths_.size(); ++file)
+      documents_.push_back({tokens_in(paths_[file], objects_->stand_in(file), format, options), file, file});
   }
 
   void spool(std::string_view bytes) {
@@ -239,7 +213,7 @@ class Sequences final : public MappedDataset {
   Paths paths_;
   /// Null if each file is one document.
   const char* unit_ = nullptr;
-  std::vector<Object> objects_;
+  std::optional<SparseObjects> objects_;
   std::unique_ptr<const Blocks> blocks_;
   std::vector<Document> documents_;
   std::optional<storage::Spool> spool_;

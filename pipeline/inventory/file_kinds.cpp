@@ -60,11 +60,10 @@ Kind by_name(std::string_view name) {
 
 /// Each look into an object takes a request, so there a usual ending is believed. Its reader checks it.
 Kind kind_of_object(const std::string& name, std::size_t size) {
-  constexpr std::array<std::size_t, 2> kCifarRecords{3073, 3074};
   if (name.ends_with(".json")) return Kind::kUnknown;
   if (by_name(name) != Kind::kUnknown) return by_name(name);
   if (name.ends_with(".txt")) return Kind::kText;
-  const bool may_be_cifar = size % kCifarRecords[0] == 0 || size % kCifarRecords[1] == 0;
+  const bool may_be_cifar = size % kCifar10Record == 0 || size % kCifar100Record == 0;
   return name.ends_with(".bin") && !may_be_cifar ? Kind::kTokens : Kind::kUnknown;
 }
 
@@ -72,7 +71,8 @@ Kind kind_of_object(const std::string& name, std::size_t size) {
 Kind by_content(const storage::File& file, const std::string& path, const std::string& name) {
   constexpr std::size_t kEnough = 256;
   std::string start;
-  if (storage::is_remote(path)) file.read(0, kEnough * (file.size() % 3074 == 0 ? 3074 : 3073), start);
+  if (storage::is_remote(path))
+    file.read(0, kEnough * (file.size() % kCifar100Record == 0 ? kCifar100Record : kCifar10Record), start);
   const Buffer mapping = storage::is_remote(path) ? Buffer() : file.map();
   const std::string_view content = storage::is_remote(path) ? start : storage::view_of(mapping);
   if (name.ends_with(".json")) return has_several_json_lines(content) ? Kind::kJsonLines : Kind::kTable;

@@ -91,9 +91,7 @@ Range range_in(const Table& table, std::size_t column, const storage::Team& team
   scan<Range>(
       table, column, "range", team,
       [&](Range& range, const Table::Group& group, const storage::Cell& cell) {
-        std::int64_t value = 0;
-        table.element(group, column)
-            .convert(cell.bytes.data(), cell.bytes.size(), 1, DataType::kInt64, reinterpret_cast<std::byte*>(&value));
+        const std::int64_t value = table.element(group, column).integer_at(cell.bytes.data());
         widen(range, std::pair(value, value));
       },
       [&](const Range& range) { widen(all, range); });

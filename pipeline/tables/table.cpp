@@ -19,17 +19,6 @@ constexpr std::size_t kFooterBytes = 64 << 10U;
 /// How far a column is fetched ahead of its reader.
 constexpr std::size_t kColumnAhead = 2 << 20U;
 
-/// A file that is gone or unreadable, after it was opened, is no damage to a sample.
-storage::File reopen(const std::string& path, const storage::FileVersion& version, storage::Extent region) {
-  try {
-    storage::File file(path, region);
-    version.require_same(file.version(), path);
-    return file;
-  } catch (const InputError& error) {
-    throw Error(error.what());
-  }
-}
-
 /// Rows in parts of one size, the first of which may begin with earlier rows. They keep their file open.
 struct JoinedRows final : storage::Rows {
   [[nodiscard]] std::size_t size() const override { return rows; }
@@ -143,7 +132,7 @@ std::shared_ptr<const storage::TableFile> Table::open(std::size_t file) const {
   lock.unlock();
   const auto read = [path = paths_[file], version = own.version](storage::Extent region, auto offset, auto bytes) {
     try {
-      reopen(path, version, region).read_on(offset, bytes, kColumnAhead);
+      storage::reopen(path, version, region).read_on(offset, bytes, kColumnAhead);
     } catch (const InputError& error) {
       throw Error(error.what());
     }
@@ -286,7 +275,7 @@ void Table::fetch(const Group& group, double from, double to) const {
     const auto at = [&](double share) {
       return static_cast<std::uint64_t>(share * static_cast<double>(chunk.extent.bytes));
     };
-    reopen(paths_[group.file], files_[group.file].version, chunk.extent)
+    storage::reopen(paths_[group.file], files_[group.file].version, chunk.extent)
         .fetch({chunk.extent.offset + at(from), at(to) - at(from)});
   }
 }

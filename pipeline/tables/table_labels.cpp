@@ -45,8 +45,7 @@ std::int64_t TableLabels::label_of(const storage::Cell& cell, const storage::Ele
     if (found == by_name_.end()) throw InputError("has a name that it did not have when it was opened");
     return found->second;
   }
-  std::int64_t label = 0;
-  element.convert(cell.bytes.data(), element.bytes, 1, DataType::kInt64, reinterpret_cast<std::byte*>(&label));
+  const std::int64_t label = element.integer_at(cell.bytes.data());
   if (label == -1) throw InputError("is -1, which marks a row that has no label");
   if (label < 0 || static_cast<std::size_t>(label) >= (by_number_.empty() ? classes_ : by_number_.size()))
     throw InputError(fmt::format("is {}, which is not the number of one of its classes", label));

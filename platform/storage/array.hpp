@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -16,6 +17,12 @@ struct ElementType {
   /// Writes `count` numbers that lie `stride` bytes apart as the natural type, as float32, or as int64 if they are
   /// integers.
   void convert(const char* from, std::size_t stride, std::size_t count, DataType type, std::byte* to) const;
+  /// For a type of integers.
+  [[nodiscard]] std::int64_t integer_at(const char* from) const {
+    std::int64_t value = 0;
+    convert(from, bytes, 1, DataType::kInt64, reinterpret_cast<std::byte*>(&value));
+    return value;
+  }
 
   /// As in NumPy: 'u' for unsigned integers, 'i' for signed ones and 'f' for floating point.
   char kind = 'u';

@@ -59,6 +59,16 @@ File::File(std::string path, Extent region) : File(std::move(path)) {
   if (object_) object_->set_region(region);
 }
 
+File reopen(const std::string& path, const FileVersion& version, std::optional<Extent> region) {
+  try {
+    File file = region ? File(path, *region) : File(path);
+    version.require_same(file.version(), path);
+    return file;
+  } catch (const InputError& error) {
+    throw Error(error.what());
+  }
+}
+
 void File::read(std::size_t offset, std::size_t count, std::string& bytes) const {
   bytes.resize(std::min(count, size() - std::min(offset, size())));
   if (!bytes.empty()) read_exactly(offset, bytes);

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -71,6 +72,10 @@ class File {
   std::shared_ptr<Object> object_;
   FileVersion version_;
 };
+
+/// Opens a file that must still be as it was. If it is gone or unreadable now, that is no damage to a sample, and so no
+/// `InputError`.
+File reopen(const std::string& path, const FileVersion& version, std::optional<Extent> region = {});
 
 /// A file in TMPDIR that has no name, for data that cannot be read where it lies. One takes any number of pieces.
 class Spool {

@@ -33,9 +33,7 @@ Chunk measure(const Rows& rows, std::size_t place, const Column& column) {
     chunk.digest = XXH3_64bits_withSeed(start.data(), start.size(), chunk.digest + cell.bytes.size());
     chunk.decoded_bytes += cell.bytes.size();
     if (cell.problem != nullptr || !column.is_number() || !column.element.is_integer()) continue;
-    std::int64_t value = 0;
-    column.element.convert(cell.bytes.data(), column.element.bytes, 1, DataType::kInt64,
-                           reinterpret_cast<std::byte*>(&value));
+    const std::int64_t value = column.element.integer_at(cell.bytes.data());
     const auto [least, greatest] = chunk.range.value_or(std::pair(value, value));
     chunk.range = {std::min(least, value), std::max(greatest, value)};
   }
