@@ -148,7 +148,7 @@ class Epoch(NamedTuple):
     fetched: int
 
 
-def first_epoch(proxy: Proxy, read: Reader, data: Word) -> Epoch:
+def first_epoch(proxy: Proxy, read: Reader, data: Word, tries: int = 3) -> Epoch:
     def cpu_seconds() -> float:
         """The proxy's threads are all that runs in this process meanwhile."""
         return proxy.server.cpu_seconds() + time.process_time()
@@ -156,7 +156,14 @@ def first_epoch(proxy: Proxy, read: Reader, data: Word) -> Epoch:
     with empty_cache(proxy) as (start, cache):
         proxy.requests.clear()
         before = cpu_seconds()
-        seconds = read(data, start, cache)
+        try:
+            seconds = read(data, start, cache)
+        except SystemExit as failure:
+            # Now and then Streaming finds a sample cut short in a shard that it has just downloaded.
+            if read is not mosaic_epoch or tries == 1:
+                raise
+            print(failure, file=sys.stderr)
+            return first_epoch(proxy, read, data, tries - 1)
         return Epoch(seconds, cpu_seconds() - before, len(proxy.requests), proxy.fetched())
 
 
