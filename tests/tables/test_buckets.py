@@ -1,6 +1,8 @@
 """Against SeaweedFS, which checks signatures, behind a proxy that records and spoils requests."""
 
 import collections
+import contextlib
+import fcntl
 import io
 import itertools
 import json
@@ -236,12 +238,12 @@ def test_data_larger_than_the_cache_trains_and_the_cache_keeps_to_its_size(
     def measure(_):
         nonlocal most
         sizes = []
-        for entry in os.scandir(proxy.cache):
-            try:
-                sizes.append(entry.stat().st_size)
-            except FileNotFoundError:
-                return  # It is being trimmed, so the sum would be of two moments.
-        most = max(most, sum(sizes))
+        with open(proxy.cache / "usage") as ledger:
+            fcntl.flock(ledger, fcntl.LOCK_EX)  # Otherwise the sum could be of two moments.
+            for entry in os.scandir(proxy.cache):
+                with contextlib.suppress(FileNotFoundError):  # An abandoned draft.
+                    sizes.append(entry.stat().st_size)
+            most = max(most, sum(sizes))
 
     def rows(path):
         return collections.Counter(
@@ -311,7 +313,10 @@ def test_a_stopped_job_holds_up_another_only_once(sets, proxy, server):
         while len(list(proxy.cache.glob("*.draft"))) < 20:
             assert job.poll() is None
             time.sleep(0.05)
-        job.send_signal(signal.SIGSTOP)
+        with open(proxy.cache / "usage") as ledger:
+            fcntl.flock(ledger, fcntl.LOCK_EX)  # A job that is stopped with this lock would take the cache out of use.
+            job.send_signal(signal.SIGSTOP)
+            os.waitpid(job.pid, os.WUNTRACED)
         assert load("s3://data/wide", "--epochs=1", "--timeout=20")["samples"] == 6000
         assert proxy.fetched() < 1.5 * size_of(sets["wide"])
     finally:

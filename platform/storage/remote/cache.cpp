@@ -75,6 +75,28 @@ bool write_in_parts(const base::Descriptor& file, std::string_view bytes) {
 
 bool try_to_lock(const base::Descriptor& file) { return flock(file.get(), LOCK_EX | LOCK_NB) == 0; }
 
+/// Holds the ledger's lock, if that can be had.
+class LedgerLock {
+ public:
+  explicit LedgerLock(base::Descriptor ledger) : ledger_(std::move(ledger)) {
+    constexpr base::Seconds kLongestWait{10};  // Its holder may have been stopped.
+    for (const base::Backoff backoff; !try_to_lock(ledger_); backoff.pause()) {
+      if (errno != EWOULDBLOCK || backoff.waited() > kLongestWait) return;
+    }
+    is_held_ = true;
+  }
+  LedgerLock(const LedgerLock&) = delete;
+  LedgerLock& operator=(const LedgerLock&) = delete;
+  ~LedgerLock() { flock(ledger_.get(), LOCK_UN); }  // A forked child may have the file open too.
+
+  [[nodiscard]] bool is_held() const { return is_held_; }
+  [[nodiscard]] const base::Descriptor& ledger() const { return ledger_; }
+
+ private:
+  base::Descriptor ledger_;
+  bool is_held_ = false;
+};
+
 [[noreturn]] void refuse_place(const std::string& path, const char* why) {
   throw InputError(
       fmt::format("cannot keep a cache in {}: {}; name another place in RINGSIDE_CACHE", base::printable(path), why));
@@ -195,7 +217,6 @@ Cache::Claim::~Claim() {
 }
 
 void Cache::Claim::commit(std::string_view bytes) {
-  constexpr double kRestSeconds = 30;
   const std::string name = key_ + std::string(kDraft);
   if (!cache_.can_hold(bytes.size()) || (draft_.valid() && !cache_.is_called(draft_, name))) return;
   std::vector<std::uint64_t> sums;
@@ -204,10 +225,17 @@ void Cache::Claim::commit(std::string_view bytes) {
   const std::string_view trailer(reinterpret_cast<const char*>(sums.data()), sums.size() * sizeof sums[0]);
   if (draft_.valid() && !cache_.make_room(bytes.size() + trailer.size(), &draft_)) return;
   if (!draft_.valid() || !write_in_parts(draft_, bytes) || !base::write_all(draft_.get(), trailer)) {
-    cache_.unusable_until_ = base::now_seconds() + kRestSeconds;
-    return;
+    return cache_.rest();
   }
+  // A trimming would not count an entry that changed its name meanwhile.
+  const LedgerLock lock(cache_.open_entry(kLedger, O_RDWR | O_CREAT));
+  if (!lock.is_held()) return cache_.rest();
   if (cache_.is_called(draft_, name)) renameat(cache_.folder_.get(), name.c_str(), cache_.folder_.get(), key_.c_str());
+}
+
+void Cache::rest() const {
+  constexpr double kRestSeconds = 30;
+  unusable_until_ = base::now_seconds() + kRestSeconds;
 }
 
 std::uint64_t Cache::recorded_usage(const base::Descriptor& ledger) const {
@@ -217,20 +245,18 @@ std::uint64_t Cache::recorded_usage(const base::Descriptor& ledger) const {
 
 /// Counts `bytes` more, and gives the draft that size, so that another process that counts afresh will find them.
 bool Cache::make_room(std::uint64_t bytes, const base::Descriptor* draft) const {
-  constexpr base::Seconds kLongestWait{10};  // Its holder may have been stopped.
-  const base::Descriptor ledger = open_entry(kLedger, O_RDWR | O_CREAT);
-  for (const base::Backoff backoff; !try_to_lock(ledger); backoff.pause()) {
-    if (errno != EWOULDBLOCK || backoff.waited() > kLongestWait) return false;
+  const LedgerLock lock(open_entry(kLedger, O_RDWR | O_CREAT));
+  if (!lock.is_held()) {
+    rest();
+    return false;
   }
   const std::uint64_t more = space_for(bytes);
-  std::uint64_t usage = recorded_usage(ledger);
+  std::uint64_t usage = recorded_usage(lock.ledger());
   if (usage + more > limit_) usage = trim_to(limit_ - std::min(limit_, std::max(more, limit_ / 10)));
   const bool fits = usage + more <= limit_;
   usage += fits ? more : 0;
-  const bool done = pwrite(ledger.get(), &usage, sizeof usage, 0) == sizeof usage && fits &&
-                    (draft == nullptr || ftruncate(draft->get(), static_cast<off_t>(bytes)) == 0);
-  flock(ledger.get(), LOCK_UN);
-  return done;
+  return pwrite(lock.ledger().get(), &usage, sizeof usage, 0) == sizeof usage && fits &&
+         (draft == nullptr || ftruncate(draft->get(), static_cast<off_t>(bytes)) == 0);
 }
 
 /// Removes dead processes' drafts, and then entries until at most `target` bytes are left. Returns what is left.

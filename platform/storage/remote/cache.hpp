@@ -64,6 +64,8 @@ class Cache {
   [[nodiscard]] base::Descriptor open_folder() const;
   [[nodiscard]] bool is_called(const base::Descriptor& file, const std::string& name) const;
   [[nodiscard]] base::Descriptor open_entry(const std::string& name, int flags) const;
+  /// Keeps nothing more for a while.
+  void rest() const;
   [[nodiscard]] std::uint64_t recorded_usage(const base::Descriptor& ledger) const;
   bool make_room(std::uint64_t bytes, const base::Descriptor* draft) const;
   [[nodiscard]] std::uint64_t trim_to(std::uint64_t target) const;

@@ -1,5 +1,7 @@
 #include "platform/storage/remote/cache.hpp"
 
+#include <fcntl.h>
+#include <sys/file.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -27,8 +29,15 @@ void put_in(const Cache& cache, const std::string& key, const std::string& bytes
 }
 
 std::uintmax_t bytes_in(const Cache& cache) {
+  // Nothing grows while the ledger is locked, though an abandoned draft may go.
+  const base::Descriptor ledger(open((cache.folder() + "/usage").c_str(), O_RDONLY));
+  flock(ledger.get(), LOCK_EX);
   std::uintmax_t bytes = 0;
-  for (const auto& entry : std::filesystem::directory_iterator(cache.folder())) bytes += entry.file_size();
+  for (const auto& entry : std::filesystem::directory_iterator(cache.folder())) {
+    std::error_code gone;
+    const std::uintmax_t size = entry.file_size(gone);
+    bytes += gone ? 0 : size;
+  }
   return bytes - sizeof(std::uint64_t);  // The ledger.
 }
 
@@ -70,6 +79,18 @@ TEST(Cache, KeepsToItsSizeUnderManyWritersAndKeepsAnIndex) {
   const Cache cache(folder.path(), 500'000);
   EXPECT_THAT(bytes_in(cache), testing::AllOf(testing::Gt(200'000), testing::Le(500'000)));
   EXPECT_EQ(cache.read(index), "where its samples are");
+}
+
+TEST(Cache, CountsTheEntriesThatAreFinishedWhileItIsTrimmed) {
+  const Scratch folder;
+  const Cache cache(folder.path(), 2'000'000);
+  const std::string bytes = noise_of(200'000, 0);
+  std::atomic<int> times_too_large = 0;
+  base::in_parallel(3000, 8, [&](std::size_t number) {
+    put_in(cache, Cache::key_for(std::to_string(number)), bytes);
+    if (number % 8 == 0 && bytes_in(cache) > 2'000'000) ++times_too_large;
+  });
+  EXPECT_EQ(times_too_large, 0);
 }
 
 TEST(Cache, HasOneMakerOfAnEntryUntilThatOneDies) {
