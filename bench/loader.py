@@ -86,7 +86,9 @@ def images(rounds: int) -> None:
         "Ringside, tar shards": partial(best_epoch, shards(), TRAIN),
         "DALI on the CPU": partial(rate, DALI_PYTHON, PEERS / "dali_loader.py", photos(), WORKERS),
         "DataLoader": partial(rate, sys.executable, PEERS / "torch_loader.py", photos(), WORKERS),
-        "libjpeg-turbo alone, decoding only the crop": partial(rate, *mpirun(WORKERS), ROOT / "build/bench/decode_floor", photos()),
+        "libjpeg-turbo alone, decoding only the crop": partial(
+            rate, *mpirun(WORKERS), ROOT / "build/bench/decode_floor", photos()
+        ),
     }
     speeds = take_turns(sides, rounds)
     own = max(speeds["Ringside, folder"])
