@@ -13,7 +13,7 @@ set(RINGSIDE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address
 include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
 
-# Each folder uses only those before it. docs/architecture.md says what they hold.
+# Each folder uses only those before it. docs/contributing/architecture.md says what they hold.
 set(runtime_folders platform/base platform/storage platform/topology platform/device pipeline collectives
   runtime/launcher runtime/session runtime/report runtime/train models)
 foreach(folder IN LISTS runtime_folders ITEMS runtime/script tools/doctor tools/predict tools/scale tools/bench tools/data cli)

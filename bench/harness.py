@@ -63,7 +63,7 @@ def spread(values: Iterable[float], form: str, best: Callable[[Sequence[float]],
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """As Markdown, ready for docs/benchmarks.md."""
+    """As Markdown."""
     for row in [headings, ["---"] * len(headings), *rows]:
         print("| " + " | ".join(str(cell) for cell in row) + " |")
     print(flush=True)

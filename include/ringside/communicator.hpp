@@ -14,14 +14,14 @@ struct Collective;
 /// The size up to which buckets of gradients grow, unless a trainer is told otherwise.
 inline constexpr std::size_t kDefaultBucketBytes = std::size_t{25} << 20;
 
-/// docs/rings.md describes each.
+/// docs/reference/launching.md describes each.
 enum class RingMode { kPlanned, kRankOrder, kForced, kExplicit };
 
 /// Collective operations, in place on device memory. Get it from `Context::communicator`.
 ///
 /// Every rank makes the same calls in the same order, from one thread and on one stream at a time. Each call queues
 /// its work and returns; on GPUs it first waits for one other rank to make the call. Every rank gets the same bits, and
-/// docs/rings.md says when every run does. If ranks' arguments differ, or a rank stays away for longer than the
+/// docs/reference/launching.md says when every run does. If ranks' arguments differ, or a rank stays away for longer than the
 /// timeout, the stream fails with an error that says so. A stream that is being captured into a CUDA graph is refused.
 /// The communicator must outlive the work that it queued.
 class Communicator {

@@ -10,8 +10,8 @@
 
 namespace ringside {
 
-/// Shares of the training time after warm-up, which add up to 1. docs/reports.md defines each, and every other field
-/// here. One that could not be measured, as in some Python scripts, is NaN.
+/// Shares of the training time after warm-up, which add up to 1. docs/concepts.md defines each.
+/// One that could not be measured, as in some Python scripts, is NaN.
 struct TimeShares {
   double input = 0;
   double copy = 0;

@@ -1,7 +1,8 @@
 #pragma once
 
 // Decides which files a path stands for. Each file is training data, test data or left out by a rule that
-// docs/data.md states; otherwise the path is refused, with the flag that settles it. Nothing here reads a sample.
+// docs/reference/data.md states; otherwise the path is refused, with the flag that settles it. Nothing here reads a
+// sample.
 
 #include <map>
 #include <optional>

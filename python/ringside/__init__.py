@@ -1,4 +1,4 @@
-"""Ringside from Python. docs/python.md is the manual.
+"""Ringside from Python. docs/reference/python.md is the manual.
 
 python -m ringside train.py   watches an unchanged script, and says where its time went or where it hangs.
 Loader                        feeds a script.

@@ -40,8 +40,8 @@ def use_installed_arrow() -> None:
 class Loader:
     """Reads ahead on threads of its own, and gives this rank's share of each batch on its device.
 
-    A `for` loop over it takes one epoch, and `next` goes on from one epoch into the next. docs/data.md has the formats,
-    the transforms and the options.
+    A `for` loop over it takes one epoch, and `next` goes on from one epoch into the next. After a loop that was left
+    early, the next takes a whole epoch. docs/reference/data.md has the formats and the transforms.
     """
 
     def __init__(

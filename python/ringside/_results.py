@@ -27,7 +27,7 @@ class Scores:
 
 
 class Report(Mapping[str, Any]):
-    """It prints as text, and has the fields of docs/reports.md by key and as attributes."""
+    """It prints as text, and has the fields of docs/reference/reports.md by key and as attributes."""
 
     def __init__(self, report: native.Report) -> None:
         self._text = report.text()

@@ -94,16 +94,3 @@ def test_sigterm_saves_and_exits_with_status_0(tmp_path):
     stopped = launch(*launcher("torchrun"), FAILING, "sigterm", cwd=tmp_path)
     assert stopped.stderr.count("got SIGTERM: saved step 5") == 1 and not stopped.stdout
     assert launch(sys.executable, FAILING, "sigterm", cwd=tmp_path).stdout == "20\n"
-
-
-def test_the_manuals_code_comes_from_the_examples():
-    examples = "".join(path.read_text() for path in (SOURCE / "examples/python").glob("*.py"))
-    blocks = re.findall(r"```python\n(.*?)```", (SOURCE / "docs/python.md").read_text(), re.DOTALL)
-    assert blocks and all(block in examples for block in blocks)
-
-
-def test_the_example_learns_and_resumes(tmp_path):
-    example = SOURCE / "examples/python/train_module.py"
-    first = launch(*launcher("torchrun"), example, cwd=tmp_path).stdout
-    assert float(re.search(r"Accuracy +([0-9.]+)% of 10000", first)[1]) > 85
-    assert "after resuming at step 705" in launch(sys.executable, example, cwd=tmp_path).stdout

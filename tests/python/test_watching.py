@@ -216,11 +216,6 @@ def test_scale_watches_a_plain_script_and_leaves_a_trainers_report_alone(tmp_pat
     assert [one["report"]["transport"] for one in runs] == ["none", "shared memory"]
 
 
-def test_the_example(tmp_path):
-    _, report = watched(tmp_path, launcher("torchrun"), SOURCE / "examples/python/ddp.py")
-    assert report["samples"] == 20_000 and report["shares"].keys() == PARTS
-
-
 @on_rigs
 def test_under_srun(tmp_path):
     start = [rig("mini-slurm"), "srun", "-N", 2, "-n", 2, "env", "GLOO_SOCKET_IFNAME=lo", sys.executable]

@@ -1,4 +1,4 @@
-"""Runs the commands of docs/recipes.md as they stand."""
+"""Follows the tutorial, and the guides to fine-tuning."""
 
 import json
 import os
@@ -12,19 +12,15 @@ import pytest
 import timm
 import torch
 import torchvision
+from manual import blocks, commands, for_any_host, shell
 from running import BUILD, SOURCE, ringside, run
 from safetensors.torch import load_file, save_file
 
-PAGE = (SOURCE / "docs/recipes.md").read_text()
-IMAGES, TEXT = (block.replace("\\\n", "").splitlines() for block in re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL))
-
-
-def shell(line, folder):
-    return run("bash", "-c", line.replace("mpirun", "mpirun --oversubscribe"), cwd=folder)
+IMAGES = "docs/guides/image-model.md"
 
 
 def kill_after_a_checkpoint(line, folder):
-    command = "exec " + line.replace("mpirun", "mpirun --oversubscribe")
+    command = "exec " + for_any_host(line)
     with subprocess.Popen(["bash", "-c", command], cwd=folder, stderr=subprocess.DEVNULL) as job:
         while not list(folder.glob("saved/step-*")):
             assert job.poll() is None
@@ -35,7 +31,7 @@ def kill_after_a_checkpoint(line, folder):
 
 
 def test_fine_tuning_a_resnet_learns_the_photographs_and_resumes_exactly(photos, tmp_path):
-    download, train, evaluate = IMAGES
+    download, train, evaluate = commands(IMAGES)
     straight, broken = tmp_path / "straight", tmp_path / "broken"
     straight.mkdir()
     (straight / "photos").symlink_to(photos)
@@ -61,7 +57,7 @@ def test_fine_tuning_a_resnet_learns_the_photographs_and_resumes_exactly(photos,
 
     # The export as the manual loads it, and as timm does, with the names and the preprocessing that it finds there.
     names = {}
-    exec(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1].replace('"tuned', f'"{straight}/tuned'), names)
+    exec(blocks(IMAGES, "python")[0].replace('"tuned', f'"{straight}/tuned'), names)
     model = timm.create_model(f"local-dir:{straight / 'tuned'}", pretrained=True).eval()
     transform = timm.data.create_transform(**timm.data.resolve_data_config(model=model))
     data = torchvision.datasets.ImageFolder(photos / "val", transform)
@@ -92,7 +88,7 @@ def test_fine_tuning_a_resnet_learns_the_photographs_and_resumes_exactly(photos,
 def test_fine_tuning_gpt2_lowers_its_perplexity(tmp_path):
     (tmp_path / "examples").symlink_to(SOURCE / "examples")
     (tmp_path / "book.txt").write_text("The rank waits for the ring, and the ring waits for the slowest rank.\n" * 200)
-    download, tokenize, train = TEXT
+    download, tokenize, train = commands("docs/guides/gpt2.md")
     shell(download, tmp_path)
     shell(tokenize, tmp_path)
     before = ringside("evaluate", "--weights", tmp_path / "distilgpt2", "--data", tmp_path / "tokens")
@@ -105,3 +101,12 @@ def test_the_api_fine_tunes_too(resnet18, photos, tmp_path):
     folders = [tmp_path / "saved", tmp_path / "tuned"]
     run("mpirun", "--oversubscribe", "-np", 2, BUILD / "examples/fine_tune", resnet18, photos, *folders)
     assert ringside("evaluate", "--weights", tmp_path / "tuned", "--data", photos)["accuracy"] > 0.8
+
+
+def test_the_tutorial(tmp_path):
+    _build, *steps = blocks("docs/tutorial.md", "sh")
+    said = shell("".join(steps), tmp_path).stdout
+    _mlp, tuned, exported = re.findall(r"Accuracy +([0-9.]+)% of 10000", said)
+    assert tuned == exported and float(tuned) > 75
+    assert (tmp_path / "seen/contact-sheet.png").exists() and (tmp_path / "report.html").exists()
+    assert [run["ranks"] for run in json.loads((tmp_path / "scaling.json").read_text())["runs"]] == [1, 2]

@@ -1,7 +1,7 @@
 #pragma once
 
 // What the stand-ins for NVIDIA's libraries share: the pretend GPUs, and the faults that a test asks for.
-// docs/gpu.md lists the settings.
+// README.md lists the settings.
 
 #include <optional>
 #include <string>

@@ -20,7 +20,7 @@ TEST_F(Install, WorksWithTheBuildTreeAndTheSourcesGone) {
   const Scratch folder;
   write_pictures(folder, "train", 300);
   folder.write("main.cpp", read_file(source("examples/train_mlp.cpp")));
-  const std::string page = read_file(source("docs/api.md"));
+  const std::string page = read_file(source("docs/guides/cpp-model.md"));
   const std::size_t block = page.find("```cmake\n") + 9;
   const std::string project = page.substr(block, page.find("```", block) - block);
   folder.write("CMakeLists.txt", project);

@@ -1,4 +1,4 @@
-// docs/limits.md: input beyond each limit is refused with that limit, in little memory.
+// docs/reference/limits.md: input beyond each limit is refused with that limit, in little memory.
 
 #include <fmt/format.h>
 

@@ -1,4 +1,5 @@
 #include <regex>
+#include <set>
 
 #include "platform/base/text.hpp"
 #include "platform/topology/machine/formats/machine_file.hpp"
@@ -12,11 +13,11 @@
 namespace ringside::test {
 namespace {
 
-/// The manual's blocks of code in one language.
-std::vector<std::string> blocks_in(const std::string& language) {
+/// The manual's blocks of code in one language, but for those of some pages.
+std::vector<std::string> blocks_in(const std::string& language, const std::set<std::string>& left_out = {}) {
   std::string pages = read_file(source("README.md"));
-  for (const auto& page : std::filesystem::directory_iterator(source("docs"))) {
-    if (page.path().extension() == ".md") pages += read_file(page);
+  for (const auto& page : std::filesystem::recursive_directory_iterator(source("docs"))) {
+    if (page.path().extension() == ".md" && !left_out.contains(page.path().stem())) pages += read_file(page);
   }
   std::vector<std::string> blocks;
   const std::string opening = "```" + language + '\n';
@@ -76,26 +77,19 @@ TEST(Manual, ItsPredictionsAreWhatTheProgramPrints) {
 using ManualOnRacks = Rig;
 
 TEST_F(ManualOnRacks, ItsCommandsRun) {
-  if (!has_standins() || !std::filesystem::exists(built("tests/torch_tests")))
-    GTEST_SKIP() << "it needs a build with CUDA and LibTorch";
+  if (!has_standins()) GTEST_SKIP() << "it needs a build with CUDA";
   const Scratch folder;
   folder.write("topology.conf",
                "SwitchName=a Nodes=n[1-6],a[1-2]\nSwitchName=b Nodes=n[7-12]\nSwitchName=top Switches=a,b");
   folder.write("dgx.xml", topology::machine_json(make_machine(2, 32, 1, {0, 0, 0, 0, 1, 1, 1, 1})));
-  for (const char* name : {"cat/1", "cat/2", "dog/1", "dog/2"}) {
-    std::filesystem::create_directories((folder.path() / "imagenet/train" / name).parent_path());
-    folder.write(std::string("imagenet/train/") + name + ".ppm", "P6 2 2 255\ntwelve bytes");
-  }
-  Words blocks = blocks_in("sh");
-  // CI itself runs the scripts, and bundle_test.cpp the bundle. tests/recipes runs what starts with a download.
-  std::erase_if(blocks, [](const std::string& block) {
-    return block.find("scripts/") != std::string::npos || block.starts_with("hf download");
-  });
+  // The tests with pytest follow these pages in full, and CI itself runs the README's scripts.
+  Words blocks = blocks_in("sh", {"tutorial", "image-model", "gpt2", "slow-script", "migrating", "buckets"});
+  std::erase_if(blocks, [](const std::string& block) { return block.starts_with("scripts/"); });
   const Result result =
       run_command(Words{"env", "--chdir", folder.path(), "RACK_TIMEOUT=280", "RACK_LINK=10gbit"} + rig("two-racks") +
                   Words{source("tests/system/manual_job"), ringside().front(), built("tests/standins")} + blocks);
   EXPECT_EQ(result.status, 0) << result.err;
-  for (const char* made : {"seen/contact-sheet.png", "report.html", "aligned.xml", "fabric.json", "saved"})
+  for (const char* made : {"labels.yaml", "baseline.json", "report.html", "aligned.xml", "fabric.json", "saved"})
     EXPECT_TRUE(std::filesystem::exists(folder.path() / made)) << made;
 }
 

@@ -19,6 +19,7 @@ import time
 import numpy
 import pyarrow.parquet
 import pytest
+from manual import commands, shell
 from PIL import Image
 from running import logged, refusal, ringside, run
 from writing import assert_same, fields, save_as_hub, wide_rows
@@ -92,6 +93,12 @@ def gets(proxy):
 
 def load(path, *options, ranks=1):
     return ringside("bench", "loader", "--data", path, *options, ranks=ranks)
+
+
+def test_the_guide(sets, proxy, tmp_path):
+    check, train = (line.replace("my-bucket/photos", "data/hub") for line in commands("docs/guides/buckets.md"))
+    assert "128 samples" in shell(check, tmp_path).stdout
+    assert "of 64 samples" in shell(train, tmp_path).stdout
 
 
 @pytest.mark.parametrize("name", ["hub", "photos", "shards", "packed", "tokens", "arrays", "arrow"])

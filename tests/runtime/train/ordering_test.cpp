@@ -1,4 +1,4 @@
-// The orderings in docs/architecture.md, against a checker that needs no bad luck to notice that one is missing.
+// The orderings in docs/contributing/architecture.md, against a checker that needs no bad luck to find a gap.
 //
 // The `Ordering` tests guard the product: they fail if one of its waits is removed. The `RaceCheckerSelfTest` ones test
 // only the checker. Each hides one wait from it and expects the race, so it would pass without that wait too. They show
