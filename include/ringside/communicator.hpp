@@ -21,9 +21,9 @@ enum class RingMode { kPlanned, kRankOrder, kForced, kExplicit };
 ///
 /// Every rank makes the same calls in the same order, from one thread and on one stream at a time. Each call queues
 /// its work and returns; on GPUs it first waits for one other rank to make the call. Every rank gets the same bits, and
-/// docs/reference/launching.md says when every run does. If ranks' arguments differ, or a rank stays away for longer than the
-/// timeout, the stream fails with an error that says so. A stream that is being captured into a CUDA graph is refused.
-/// The communicator must outlive the work that it queued.
+/// docs/reference/launching.md says when every run does. If ranks' arguments differ, or a rank stays away for longer
+/// than the timeout, the stream fails with an error that says so. A stream that is being captured into a CUDA graph is
+/// refused. The communicator must outlive the work that it queued.
 class Communicator {
  public:
   virtual ~Communicator() = default;

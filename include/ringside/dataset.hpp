@@ -144,7 +144,8 @@ struct DatasetOptions {
   std::vector<std::string> class_names{};
 };
 
-/// Opens data in any format of docs/reference/data.md. `path` is a file, a folder, the start of a name ("data/train"), a pattern
+/// Opens data in any format of docs/reference/data.md. `path` is a file, a folder, the start of a name ("data/train"),
+/// a pattern
 /// ("train-{00..31}.tar") or "synthetic:...". It may start with "s3://". A folder that holds several sets stands for
 /// its training set. Every file is used, or is left out by a rule of the manual's, or else the data is refused. The
 /// files must stay unchanged for as long as the result lives; a loader throws if they do not.

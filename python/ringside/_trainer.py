@@ -25,8 +25,8 @@ class Trainer:
     """Trains a module, from rank 0's weights, on this rank's device. Every rank makes the same calls in the same order.
 
     `loss` is called with the arguments of `step`, and gives a loss for each sample, their mean, or `Scores`. The
-    options are those of C++'s `TrainerOptions`, with two differences. Without a `seed`, dropout draws from PyTorch's own
-    generator. `sums` names the values of `Scores.sums`, and `metrics` turns their totals into what is reported.
+    options are those of C++'s `TrainerOptions`, with two differences. Without a `seed`, dropout draws from PyTorch's
+    own generator. `sums` names the values of `Scores.sums`, and `metrics` turns their totals into what is reported.
     """
 
     def __init__(

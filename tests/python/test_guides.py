@@ -31,6 +31,7 @@ def test_watching_a_script(checkout):
     shell(f"{watch}\n{page}", checkout)
     report = json.loads((checkout / "run.json").read_text())
     assert (report["steps"], report["samples"]) == (79, 20_000)
+    assert all(share is not None for share in report["shares"].values())
     assert "<svg" in (checkout / "run.html").read_text()
     assert "efficiency" in shell(scale, checkout).stdout
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from launching import SCRIPTS, launch, launcher, on_rigs, result_of, rig
-from running import SOURCE, largest_gap
+from running import largest_gap
 
 CONTRACT, FAILING = SCRIPTS / "contract.py", SCRIPTS / "failing.py"
 CHECKS = re.findall(r"^def (check_\w+)", CONTRACT.read_text(), re.MULTILINE)

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from launching import SCRIPTS, launch, launcher, on_rigs, result_of, rig, watched
-from running import BUILD, SOURCE, run
+from running import BUILD, run
 
 DDP = SCRIPTS / "ddp.py"
 PARTS = {"input", "copy", "compute", "all_reduce", "straggler", "optimizer", "other"}

@@ -39,8 +39,9 @@ struct ScalingStudy {
   std::function<void(std::string_view line)> on_progress = base::print_progress;
 };
 
-/// Launches each run through mpirun, one after another, and returns the result that docs/reference/reports.md describes. A run
-/// that fails is listed among its `failures`. Throws an `InputError` if even the smallest finds its input bad.
+/// Launches each run through mpirun, one after another, and returns the result that docs/reference/reports.md
+/// describes. A run that fails is listed among its `failures`. Throws an `InputError` if even the smallest finds its
+/// input bad.
 nlohmann::json measure_scaling(const ScalingStudy& study);
 
 }  // namespace ringside::scale
