@@ -145,10 +145,9 @@ struct DatasetOptions {
 };
 
 /// Opens data in any format of docs/reference/data.md. `path` is a file, a folder, the start of a name ("data/train"),
-/// a pattern
-/// ("train-{00..31}.tar") or "synthetic:...". It may start with "s3://". A folder that holds several sets stands for
-/// its training set. Every file is used, or is left out by a rule of the manual's, or else the data is refused. The
-/// files must stay unchanged for as long as the result lives; a loader throws if they do not.
+/// a pattern ("train-{00..31}.tar") or "synthetic:...". It may start with "s3://". A folder that holds several sets
+/// stands for its training set. Every file is used, or is left out by a rule of the manual's, or else the data is
+/// refused. The files must stay unchanged for as long as the result lives; a loader throws if they do not.
 std::shared_ptr<const Dataset> open_dataset(const std::filesystem::path& path, const DatasetOptions& options = {});
 
 /// Opens the set that lies beside the data at `path`, with "val" or "test" for "train". Null if there is none. It opens
