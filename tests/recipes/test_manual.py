@@ -106,7 +106,7 @@ def test_the_api_fine_tunes_too(resnet18, photos, tmp_path):
 def test_the_tutorial(tmp_path):
     _build, *steps = blocks("docs/tutorial.md", "sh")
     said = shell("".join(steps), tmp_path).stdout
-    _mlp, tuned, exported = re.findall(r"Accuracy +([0-9.]+)% of 10000", said)
-    assert tuned == exported and float(tuned) > 75
+    _mlp, tuned, exported = re.findall(r"\b[Aa]ccuracy +([0-9.]+)%", said)
+    assert tuned == exported and float(tuned) > 80
     assert (tmp_path / "seen/contact-sheet.png").exists() and (tmp_path / "report.html").exists()
     assert [run["ranks"] for run in json.loads((tmp_path / "scaling.json").read_text())["runs"]] == [1, 2]

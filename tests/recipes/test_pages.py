@@ -15,7 +15,7 @@ def anchors(page):
 
 
 def links(page):
-    for link in re.findall(r"\]\((?!https:)([^)]+)\)", page.read_text()):
+    for link in re.findall(r"\]\((?!https:)([^) ]+)\)", page.read_text()):
         file, _, anchor = link.partition("#")
         yield (page.parent / file).resolve() if file else page, anchor
 
