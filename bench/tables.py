@@ -25,7 +25,8 @@ sys.path.insert(0, str(ROOT))
 sys.path.append(str(PEERS))
 from table_work import shuffled
 
-from tests.rigs.bucket import Proxy, Server
+from tests.rigs.s3_proxy import Proxy
+from tests.rigs.s3_server import Server
 
 COUNT = int(os.environ.get("PHOTO_COUNT", 8192))
 STREAMING_PYTHON = os.environ.get("STREAMING_PYTHON", sys.executable)

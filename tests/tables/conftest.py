@@ -2,7 +2,8 @@ import os
 
 import datasets
 import pytest
-from rigs.bucket import Proxy, Server
+from rigs.s3_proxy import Proxy
+from rigs.s3_server import Server
 from writing import save_as_hub
 
 datasets.disable_progress_bars()
