@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
+#include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "platform/base/processes.hpp"
 
@@ -98,6 +100,18 @@ std::vector<json> ControlPlane::exchange(const std::string& phase, const json& v
 void ControlPlane::share_failure(const std::string& message, int status, base::Seconds patience) {
   gather_envelopes({{"error", message}, {"status", status}}, "failure", patience);
   throw Error(message);  // Not reached: this rank's own envelope makes that throw.
+}
+
+std::map<int, int> local_processes(ControlPlane& control) {
+  std::error_code unknown;
+  const std::string pid_namespace = std::filesystem::read_symlink("/proc/self/ns/pid", unknown);
+  const auto all = control.exchange("start-up", {pid_namespace, getpid()});
+  std::map<int, int> processes;
+  for (int rank = 0; rank < control.size() && !unknown; ++rank) {
+    const bool is_here = control.host(rank) == control.host(control.rank()) && all[rank][0] == pid_namespace;
+    if (is_here && rank != control.rank()) processes[rank] = all[rank][1];
+  }
+  return processes;
 }
 
 std::unique_ptr<ControlPlane> make_solo_control_plane() { return std::make_unique<SoloControlPlane>(); }

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <exception>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -117,6 +118,9 @@ class ControlPlane {
   virtual void close() {}
 
  protected:
+  /// Only rank 0 can tell who is missing, so the others give it time to say so.
+  static constexpr base::Seconds kLeadersGrace{1};
+
   ControlPlane(int rank, int size, base::Seconds timeout) : rank_(rank), hosts_(size), timeout_(timeout) {}
 
   /// Learns every rank's host. The last step of a constructor.
@@ -138,6 +142,9 @@ class ControlPlane {
   Supervisor* supervisor_ = nullptr;
   mutable std::atomic<int> waiting_ = 0;
 };
+
+/// The process IDs of the other ranks that this one can see, on its host and in its namespace, by rank. Collective.
+std::map<int, int> local_processes(ControlPlane& control);
 
 /// A control plane for one rank, which needs no MPI.
 std::unique_ptr<ControlPlane> make_solo_control_plane();

@@ -36,13 +36,14 @@ struct Plugin {
   /// Returns the plug-in's function. If it cannot be loaded, the `Failure` says that `purpose` needs the library.
   template <class Failure = Error>
   [[nodiscard]] Function& load(const std::string& purpose) const {
-    const SharedLibrary plugin(plugin_file(name));
+    const std::filesystem::path file = plugin_file(name);
+    const SharedLibrary plugin(file);
     if (!plugin.loaded()) {
       throw Failure(purpose + " needs " + library + ", but Ringside was built without it or cannot load it (" +
                     plugin.error() + "): " + remedy);
     }
     const auto* found = plugin.find<const Entry>("ringside_plugin");
-    check_plugin_version(plugin_file(name), found);
+    check_plugin_version(file, found);
     return *found->function;
   }
 

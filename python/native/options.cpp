@@ -2,10 +2,13 @@
 
 #include <fmt/format.h>
 
+#include <span>
+
 #include <ringside/error.hpp>
 #include <ringside/trainer.hpp>
 
 #include "python/native/bindings.hpp"
+#include "runtime/train/facts.hpp"
 
 namespace ringside::python {
 namespace {
@@ -14,8 +17,8 @@ using namespace nb::literals;
 
 /// The enumerator whose place among `names` a word has.
 template <class Enum>
-Enum one_of(const char* setting, const std::vector<std::string>& names, const std::string& word) {
-  const auto found = std::ranges::find(names, word);
+Enum one_of(const char* setting, std::span<const char* const> names, const std::string& word) {
+  const auto found = std::find(names.begin(), names.end(), word);
   if (found == names.end())
     throw InputError(fmt::format("{} must be one of {}, not '{}'", setting, fmt::join(names, ", "), word));
   return static_cast<Enum>(found - names.begin());
@@ -40,9 +43,9 @@ void add_optimizers(nb::module_& module) {
           "__init__",
           [](Schedule* self, const std::string& scaling, std::uint64_t warmup_steps, const std::string& decay,
              std::uint64_t decay_steps, double decay_factor, double floor) {
-            new (self) Schedule{one_of<Schedule::Scaling>("scaling", {"none", "linear", "sqrt"}, scaling),
+            new (self) Schedule{one_of<Schedule::Scaling>("scaling", train::kScalings, scaling),
                                 warmup_steps,
-                                one_of<Schedule::Decay>("decay", {"none", "cosine", "step", "linear"}, decay),
+                                one_of<Schedule::Decay>("decay", train::kDecays, decay),
                                 decay_steps,
                                 decay_factor,
                                 floor};

@@ -44,7 +44,7 @@ class Hooks:
         self.sources = itertools.count(1)
         self.optimizers: set[int] = set()
         self.in_fetch = self.in_backward = self.in_wait = False
-        self.has_ddp = self.has_compiled = self.has_stopped = False
+        self.has_ddp = self.has_compiled = False
         self.forward_hook: Any = None
         self.queue_callback = torch.autograd.Variable._execution_engine.queue_callback
         self.wrappers: list[Function] = []
@@ -74,7 +74,6 @@ class Hooks:
 
     def stop(self) -> None:
         self.thread = None
-        self.has_stopped = True
         self.ignore_forward()
 
     def finish(self, failed: bool) -> None:
@@ -158,7 +157,7 @@ class Hooks:
 
     def await_forward(self) -> None:
         """A hook on all modules slows each of them, so it is set only until a model's first call."""
-        if not (self.forward_hook or self.has_compiled or self.has_stopped):
+        if self.thread is not None and not (self.forward_hook or self.has_compiled):
             self.forward_hook = torch.nn.modules.module.register_module_forward_pre_hook(self.before_forward)
 
     def ignore_forward(self) -> None:

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 #include <pthread.h>
-#include <unistd.h>
 
 #include <csignal>
 
@@ -66,14 +65,10 @@ Watch::Watch(WatchOptions options, Interpreter interpreter, base::Log log)
 
 void Watch::meet() {
   const auto introduce = [this] {
-    std::error_code ignored;
-    const std::string pid_namespace = std::filesystem::read_symlink("/proc/self/ns/pid", ignored);
     clock_offset_ = report::clock_offset(*control_);
-    const auto all = control_->exchange("start-up", {pid_namespace, getpid(), observer_.figures(0)});
-    for (const json& theirs : all) {
-      processes_.push_back({theirs[0], theirs[1]});
-      figures_.push_back(theirs[2]);
-    }
+    processes_ = collectives::local_processes(*control_);
+    const auto all = control_->exchange("start-up", observer_.figures(0));
+    figures_.assign(all.begin(), all.end());
   };
   try {
     control_ = meet_other_scripts(rank_.environment);
@@ -242,9 +237,7 @@ void Watch::end_hung_job(const std::vector<int>& silent) {
   if (own == 0) collectives::post_to_others(*control_, {{"hung", true}});
   // A stopped process does not take SIGTERM, and torchrun would wait half a minute for it.
   for (const int rank : rank_.environment.launcher == "torchrun" ? silent : std::vector<int>()) {
-    const bool is_here =
-        control_->host(rank) == control_->host(own) && processes_[rank].pid_namespace == processes_[own].pid_namespace;
-    if (is_here && base::is_stopped(processes_[rank].pid)) kill(processes_[rank].pid, SIGKILL);
+    if (processes_.contains(rank) && base::is_stopped(processes_[rank])) kill(processes_[rank], SIGKILL);
   }
   log_.exit(1);
 }

@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <filesystem>
+#include <map>
 #include <thread>
 
 #include "platform/base/log.hpp"
@@ -37,12 +38,6 @@ class Watch {
  private:
   enum class Script { kRunning, kDone, kFailed };
 
-  /// How a rank's process can be found from another on its host.
-  struct Process {
-    std::string pid_namespace;
-    int pid;
-  };
-
   void meet();
   void watch(const std::stop_token& stop);
   /// Both return false once there is nothing left to watch.
@@ -62,7 +57,7 @@ class Watch {
   session::BoundRank rank_;
   Observer observer_;
   std::unique_ptr<collectives::ControlPlane> control_;
-  std::vector<Process> processes_;
+  std::map<int, int> processes_;
   double clock_offset_ = 0;
   /// How often progress is looked for and passed on.
   base::Seconds period_;

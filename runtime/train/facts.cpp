@@ -97,8 +97,6 @@ json model_facts(const std::vector<NamedTensor>& parameters, std::size_t bucket_
 }
 
 json training_facts(const Optimizer& optimizer, const TrainerOptions& options) {
-  constexpr std::array kScalings{"none", "linear", "sqrt"};
-  constexpr std::array kDecays{"none", "cosine", "step", "linear"};
   const Schedule& schedule = options.schedule;
   json facts{{"scale_rate", kScalings.at(static_cast<int>(schedule.scaling))},
              {"warmup_steps", schedule.warmup_steps},

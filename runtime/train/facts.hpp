@@ -5,6 +5,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,10 @@
 #include "pipeline/loader/batch_info.hpp"
 
 namespace ringside::train {
+
+/// In the order of `Schedule`'s enumerators.
+inline constexpr std::array kScalings{"none", "linear", "sqrt"};
+inline constexpr std::array kDecays{"none", "cosine", "step", "linear"};
 
 /// Such as "the global batch" for "global_batch". A key that has no label is its own.
 std::string label_of(const std::string& key);

@@ -52,8 +52,6 @@ class MpiControlPlane final : public ControlPlane {
  private:
   static constexpr int kGatherTag = 0;
   static constexpr int kPostTag = 1;
-  /// Only rank 0 can tell who is missing, so the others give it time to say so.
-  static constexpr base::Seconds kLeadersGrace{1};
 
   /// The clock on one exchange.
   struct Wait {

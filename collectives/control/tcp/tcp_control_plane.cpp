@@ -48,14 +48,15 @@ class TcpReceiver final : public Receiver {
   Channel channel_;
 };
 
-/// Takes a connection from each of the `callers`, which give the token and their numbers. It returns early if
-/// `gives_up`.
+/// Takes a connection from each of the `callers`, which give the token and their numbers. It returns early at the
+/// timeout of `control`.
 std::map<int, Channel> admit(const Listener& listener, const std::string& token, const std::set<int>& callers,
-                             const std::function<bool(base::Seconds waited)>& gives_up) {
+                             const ControlPlane& control) {
   constexpr std::size_t kLongestNumber = 12;
   std::map<int, Channel> admitted;
   std::list<Channel> unknown;
-  for (const base::Backoff backoff; admitted.size() < callers.size() && !gives_up(backoff.waited()); backoff.pause()) {
+  for (const base::Backoff backoff; admitted.size() < callers.size() && backoff.waited() <= control.timeout();
+       backoff.pause()) {
     while (std::optional<Channel> caller = listener.accept()) unknown.push_back(std::move(*caller));
     unknown.remove_if([&](Channel& caller) {
       const auto greeting = caller.peek(token.size() + kLongestNumber);
@@ -101,7 +102,7 @@ class TcpControlPlane final : public ControlPlane {
       links.out = std::make_unique<TcpSender>(call(address_of(next, ends[next][0]), ends[next][1], rank()));
     if (!listener) return links;
     const Waiting waiting(*this);
-    auto admitted = admit(*listener, token_, {previous}, [this](base::Seconds waited) { return waited > timeout(); });
+    auto admitted = admit(*listener, token_, {previous}, *this);
     if (admitted.empty()) give_up(fmt::format("connecting the ring: nothing from {}", describe(previous)));
     links.in = std::make_unique<TcpReceiver>(std::move(admitted.at(previous)));
     return links;
@@ -135,9 +136,6 @@ class TcpControlPlane final : public ControlPlane {
   void close() override { all_gather("", "shutting down", timeout()); }
 
  private:
-  /// Only rank 0 can tell who is missing, so the others give it time to say so.
-  static constexpr base::Seconds kLeadersGrace{1};
-
   [[nodiscard]] Channel call(const std::string& host, int port, int number) const {
     Channel channel = dial(host, port, timeout());
     channel.send(token_ + std::to_string(number));
@@ -147,7 +145,7 @@ class TcpControlPlane final : public ControlPlane {
   void admit_ranks(const Listener& listener) {
     std::set<int> callers;
     for (int other = 1; other < size(); ++other) callers.insert({other, size() + other});
-    auto admitted = admit(listener, token_, callers, [this](base::Seconds waited) { return waited > timeout(); });
+    auto admitted = admit(listener, token_, callers, *this);
     for (int other = 1; other < size(); ++other) {
       if (!admitted.contains(other) || !admitted.contains(size() + other)) {
         throw Error(fmt::format("rank {} has not come to port {} of rank 0 within {:g} s", other, listener.port(),

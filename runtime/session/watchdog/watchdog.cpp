@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <cstdio>
-#include <filesystem>
 
 #include "collectives/control/posts.hpp"
 #include "pipeline/loader/batch_info.hpp"
@@ -80,14 +79,11 @@ Watchdog::~Watchdog() {
 }
 
 void Watchdog::join(collectives::ControlPlane& control) {
-  std::error_code ignored;
-  const auto all =
-      control.exchange("start-up", {std::filesystem::read_symlink("/proc/self/ns/pid", ignored).string(), getpid()});
+  const std::map<int, int> processes = collectives::local_processes(control);
   const std::lock_guard lock(mutex_);
-  for (int back = control.size() - 1; back > 0; --back) {
-    const int rank = (control.rank() + control.size() - back) % control.size();
-    if (control.host(rank) == control.host(control.rank()) && !ignored && all[rank][0] == all[control.rank()][0])
-      neighbour_ = {rank, all[rank][1]};
+  if (!processes.empty()) {  // The rank before this one, round the host.
+    const auto after = processes.lower_bound(control.rank());
+    neighbour_ = *std::prev(after == processes.begin() ? processes.end() : after);
   }
   control_ = &control;
   if (control.size() > 1 && SignalTrap::is_fatal(SIGTERM)) trap_.emplace(std::initializer_list<int>{SIGTERM});
