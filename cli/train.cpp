@@ -63,7 +63,7 @@ Data open_data(const Context& context, const TrainOptions& options) {
         fmt::format("--validate-every needs a test set, and none with labels lies beside {}: see --validation-data",
                     base::printable(options.data.path)));
   }
-  if (context.rank() != 0) return data;
+  if (context.rank() != 0 || options.quiet) return data;
   std::vector<std::string> lines = pipeline::describe_data(*data.training, "data");
   if (std::string line = options.model.preprocessing_line(options.data, *data.training); !line.empty())
     lines.push_back(std::move(line));
@@ -181,6 +181,7 @@ void export_weights(Context& context, Trainer& trainer, const std::string& folde
 }
 
 void train_on_rank(Context& context, TrainOptions& options) {
+  detail::Rank::of(context).is_command = true;
   options.model.open(options.data);
   const Data data = open_data(context, options);
   const auto model = options.model.make(context, options.data, *data.training);

@@ -67,6 +67,7 @@ void TrainOptions::add_to(CLI::App& app) {
 
   app.option_defaults()->group("Output");
   app.add_flag("--json", as_json, "Print the result as JSON");
+  app.add_flag("--quiet", quiet, "Do not describe the data at the start");
   CLI::Option* folder =
       add_text(app, "--checkpoint", "DIR", saving.folder,
                "Resume from here if possible, and save here: as it runs, at the end, and on SIGTERM or SIGUSR1");

@@ -39,6 +39,7 @@ struct TrainOptions {
   std::string export_folder;
   std::string save;
   bool as_json = false;
+  bool quiet = false;
 };
 
 }  // namespace ringside::cli

@@ -239,7 +239,7 @@ Report summarise(detail::Rank& rank, const StepRecorder& recorder, const RunFact
   report.tokens_per_second = token_rate(report, totals, facts.execution.tokens_per_weight);
   report.hops = hops_of(report, totals, all);
   report.roofline = roofline_of(report, totals, facts, all);
-  add_verdict(report, facts.execution.bf16);
+  add_verdict(report, rank.is_command ? Reader::kCommand : Reader::kProgram, facts.execution.bf16);
   warn_of_faults(rank, report);
   report.warnings = rank.warnings.all();
   report.date = rank.control.exchange("the date", base::date_text()).front().get<std::string>();

@@ -107,29 +107,6 @@ void add_speeds(Report& report, const std::vector<Figures*>& trained, std::size_
   if (steady_samples != 0) report.steady_samples_per_second = static_cast<double>(steady_samples) / steady_seconds;
 }
 
-/// The usual advice names options of `ringside train`, which a script does not have.
-void advise_script(Report& report) {
-  if (report.verdict == "input") {
-    report.cause = "loader";
-    report.advice = fmt::format(
-        "steps wait for the loader, or it takes their cores: raise num_workers from {} if there are cores to spare, or "
-        "feed the script from ringside.Loader",
-        report.loader.workers);
-  } else if (report.cause == "links") {
-    report.advice = "raise the batch, accumulate under no_sync(), or halve the gradients with DDP's bf16_compress_hook";
-  } else if (report.cause == "small batches") {
-    report.advice = "the optimizer's time does not depend on the batch: raise the batch, or give it fused=True";
-  } else if (report.cause == "launching") {
-    report.advice = "the GPU waits for its kernels to be launched: raise the batch, or use torch.compile";
-  } else if (report.cause == "program") {
-    report.advice =
-        "the script's own code outside the passes and the optimizer, such as logging, saving or making "
-        "batches, takes much of the time: profile it, or run it less often";
-  } else if (report.verdict == "other" && report.cause == "unknown") {
-    report.advice = "cannot tell from so few steps after warm-up";
-  }
-}
-
 void say_cannot_tell(Report& report, const std::string& why) {
   report.verdict = "other";
   report.cause = "unknown";
@@ -162,8 +139,7 @@ void add_findings(Report& report, const Sightings& seen, std::size_t ranks) {
           std::max(0.0, 1 - *usage.gpu->busy_fraction - rank.shares.input - rank.shares.other);
   }
   report.shares = report::mean_shares(report.ranks);
-  report::add_verdict(report, false);
-  advise_script(report);
+  report::add_verdict(report, report::Reader::kScript, false);
   if (report.ranks.size() != ranks) say_cannot_tell(report, "some ranks have no steps to show");
   for (const BlindSpot& spot : blind_spots_of(seen, ranks)) {
     if (const auto grounds = grounds_of(report); grounds && spot.hides(*grounds)) say_cannot_tell(report, spot.reason);
@@ -179,7 +155,6 @@ void Figures::take(const Recorder& recorder, double clock_offset) {
   const report::StepTotals& totals = recorder.totals();
   rank.shares = totals.shares(0);
   rank.usage.evaluating_seconds = totals.pauses.evaluating;
-  seen = recorder.seen;
   steps = totals.steps;
   samples = totals.samples;
   seconds = totals.seconds;

@@ -31,7 +31,7 @@ struct Figures {
   std::vector<TimelineSpan> spans{};
   std::vector<std::string> warnings{};
 
-  /// Sets all that a recorder has. Its times are `clock_offset` ahead of rank 0's.
+  /// Sets all that a recorder has measured. Its times are `clock_offset` ahead of rank 0's.
   void take(const Recorder& recorder, double clock_offset);
 };
 

@@ -42,6 +42,8 @@ struct Rank {
   /// Unless it is empty, the job fails with this cause when its session closes, so the program can first show what it
   /// has. All ranks must set the same.
   std::string failure_at_close;
+  /// Whether the program is `ringside train`, whose flags advice may then name.
+  bool is_command = false;
   Context context{*this};
 };
 

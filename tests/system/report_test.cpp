@@ -1,6 +1,7 @@
 #include <cmath>
 #include <set>
 
+#include "platform/base/text.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/files.hpp"
 #include "tests/system/rig.hpp"
@@ -70,6 +71,12 @@ TEST_F(Scale, AccountsForEveryPointWithTheSameCoresForEachRank) {
               AllOf(HasSubstr("Strong scaling"), HasSubstr("\n2      1      50 ")));
   EXPECT_EQ(run_command(scale({"--ranks", "1,x"})).status, 2);
   EXPECT_EQ(run_command(scale({"--data", "/no/such/folder"})).status, 2);
+}
+
+TEST_F(Scale, DescribesTheDataOnce) {
+  const Result result = run_command(scale({"--ranks", "1,2"}));
+  ASSERT_EQ(result.status, 0) << result.err;
+  EXPECT_THAT(base::split(result.err, '\n'), testing::Contains(HasSubstr("data: ")).Times(1));
 }
 
 TEST_F(Scale, AblatesAndTunesAnyProgramAndOutlivesAFailedRun) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include <ringside/communicator.hpp>
 #include <ringside/error.hpp>
@@ -85,7 +86,7 @@ class Runner {
   /// cores that a large one has to share out, and look better than it is.
   void warm_up(int ranks) {
     study_.on_progress(fmt::format("Warming up on {}\n", base::counted(ranks, "rank")));
-    const json report = run({ranks}, {"--steps=10", "--evaluate=no"}, "warm-up");
+    const json report = run({ranks}, {"--steps=10", "--evaluate=no", "--quiet"}, "warm-up");
     if (report.is_null()) return;
     const int fewest = report.at("cores_per_rank");
     cores_ = std::min(study_.cores_per_rank.value_or(fewest), fewest);
@@ -102,8 +103,10 @@ class Runner {
         study_.on_progress(fmt::format("Run {} of {} on {}{}{}\n", repeat + 1, study_.repeats,
                                        base::counted(trial.ranks, "rank"), trial.overrides.empty() ? "" : ", with ",
                                        trial.overrides));
-        const bool evaluates = repeat == 0 && trial.overrides.empty();
-        json report = evaluates ? run(trial, {}) : run(trial, {"--evaluate=no"});
+        std::vector<std::string> train_options;
+        if (repeat != 0 || !trial.overrides.empty()) train_options.emplace_back("--evaluate=no");
+        if (std::exchange(has_described_data_, true)) train_options.emplace_back("--quiet");
+        json report = run(trial, train_options);
         if (!report.is_null()) trial.reports.push_back(std::move(report));
       }
     }
@@ -229,6 +232,7 @@ class Runner {
   const ScalingStudy& study_;
   launcher::Environment environment_;
   int cores_ = 0;
+  bool has_described_data_ = false;
   std::map<std::string, int> runs_named_;
   json failures_ = json::array();
   std::vector<std::string> warnings_;

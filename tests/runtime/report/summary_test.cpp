@@ -99,7 +99,7 @@ Report report_of(const std::vector<StepPlan>& plans, const report::RunFacts& fac
                   .saving_seconds = rank.usage.saving_seconds,
                   .evaluating_seconds = rank.usage.evaluating_seconds};
   }
-  report::add_verdict(result, false);
+  report::add_verdict(result, report::Reader::kCommand, false);
   return result;
 }
 

@@ -22,11 +22,12 @@ RankReport rank_with(const TimeShares& shares, double cpu_wait = 0, RankUsage us
           .usage = usage};
 }
 
-Report judged(const std::vector<RankReport>& ranks, Report report = {}) {
+Report judged(const std::vector<RankReport>& ranks, Report report = {},
+              report::Reader reader = report::Reader::kCommand) {
   if (report.steps == 0) report.steps = 100;
   report.ranks = ranks;
   report.shares = report::mean_shares(ranks);
-  report::add_verdict(report, false);
+  report::add_verdict(report, reader, false);
   return report;
 }
 
@@ -128,6 +129,20 @@ TEST(Verdict, AdvisesOnlyWhatIsLeftToDo) {
   EXPECT_THAT(judged(ranks).advice, AllOf(HasSubstr("--wire bf16"), HasSubstr("order the hosts")));
   EXPECT_THAT(judged(ranks, {.parameters = 10, .bucket_bytes = {20}, .host_order = "fabric"}).advice,
               AllOf(Not(HasSubstr("--wire")), Not(HasSubstr("order the hosts"))));
+}
+
+TEST(Verdict, NamesOnlySettingsThatItsReaderHas) {
+  const auto advice = [](const TimeShares& shares, report::Reader reader) {
+    return judged({rank_with(shares), rank_with(shares)}, {}, reader).advice;
+  };
+  for (const auto& [shares, of_command, of_program, of_script] :
+       {std::tuple{TimeShares{.input = 0.5, .compute = 0.5}, "raise --workers", "raise workers", "raise num_workers"},
+        {{.all_reduce = 0.5, .compute = 0.5}, "raise --global-batch", "raise global_batch", "no_sync()"},
+        {{.compute = 0.4, .optimizer = 0.6}, "raise --global-batch", "raise global_batch", "fused=True"}}) {
+    EXPECT_THAT(advice(shares, report::Reader::kCommand), HasSubstr(of_command));
+    EXPECT_THAT(advice(shares, report::Reader::kProgram), AllOf(HasSubstr(of_program), Not(HasSubstr("--"))));
+    EXPECT_THAT(advice(shares, report::Reader::kScript), AllOf(HasSubstr(of_script), Not(HasSubstr("--"))));
+  }
 }
 
 TEST(Verdict, TheGainAgreesWithTheVerdictWhateverWasMeasured) {

@@ -52,7 +52,7 @@ class PlayedScript {
 
   [[nodiscard]] script::Figures figures() {
     recorder.seen.ddp = true;
-    script::Figures own{.rank = {.device = "cpu", .cpus = "0"}};
+    script::Figures own{.rank = {.device = "cpu", .cpus = "0"}, .seen = recorder.seen};
     own.take(recorder, 0);
     return own;
   }
