@@ -1,23 +1,33 @@
 // Each target gives bytes to one family of parsers, and uses what they return. Only an `InputError` may come out.
 // RINGSIDE_FUZZ names the target.
 
+#include <fmt/core.h>
 #include <nlohmann/json.hpp>
 #include <unistd.h>
 
 #include <cstdlib>
+#include <cstring>
 #include <fstream>
 
 #include <ringside/ringside.hpp>
 
 #include "collectives/planner/nccl_graph.hpp"
+#include "models/blueprint.hpp"
+#include "pipeline/formats/tar_outline.hpp"
 #include "pipeline/formats/token_files.hpp"
 #include "pipeline/image/codecs.hpp"
 #include "pipeline/image/transform.hpp"
 #include "pipeline/inventory/patterns.hpp"
+#include "pipeline/inventory/set_names.hpp"
+#include "platform/base/environment.hpp"
 #include "platform/base/overrides.hpp"
 #include "platform/base/text.hpp"
 #include "platform/base/units.hpp"
+#include "platform/storage/file.hpp"
+#include "platform/storage/gzip.hpp"
+#include "platform/storage/remote/s3.hpp"
 #include "platform/storage/safetensors.hpp"
+#include "platform/storage/tar.hpp"
 #include "platform/topology/fabric/fabric_file.hpp"
 #include "platform/topology/fabric/hostlist.hpp"
 #include "platform/topology/machine/formats/machine_file.hpp"
@@ -30,6 +40,15 @@
 
 namespace ringside::test {
 namespace {
+
+namespace fs = std::filesystem;
+
+fs::path empty_folder() {
+  fs::path folder = fs::temp_directory_path() / ("ringside-fuzz-" + std::to_string(getpid()));
+  fs::remove_all(folder);
+  fs::create_directory(folder);
+  return folder;
+}
 
 template <class Work>
 void allowing_refusal(Work work) {
@@ -77,10 +96,7 @@ void fabric(const std::string& bytes) {
 
 /// Files are separated by a line of "--".
 void dataset(const std::string& bytes) {
-  namespace fs = std::filesystem;
-  const fs::path folder = fs::temp_directory_path() / ("ringside-fuzz-" + std::to_string(getpid()));
-  fs::remove_all(folder);
-  fs::create_directory(folder);
+  const fs::path folder = empty_folder();
   const std::size_t cut = bytes.find("\n--\n");
   const std::string first = bytes.substr(0, cut);
   const bool paired = cut != std::string::npos;
@@ -111,10 +127,75 @@ void image(const std::string& bytes) {
   if (picture.row_bytes() * picture.height < 1U << 20U) pipeline::upright(picture, orientation, turned);
 }
 
-/// Options and variables. The first byte chooses among them.
+/// Blocks outside a crop are only measured, so a crop takes another path through the codes than the whole image does.
+void crop(const std::string& bytes) {
+  pipeline::JpegDecoder jpeg;
+  const pipeline::Size size = jpeg.open(bytes);
+  if (size.width > 1024 || size.height > 1024) return;
+  const int left = static_cast<int>(bytes.size() % size.width);
+  const int top = static_cast<int>(bytes.size() / 3 % size.height);
+  const pipeline::Rect part{left, top, (size.width - left + 1) / 2, (size.height - top + 1) / 2};
+  pipeline::Canvas for_part;
+  pipeline::Canvas for_whole;
+  const pipeline::Picture cropped = jpeg.decode(part, 1, false, for_part);
+  const pipeline::Picture expected = pipeline::decode_image(bytes, jpeg, for_whole).part(part);
+  for (int row = 0; row < part.height; ++row) {
+    if (std::memcmp(cropped.row(row), expected.row(row), expected.row_bytes()) != 0) std::abort();
+  }
+}
+
+std::string members_of(std::string_view shard) {
+  std::string members;
+  storage::TarReader reader(shard);
+  while (const auto member = reader.next())
+    members += fmt::format("{} {} {}\n", member->path, member->content.data() - shard.data(), member->content.size());
+  return members;
+}
+
+/// A shard's outline has the members that the shard has.
+void outline(const std::string& bytes) {
+  const fs::path file = empty_folder() / "shard.tar";
+  std::ofstream(file, std::ios::binary) << bytes;
+  const Buffer shard = pipeline::shard_from_outline(pipeline::outline_of_shard(file, "cls"), bytes.size());
+  if (storage::is_gzip(bytes)) return;
+  require_stable(members_of(bytes), [&](const std::string&) { return members_of(storage::view_of(shard)); });
+}
+
+/// The config.json beside the tensors that give a classifier and GPT-2 their sizes.
+void config(const std::string& bytes) {
+  const fs::path folder = empty_folder();
+  std::ofstream(folder / "config.json", std::ios::binary) << bytes;
+  std::vector<NamedTensor> tensors;
+  std::size_t size = 0;
+  for (const char* name : {"fc.weight", "wte.weight", "wpe.weight", "h.0.ln_1.weight", "h.0.mlp.c_fc.weight"}) {
+    tensors.push_back({.name = name, .spec = {DataType::kFloat32, {4, 4}}});
+    size += tensors.back().spec.bytes();
+  }
+  std::ofstream(folder / "model.safetensors", std::ios::binary)
+      << storage::safetensors_header(tensors) << std::string(size, '\0');
+  const Weights weights(folder);
+  allowing_refusal([&] { pipeline::parse_transform(weights.transform()); });
+  allowing_refusal([&] { static_cast<void>(weights.class_names()); });
+  static_cast<void>(weights.has_tokenizer());
+  allowing_refusal([&] { models::gpt_scheme(models::gpt_shape_of(weights), weights); });
+  static const SampleSpec spec = open_dataset("synthetic:3x8x8")->spec();
+  for (const char* name : {"", "resnet18"})
+    allowing_refusal([&] { models::draw_up({.name = name, .spec = spec, .weights = weights}); });
+}
+
+/// AWS's config and credentials files. Reading the settings sends no request.
+void profile(const std::string& bytes) {
+  const fs::path file = empty_folder() / "config";
+  std::ofstream(file, std::ios::binary) << bytes;
+  const base::ScopedVariable settings("AWS_CONFIG_FILE", file);
+  const base::ScopedVariable credentials("AWS_SHARED_CREDENTIALS_FILE", file);
+  storage::S3Settings::current();
+}
+
+/// Options, names and variables. The first byte chooses among them.
 void word(const std::string& bytes) {
   using Parser = void (*)(const std::string&);
-  constexpr std::array<Parser, 9> kParsers{
+  constexpr std::array<Parser, 10> kParsers{
       [](const std::string& text) {
         const std::vector<std::string> names = topology::expand_hostlist(text);
         if (names.size() < 1000 && topology::expand_hostlist(topology::compress_hostlist(names)) != names) std::abort();
@@ -146,6 +227,10 @@ void word(const std::string& bytes) {
           if (equals != std::string_view::npos) variables.emplace(line.substr(0, equals), line.substr(equals + 1));
         }
         launcher::read_environment(variables);
+      },
+      [](const std::string& text) {
+        const pipeline::SetName name(text);
+        static_cast<void>(name.series() + name.role().second);
       }};
   if (!bytes.empty()) kParsers.at(static_cast<unsigned char>(bytes[0] - '0') % kParsers.size())(bytes.substr(1));
 }
@@ -178,9 +263,10 @@ void nccl(const std::string& bytes) {
 void fuzz(const std::string& bytes) {
   static const auto target =
       std::map<std::string, void (*)(const std::string&)>{
-          {"machine", machine}, {"guest", guest}, {"fabric", fabric}, {"dataset", dataset},
-          {"image", image},     {"word", word},   {"report", report}, {"safetensors", safetensors},
-          {"nccl", nccl}}
+          {"machine", machine}, {"guest", guest}, {"fabric", fabric},   {"dataset", dataset},
+          {"image", image},     {"word", word},   {"report", report},   {"safetensors", safetensors},
+          {"nccl", nccl},       {"crop", crop},   {"outline", outline}, {"config", config},
+          {"profile", profile}}
           .at(launcher::current_variables().at("RINGSIDE_FUZZ"));
   allowing_refusal([&] { target(bytes); });
 }
