@@ -2,6 +2,8 @@
 
 import datasets
 import numpy
+import pyarrow.feather
+import pytest
 
 import ringside
 
@@ -16,6 +18,21 @@ def save_as_hub(splits, folder, files=1, group=None):
         for file in range(count):
             part = rows.shard(count, file, contiguous=True)
             part.to_parquet(folder / f"data/{split}-{file:05}-of-{count:05}.parquet", batch_size=group)
+    return folder
+
+
+def save(rows, folder, kind):
+    if kind == "parquet":
+        return save_as_hub(rows, folder, files=2, group=7)
+    if kind == "arrow":
+        (rows if isinstance(rows, datasets.Dataset) else datasets.DatasetDict(rows)).save_to_disk(folder)
+        return folder
+    (folder / "data").mkdir(parents=True)
+    for split, some in (rows if isinstance(rows, dict) else {"train": rows}).items():
+        if kind == "jsonl":
+            some.to_json(folder / f"data/{split}.jsonl")
+        else:
+            pyarrow.feather.write_feather(some.data.table, folder / f"data/{split}.feather", chunksize=7)
     return folder
 
 
@@ -38,6 +55,12 @@ def fields(path, batch=64, shuffle=False, **options):
     """Each field of one epoch, by its name."""
     loader = ringside.Loader(path, batch, shuffle=shuffle, framework="numpy", **options)
     return dict(zip(loader.fields, map(numpy.concatenate, zip(*loader, strict=True)), strict=True))
+
+
+def refused(path, **options):
+    with pytest.raises(ringside.InputError) as error:
+        fields(path, **options)
+    return str(error.value)
 
 
 def assert_same(ours, theirs):
