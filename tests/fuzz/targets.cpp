@@ -3,11 +3,9 @@
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
-#include <unistd.h>
 
 #include <cstdlib>
 #include <cstring>
-#include <fstream>
 
 #include <ringside/ringside.hpp>
 
@@ -34,21 +32,13 @@
 #include "platform/topology/placement/placement.hpp"
 #include "platform/topology/placement/visible_gpus.hpp"
 #include "runtime/launcher/environment.hpp"
+#include "tests/support/files.hpp"
 #include "tools/doctor/libvirt_xml.hpp"
 #include "tools/predict/measured_run.hpp"
 #include "tools/scale/saved.hpp"
 
 namespace ringside::test {
 namespace {
-
-namespace fs = std::filesystem;
-
-fs::path empty_folder() {
-  fs::path folder = fs::temp_directory_path() / ("ringside-fuzz-" + std::to_string(getpid()));
-  fs::remove_all(folder);
-  fs::create_directory(folder);
-  return folder;
-}
 
 template <class Work>
 void allowing_refusal(Work work) {
@@ -96,20 +86,20 @@ void fabric(const std::string& bytes) {
 
 /// Files are separated by a line of "--".
 void dataset(const std::string& bytes) {
-  const fs::path folder = empty_folder();
+  const Scratch folder;
   const std::size_t cut = bytes.find("\n--\n");
   const std::string first = bytes.substr(0, cut);
   const bool paired = cut != std::string::npos;
   const bool is_npy = first.starts_with("\x93");
   const bool is_megatron = first.starts_with("MMID");
   const char* name = !paired ? "train" : is_npy ? "inputs.npy" : is_megatron ? "train.idx" : "train-images-idx3-ubyte";
-  std::ofstream(folder / name, std::ios::binary) << first;
+  const std::filesystem::path file = folder.write(name, first);
   if (paired) {
     const char* other = is_npy ? "targets.npy" : is_megatron ? "train.bin" : "train-labels-idx1-ubyte";
-    std::ofstream(folder / other, std::ios::binary) << bytes.substr(cut + 4);
+    folder.write(other, bytes.substr(cut + 4));
   }
   pipeline::pickled_vocabulary(bytes);
-  const auto data = open_dataset(paired ? folder : folder / name);
+  const auto data = open_dataset(paired ? folder.path() : file);
   const SampleSpec spec = data->spec();
   if (spec.input.bytes() > 1U << 20U || spec.target.bytes() > 1U << 20U) return;
   std::vector<std::byte> input(spec.input.bytes());
@@ -154,8 +144,8 @@ std::string members_of(std::string_view shard) {
 
 /// A shard's outline has the members that the shard has.
 void outline(const std::string& bytes) {
-  const fs::path file = empty_folder() / "shard.tar";
-  std::ofstream(file, std::ios::binary) << bytes;
+  const Scratch folder;
+  const std::filesystem::path file = folder.write("shard.tar", bytes);
   const Buffer shard = pipeline::shard_from_outline(pipeline::outline_of_shard(file, "cls"), bytes.size());
   if (storage::is_gzip(bytes)) return;
   require_stable(members_of(bytes), [&](const std::string&) { return members_of(storage::view_of(shard)); });
@@ -163,17 +153,16 @@ void outline(const std::string& bytes) {
 
 /// The config.json beside the tensors that give a classifier and GPT-2 their sizes.
 void config(const std::string& bytes) {
-  const fs::path folder = empty_folder();
-  std::ofstream(folder / "config.json", std::ios::binary) << bytes;
+  const Scratch folder;
+  folder.write("config.json", bytes);
   std::vector<NamedTensor> tensors;
   std::size_t size = 0;
   for (const char* name : {"fc.weight", "wte.weight", "wpe.weight", "h.0.ln_1.weight", "h.0.mlp.c_fc.weight"}) {
     tensors.push_back({.name = name, .spec = {DataType::kFloat32, {4, 4}}});
     size += tensors.back().spec.bytes();
   }
-  std::ofstream(folder / "model.safetensors", std::ios::binary)
-      << storage::safetensors_header(tensors) << std::string(size, '\0');
-  const Weights weights(folder);
+  folder.write("model.safetensors", storage::safetensors_header(tensors) + std::string(size, '\0'));
+  const Weights weights(folder.path());
   allowing_refusal([&] { pipeline::parse_transform(weights.transform()); });
   allowing_refusal([&] { static_cast<void>(weights.class_names()); });
   static_cast<void>(weights.has_tokenizer());
@@ -185,8 +174,8 @@ void config(const std::string& bytes) {
 
 /// AWS's config and credentials files. Reading the settings sends no request.
 void profile(const std::string& bytes) {
-  const fs::path file = empty_folder() / "config";
-  std::ofstream(file, std::ios::binary) << bytes;
+  const Scratch folder;
+  const std::filesystem::path file = folder.write("config", bytes);
   const base::ScopedVariable settings("AWS_CONFIG_FILE", file);
   const base::ScopedVariable credentials("AWS_SHARED_CREDENTIALS_FILE", file);
   storage::S3Settings::current();
