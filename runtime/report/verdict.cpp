@@ -218,8 +218,7 @@ Verdict script_verdict_for(const Report& report, const Loss& loss) {
       verdict.cause = "loader";
       verdict.advice = fmt::format(
           "steps wait for the loader, or it takes their cores: raise num_workers from {} if there are cores to spare, "
-          "or "
-          "feed the script from ringside.Loader",
+          "or feed the script from ringside.Loader",
           report.loader.workers);
       break;
     case Cause::kLinks:
