@@ -1,6 +1,6 @@
 #include "pipeline/image/magick/plugin.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <magick/api.h>
 
 #include <array>
