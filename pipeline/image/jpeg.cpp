@@ -124,7 +124,9 @@ Picture JpegDecoder::decode(Rect part, int divisor, bool fast, Canvas& canvas) {
   state_->guard([&] {
     jpeg_start_decompress(&info);
     // Colour is interpolated from the neighbours, which libjpeg cannot see beyond the edge of a crop.
-    const int margin = info.max_h_samp_factor > 1 ? 2 * info.max_h_samp_factor : 0;
+    int margin = info.max_h_samp_factor > 1 ? 2 * info.max_h_samp_factor : 0;
+    // A progressive file may lack its last scans. Each block is then smoothed with the two on either side of it.
+    if (info.progressive_mode != FALSE) margin += 2 * DCTSIZE * info.max_h_samp_factor;
     left = std::max(0, part.left - margin);
     width = std::min<JDIMENSION>(info.output_width, part.right() + margin) - left;
     jpeg_crop_scanline(&info, &left, &width);

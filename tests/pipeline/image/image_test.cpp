@@ -2,6 +2,7 @@
 
 #include "pipeline/builtin_dataset.hpp"
 #include "pipeline/image/codecs.hpp"
+#include "tests/pipeline/image/libjpeg.hpp"
 #include "tests/pipeline/image/pictures.hpp"
 #include "tests/support/commands.hpp"
 #include "tests/support/corpus.hpp"
@@ -85,6 +86,19 @@ TEST(Codecs, ACropOfAJpegHasTheWholeImagesPixels) {
   expect_exact_crops(from_hex(oracle()["transforms"]["file"]));
   for (const char* name : {"jpeg 444", "jpeg progressive", "jpeg grey", "jpeg cmyk"})
     expect_exact_crops(from_hex(oracle()["images"][name]["file"]));
+}
+
+TEST(Codecs, ACropOfAProgressiveJpegThatLacksItsLastScansHasTheWholeImagesPixels) {
+  Dice dice(1);
+  for (const auto& [across, down] : {std::pair(1, 1), std::pair(2, 1), std::pair(2, 2), std::pair(4, 2)}) {
+    const std::string file =
+        make_jpeg({.size = {150, 70}, .across = across, .down = down, .noise = 128, .is_progressive = true}, dice);
+    const auto scan_after = [&](std::size_t place) { return file.find("\xff\xda", place + 1); };
+    for (std::size_t end = scan_after(scan_after(0)); end != std::string::npos; end = scan_after(end)) {
+      SCOPED_TRACE(testing::Message() << across << " by " << down << ", cut at " << end);
+      expect_exact_crops(file.substr(0, end) + "\xff\xd9");
+    }
+  }
 }
 
 TEST_F(Corpus, RealImagesDecodeAndCropExactly) {

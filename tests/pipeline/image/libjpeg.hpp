@@ -26,6 +26,7 @@ struct JpegRecipe {
   int noise = 1;
   bool has_own_codes = false;
   int restart_interval = 0;
+  bool is_progressive = false;
 };
 
 inline std::string make_jpeg(const JpegRecipe& recipe, Dice& dice) {
@@ -47,6 +48,7 @@ inline std::string make_jpeg(const JpegRecipe& recipe, Dice& dice) {
   info.comp_info[0].v_samp_factor = recipe.down;
   info.optimize_coding = recipe.has_own_codes ? TRUE : FALSE;
   info.restart_interval = recipe.restart_interval;
+  if (recipe.is_progressive) jpeg_simple_progression(&info);
   jpeg_start_compress(&info, TRUE);
   std::vector<JSAMPLE> row(3 * std::size_t{info.image_width});
   while (info.next_scanline < info.image_height) {
