@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(ringside VERSION 0.1.0 LANGUAGES C CXX)
+project(ringside VERSION 0.2.0 LANGUAGES C CXX)
 
 option(RINGSIDE_CUDA "Build the CUDA and NCCL back ends if their toolkits are found" ON)
 option(RINGSIDE_TORCH "Build ringside::torch and its models if LibTorch is found" ON)
