@@ -127,6 +127,20 @@ std::string for_slow_rank(const Report& report, const Loss& loss) {
       where(report, loss), std::ranges::max(excess).second);
 }
 
+/// Only Ringside's loader tells a trainer how long it was waited for. Another one's time lies between the steps.
+std::string for_program(const Report& report, const std::string& cost) {
+  if (report.loader.workers == 0) {
+    return fmt::format(
+        "the program's own code between steps, which includes getting its batches, takes {}: give its loader more "
+        "workers, use Ringside's, or profile it",
+        cost);
+  }
+  return fmt::format(
+      "the program's own code between steps, such as its optimizer or its logging, takes {}: profile it, or run it "
+      "less often",
+      cost);
+}
+
 Verdict for_launching(const Report& report, double gain, const Words& words) {
   const std::optional<GpuUsage>& gpu = report.ranks.front().usage.gpu;
   const bool can_replay = report.tf32.has_value() && report.replayed_steps == 0;
@@ -187,11 +201,7 @@ Verdict verdict_for(const Report& report, const Loss& loss, bool bf16, const Wor
       return {"other", "evaluation", fmt::format("evaluations take {}: evaluate less often, or on fewer samples", cost),
               gain};
     case Cause::kProgram:
-      return {"other", "program",
-              fmt::format("the program's own code between steps, such as its optimizer or its logging, takes {}: "
-                          "profile it, or run it less often",
-                          cost),
-              gain};
+      return {"other", "program", for_program(report, cost), gain};
     case Cause::kLaunching:
       return for_launching(report, gain, words);
     case Cause::kSmallBatches:

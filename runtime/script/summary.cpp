@@ -195,12 +195,11 @@ Report summarise(std::vector<Figures> all) {
     add_speeds(report, trained, all.size());
     for (const Figures* one : trained) report.ranks.push_back(one->rank);
     add_findings(report, trained.front()->seen, all.size());
-    for (std::size_t index = 0; index < trained.size(); ++index) trained[index]->rank = report.ranks[index];
   }
-  report.ranks.clear();
-  for (Figures& one : all) {
-    for (const auto part : report::kTimeParts) one.rank.shares.*part = one.steps != 0 ? one.rank.shares.*part : NAN;
-    report.ranks.push_back(one.rank);
+  for (int rank = 0; rank < std::ssize(all); ++rank) {
+    if (all[rank].steps != 0) continue;
+    for (const auto part : report::kTimeParts) all[rank].rank.shares.*part = NAN;
+    report.ranks.insert(report.ranks.begin() + rank, all[rank].rank);
   }
   return report;
 }

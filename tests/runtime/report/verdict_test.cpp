@@ -51,6 +51,12 @@ TEST(Verdict, NamesTheLargestLossAndWhatItIsWorth) {
   EXPECT_THAT(slow.advice, HasSubstr("rank 1 on h holds the others up, mostly in its input"));
 }
 
+TEST(Verdict, SuspectsAProgramsOwnLoaderOnlyIfItHasOne) {
+  const RankReport idle = rank_with({.compute = 0.4, .other = 0.6});
+  EXPECT_THAT(judged({idle}).advice, HasSubstr("which includes getting its batches, takes 60% of the time"));
+  EXPECT_THAT(judged({idle}, {.loader = {.workers = 1}}).advice, HasSubstr("or its logging, takes 60% of the time"));
+}
+
 TEST(Verdict, SaysWhenItCannotTell) {
   const Report in_turn =
       judged({rank_with({.compute = 0.7, .straggler = 0.3}), rank_with({.compute = 0.75, .straggler = 0.25})});
