@@ -197,11 +197,22 @@ std::shared_ptr<BuiltinDataset> open_synthetic_set(const std::string& settings, 
   return needs_transform(*data, options) ? transformed(data, transform) : data;
 }
 
-void require_agreement(const BuiltinDataset& test, const BuiltinDataset& training, bool of_inputs) {
+/// If their sizes differ, the fault is the transform's, and another test set would not help.
+void require_one_image_size(const BuiltinDataset& test, const BuiltinDataset& training) {
+  const TensorSpec own = delivered_spec(test).input;
+  const TensorSpec wanted = delivered_spec(training).input;
+  if (own == wanted) return;
+  throw InputError(
+      fmt::format("the first image of the training set comes to {}, and that of the test set to {}; give a transform "
+                  "that ends in one size, such as imagenet-train",
+                  describe_tensor(wanted), describe_tensor(own)));
+}
+
+void require_agreement(const BuiltinDataset& test, const BuiltinDataset& training) {
   const SampleSpec own = delivered_spec(test);
   const SampleSpec wanted = delivered_spec(training);
   const std::string name = test.origin.paths.empty() ? "it" : base::printable(test.origin.paths.front());
-  if (of_inputs && own.input != wanted.input)
+  if (own.input != wanted.input && !(test.decodes_images() && training.decodes_images()))
     throw InputError(fmt::format("{} has inputs of {}, and the training set of {}", name, describe_tensor(own.input),
                                  describe_tensor(wanted.input)));
   for (std::size_t index = 0; index < std::min(own.extra.size(), wanted.extra.size()); ++index) {
@@ -279,14 +290,15 @@ std::shared_ptr<BuiltinDataset> OpenData::open_test() {
     // Whether shards or tables have labels shows only now.
     if (test && options_.validation_data.empty() && test->spec().target == no_target() && spec.target != no_target())
       test = nullptr;
-    const bool have_any_size = test && use_ == Use::kChecking && options_.transform.empty() && test->decodes_images() &&
-                               training_->decodes_images();
-    if (test) require_agreement(*test, *training_, !have_any_size);
+    if (test) require_agreement(*test, *training_);
   } catch (const InputError& error) {
     throw InputError(
         fmt::format("the test set cannot be used: {}. Name another with --validation-data, or train with --evaluate no",
                     error.what()));
   }
+  // Only the test set is scored in an evaluation, and a check without a transform takes images of any size.
+  const bool takes_any_size = use_ == Use::kEvaluation || (use_ == Use::kChecking && options_.transform.empty());
+  if (test && !takes_any_size) require_one_image_size(*test, *training_);
   training_->origin.leave_out(unused_test_files(inventory_, test ? test->origin.paths : std::vector<std::string>()));
   return test;
 }

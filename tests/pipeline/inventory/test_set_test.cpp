@@ -76,6 +76,19 @@ TEST(TestSets, MustMatchInTheirNamesShapesAndLabels) {
   EXPECT_THAT(all_labels(*open_test_dataset(folder.path())), ElementsAre(2, 1));
 }
 
+TEST(TestSets, AreNotBlamedForATransformThatLeavesImagesOfManySizes) {
+  const Scratch folder;
+  for (const std::string name : {"cat", "dog"}) {
+    folder.write("train/" + name + "/0.ppm", flat_image(1, 4, 2));
+    folder.write("val/" + name + "/0.ppm", flat_image(1, 6, 2));
+  }
+  for (const char* transform : {"", "resize:2"}) {
+    EXPECT_THAT(error_of<InputError>([&] { open_test_dataset(folder.path(), {.transform = transform}); }),
+                AllOf(HasSubstr("give a transform that ends in one size"), Not(HasSubstr("--validation-data"))));
+  }
+  EXPECT_EQ(open_test_dataset(folder.path(), {.transform = "resize:2x2"})->size(), 2);
+}
+
 TEST(TestSets, KeepAllOfAnImageForAnOblongCrop) {
   EXPECT_EQ(pipeline::parse_transform("random-resized-crop:112x448").for_evaluation().canonical(),
             pipeline::parse_transform("resize:128x512,center-crop:112x448").canonical());
