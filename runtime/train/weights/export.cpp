@@ -33,6 +33,21 @@ std::set<std::string> exported_files(const std::filesystem::path& folder) {
   }
 }
 
+/// An earlier export gives way only to one of the same built-in network, lest a forgotten option replace a result.
+void require_same_network(const std::filesystem::path& folder, const WeightScheme& scheme) {
+  const auto network_in = [](std::string_view text) {
+    const nlohmann::json config = nlohmann::json::parse(text, nullptr, false);
+    const nlohmann::json::json_pointer key("/ringside/model");
+    return config.contains(key) ? base::excerpt(config[key].dump()) : "a program's own model";
+  };
+  const std::string earlier = network_in(storage::view_of(storage::map_file(folder / kConfigFile)));
+  const std::string own = network_in(scheme.config);
+  if (earlier == own) return;
+  throw InputError(
+      fmt::format("{} holds an export of {}, and this run trains {}: export to another folder, or remove it",
+                  base::printable(folder.native()), earlier, own));
+}
+
 std::set<std::string> files_to_export(const WeightScheme& scheme) {
   std::set<std::string> names{kConfigFile, kModelFile};
   for (const auto& [name, content] : scheme.companions) {
@@ -47,6 +62,7 @@ std::set<std::string> files_to_export(const WeightScheme& scheme) {
 std::vector<base::NamedPath> export_outputs(const std::filesystem::path& folder, const WeightScheme& scheme) {
   if (folder.empty()) throw InputError("an export needs a folder");
   const std::set<std::string> own = exported_files(folder);
+  if (own.contains(kConfigFile)) require_same_network(folder, scheme);
   std::vector<base::NamedPath> outputs;
   for (const std::string& name : files_to_export(scheme)) {
     std::error_code error;

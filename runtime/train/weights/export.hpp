@@ -13,7 +13,8 @@ namespace ringside::train {
 inline constexpr const char* kModelFile = "model.safetensors";
 inline constexpr const char* kConfigFile = "config.json";
 
-/// The files that an export would write, for `check_outputs`. Throws if one is there that no export wrote.
+/// The files that an export would write, for `check_outputs`. Throws if one is there that no export of the same
+/// network wrote.
 std::vector<base::NamedPath> export_outputs(const std::filesystem::path& folder, const WeightScheme& scheme);
 
 /// Gives the bytes of one of the model's tensors.

@@ -167,6 +167,12 @@ TEST(Export, ReplacesOnlyAnEarlierExport) {
   EXPECT_THAT(Weights(folder.path()).companions(), ElementsAre(testing::Pair("merges.txt", "words")));
   EXPECT_THAT(error_of([&] { export_with("notes.txt"); }), HasSubstr("notes.txt is not from an earlier export"));
   EXPECT_THAT(error_of([&] { export_with("../up"); }), HasSubstr("cannot have a companion called"));
+  Mlp other({3, 2, 4});
+  with_trainer(other, [&](Trainer& trainer, Loader&) {
+    EXPECT_THAT(error_of([&] { trainer.export_weights(folder.path()); }),
+                HasSubstr("holds an export of a program's own model, and this run trains \"mlp\""));
+  });
+  EXPECT_EQ(read_file(folder.path() / "model.safetensors"), model);
   const std::string theirs = safetensors_of(mlp_shapes(), 9);
   folder.write("model.safetensors", theirs);
   EXPECT_THAT(error_of([&] { export_with("merges.txt"); }), HasSubstr("is not from an earlier export"));
