@@ -32,6 +32,8 @@ class Contents:
         for prefix, layer in module.named_modules():
             if type(layer).__name__ in ("DistributedDataParallel", "DataParallel", "FullyShardedDataParallel"):
                 raise InputError(f"the trainer sums the gradients itself: leave out {type(layer).__name__}")
+            if isinstance(layer, torch.nn.SyncBatchNorm):
+                raise InputError(f"{prefix} is a SyncBatchNorm, which a trainer would not synchronise: use BatchNorm")
             for table, listed in ((layer._parameters, found), (layer._buffers, buffers)):
                 for key, tensor in table.items():
                     if tensor is None or key in layer._non_persistent_buffers_set:

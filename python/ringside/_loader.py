@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import json
+import os
 import sys
 import threading
 import warnings
@@ -74,6 +75,10 @@ class Loader:
         max_skipped: int = 0,
         shard: tuple[int, int] | None = None,
     ) -> None:
+        if not isinstance(path, str | bytes | os.PathLike):
+            raise native.InputError(
+                f"a loader reads data from a path, and cannot take a {type(path).__name__}: keep a DataLoader for that"
+            )
         framework = framework or ("torch" if "torch" in sys.modules else "numpy")
         if framework not in ("torch", "numpy"):
             raise native.InputError(f"the framework must be 'torch' or 'numpy', not {framework!r}")

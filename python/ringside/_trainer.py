@@ -54,6 +54,11 @@ class Trainer:
 
         if not isinstance(optimizer, Sgd | AdamW):
             raise native.InputError("the optimizer must be a ringside.AdamW or a ringside.Sgd")
+        if not isinstance(schedule, Schedule | None):
+            raise native.InputError("the schedule must be a ringside.Schedule, such as Schedule(warmup_steps=100)")
+        groups = list(groups)
+        if not all(isinstance(group, ParameterGroup) for group in groups):
+            raise native.InputError("each group must be a ringside.ParameterGroup, which names parameters by a pattern")
         self._process = _process.joined_process()
         self.device: torch.device = _process.device()
         # In `trainer = Trainer(...)` the last one is still alive, and still has its groups frozen.
@@ -79,7 +84,7 @@ class Trainer:
                 skip_non_finite,
                 log_folder,
                 trace_file,
-                list(groups),
+                groups,
             )
         except BaseException:
             self._runner.detach()

@@ -167,6 +167,7 @@ def test_the_state_of_something_else_is_refused_and_moves_nothing(counting):
     ("options", "cause"),
     [
         ({"path": "missing\udcff"}, "missing"),
+        ({"path": [1, 2]}, "from a path, and cannot take a list"),
         ({"global_batch": -1}, "global_batch cannot be -1"),
         ({"global_batch": 0}, "batch"),
         ({"transform": "flop"}, "flop"),

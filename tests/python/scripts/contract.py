@@ -242,6 +242,9 @@ def check_a_seeded_resume_has_the_bits_of_an_unbroken_run():
 def check_what_would_train_wrongly_is_refused():
     model = Network()
     batch = share(batches(1, 6)[0])
+    refused("0 is a SyncBatchNorm", lambda: ringside.Trainer(nn.Sequential(nn.SyncBatchNorm(2)), losses_of(model), SGD))
+    refused("ringside.Schedule", lambda: ringside.Trainer(model, losses_of(model), SGD, schedule="cosine"))
+    refused("ringside.ParameterGroup", lambda: ringside.Trainer(model, losses_of(model), SGD, groups=[{"lr": 1}]))
     refused("needs float32", lambda: ringside.Trainer(Network().half(), losses_of(model), SGD))
     refused("no values yet", lambda: ringside.Trainer(nn.LazyLinear(3), losses_of(model), SGD))
     refused("ringside.AdamW", lambda: ringside.Trainer(model, losses_of(model), plain_sgd(model.parameters())))
