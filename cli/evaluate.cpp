@@ -34,18 +34,18 @@ std::shared_ptr<const pipeline::BuiltinDataset> open_scored_set(const Context& c
   return test ? test : opened.training();
 }
 
-/// Folders give their classes only an order, which is the model's only if there are as many.
+/// Names give the data's classes only an order, which is the model's only if there are as many.
 void require_known_labels(const pipeline::BuiltinDataset& data, ModelRequest request) {
-  const std::size_t folders = data.origin.class_names.size();
-  if (folders == 0) return;
+  const std::size_t named = data.origin.class_names.size();
+  if (named == 0) return;
   request.spec = pipeline::delivered_spec(data);
   const std::size_t outputs = models::draw_up(request).classes;
   request.keep_head = false;
   if (outputs == models::draw_up(request).classes) return;
   throw InputError(fmt::format(
-      "the weights have {} with no names, so the labels of the data's {} are unknown: give each class a folder, or "
-      "fine-tune with 'ringside train --weights'",
-      base::counted(outputs, "class"), base::counted(folders, "folder")));
+      "the weights have {} with no names, so the labels of the data's {} are unknown: give data that has all of "
+      "theirs, or fine-tune with 'ringside train --weights'",
+      base::counted(outputs, "class"), base::counted(named, "class")));
 }
 
 /// A language model's logits take far more memory than its input does.
@@ -102,6 +102,7 @@ void evaluate_on_rank(Context& context, EvaluateOptions& options) {
   loading.layout = model->input_layout();
   loading.vocabulary = model->vocabulary();
   Loader loader(context.device(), data::refusing_non_finite(data), loading);
+  if (context.rank() == 0) base::print_message("scoring " + base::counted(data->size(), "sample"));
   const TimedEvaluation scored = evaluate(context, *model, *request.weights, loader);
   if (!std::isfinite(scored.result.loss))
     detail::Rank::of(context).failure_at_close = "the model's outputs are not finite";

@@ -42,7 +42,7 @@ PathStatus status_of(const std::string& path) {
   }
   try {
     const std::optional<ObjectStatus> status = Bucket::of(path).status(path);
-    if (!status) return {.problem = "no object has that key, or lies under it"};
+    if (!status) return {.problem = "no object has that key or lies under it, or there is no such bucket"};
     return {true, status->is_folder, !status->is_folder, status->bytes};
   } catch (const InputError& error) {
     return {.problem = error.what()};

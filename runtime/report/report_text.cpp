@@ -128,7 +128,8 @@ std::string to_text(const Report& report) {
   if (const auto& test = report.evaluation) {
     const std::string share =
         std::isnan(test->accuracy) ? "unknown, on" : fmt::format("{:.2f}% of", test->accuracy * 100);
-    text += fmt::format("Accuracy   {} {} samples, with loss {:.4f}\n", share, test->samples, test->loss);
+    text +=
+        fmt::format("Accuracy   {} {}, with loss {:.4f}\n", share, base::counted(test->samples, "sample"), test->loss);
     if (!test->metrics.empty()) text += fmt::format("Metrics    {}\n", metrics_text(test->metrics));
   }
   text += best_line(report) + time_lines(report) + ring_lines(report);

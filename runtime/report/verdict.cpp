@@ -177,8 +177,8 @@ Verdict verdict_for(const Report& report, const Loss& loss, bool bf16, const Wor
       return contention(
           "shared cores",
           fmt::format(
-              "other processes keep {} from running for {}: move them off CPUs {}, or give each rank cores of its own",
-              where(report, loss), cost, report.ranks[loss.rank.value_or(0)].cpus));
+              "other processes keep {} from running for {}: move them off {}, or give each rank cores of its own",
+              where(report, loss), cost, loss.rank ? "CPUs " + report.ranks[*loss.rank].cpus : "the ranks' CPUs"));
     case Cause::kQuota:
       return contention("CPU quota",
                         fmt::format("a CPU quota stops {} for {}: raise the container's or the job's CPU limit",

@@ -149,11 +149,11 @@ void require_same_data(const std::string& name, const json& own_record, const js
     if (!theirs.contains(key)) throw InputError(fmt::format("{} does not record {}", name, label_of(key)));
   }
   for (const std::string& key : session::differing_facts(own, theirs, label_of)) {
-    if (key == "fingerprint" &&
-        differ_only_by_damage(own_record.at("fingerprint_parts"), saved.value("fingerprint_parts", json())))
-      continue;
-    throw InputError(
-        fmt::format("{} is of other data, or of another order of it: {}", name, difference(key, theirs, own)));
+    if (key != "fingerprint")
+      throw InputError(
+          fmt::format("{} is of other data, or of another order of it: {}", name, difference(key, theirs, own)));
+    if (!differ_only_by_damage(own_record.at("fingerprint_parts"), saved.value("fingerprint_parts", json())))
+      throw InputError(name + " is of other data: the transform, or the files' names or content, have changed");
   }
 }
 

@@ -146,7 +146,7 @@ def test_what_would_be_silently_wrong_is_refused(resnet18, photos, tmp_path):
     assert "not from an earlier export" in refusal(*train, "--weights", resnet18, "--export", copy)
     assert sorted(path.name for path in copy.iterdir()) == sorted(path.name for path in resnet18.iterdir())
     assert "write '*bias*'" in refusal(*train, "--weights", resnet18, "--no-decay", "bias")
-    assert "labels of the data's 8 folders are unknown" in refusal("evaluate", "--weights", resnet18, "--data", photos)
+    assert "labels of the data's 8 classes are unknown" in refusal("evaluate", "--weights", resnet18, "--data", photos)
     assert "not a plain resnet50" in refusal(*train, "--weights", resnet18, "--model", "resnet50")
     assert "only GPT-2 has" in refusal(*train, "--weights", resnet18, "--dropout", 0.1)
     unnormalised = ringside(*train, "--weights", resnet18, "--transform", "resize:32x32")

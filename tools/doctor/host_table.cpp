@@ -61,6 +61,8 @@ std::string hosts_text(const std::vector<HostResult>& hosts) {
     text += finding_text(finding);
     last = names;
   }
+  if (hosts.size() == 1)
+    text += "\nOnly one host was checked, so no speeds were compared: to check more, start a rank on each.\n";
   return hosts_to_drain(hosts).empty() ? text + "\nNo problems found.\n" : text;
 }
 

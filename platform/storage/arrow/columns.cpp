@@ -132,8 +132,10 @@ class Values {
  private:
   [[nodiscard]] Cell bytes(std::int64_t row) const {
     if (!outer_.empty() && outer_[0]->IsNull(row)) return {.problem = kNull};
-    if (leaf_->IsNull(row))
-      return {.problem = outer_.empty() ? kNull : "has no bytes: it is null, or holds only the image's path"};
+    constexpr const char* kOnlyPath =
+        "has no bytes: it is null, or holds only the image's path (in datasets, save_to_disk and push_to_hub store the "
+        "bytes, and to_parquet may not)";
+    if (leaf_->IsNull(row)) return {.problem = outer_.empty() ? kNull : kOnlyPath};
     const auto view = [&](auto& array) { return std::string_view(array.GetView(row)); };
     using namespace arrow;
     const std::string_view text = kind_ == Column::Kind::kText

@@ -39,7 +39,8 @@ void require_answer(const arrow::Status& status) {
   const std::string why = base::excerpt(message.substr(cause == std::string::npos ? 0 : cause), 400);
   if (says({"Error ACCESS_DENIED", "Error INVALID_ACCESS_KEY_ID", "Error SIGNATURE_DOES_NOT_MATCH",
             "(HTTP status 403)"})) {
-    throw InputError(why + " Check the credentials and the profile, and for a public bucket set AWS_NO_SIGN_REQUEST=1");
+    throw InputError(why +
+                     " Check the credentials and the profile, and set AWS_NO_SIGN_REQUEST=1 only for a public bucket");
   }
   // Curl's codes are for a certificate that cannot be trusted. A 400 may be a mere RequestTimeout.
   const bool is_final = says({"Error NO_SUCH_", "Error RESOURCE_NOT_FOUND", "Error INVALID_", "(HTTP status 3",

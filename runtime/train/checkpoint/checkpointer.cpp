@@ -137,11 +137,15 @@ json Checkpointer::load(std::vector<std::string>& warnings) {
                                     ? " froze other parameters, so it can serve only as --weights"
                                     : " is of another optimizer";
   std::vector<std::vector<NamedTensor>> saved;
-  for (const File& file : files_) {
-    saved.push_back(match(file.tensors, storage::read_safetensors(storage::view_of(loaded->files[file.name])),
-                          name + (saved.empty() ? " is of another model" : other_optimizer)));
+  try {
+    for (const File& file : files_) {
+      saved.push_back(match(file.tensors, storage::read_safetensors(storage::view_of(loaded->files[file.name])),
+                            name + (saved.empty() ? " is of another model" : other_optimizer)));
+    }
+    require_same_data(name, data_, state);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}. To start another run, name a new folder for its checkpoints", error.what()));
   }
-  require_same_data(name, data_, state);
   std::string note;
   for (const std::string& key : session::differing_facts(settings_, state.at("settings"), label_of)) {
     // Other ranks change only the rounding, unless the model keeps statistics of its own share.

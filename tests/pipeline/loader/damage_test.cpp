@@ -133,7 +133,8 @@ TEST(Skipping, IsSaidAtOnceCountedOnceAndBarsNoResume) {
   EXPECT_EQ(resumed.json()["skipped_samples"], 1) << "though both ranks meet it";
   EXPECT_THAT(resumed.messages("warning"), testing::Contains(testing::ContainsRegex("rank . on .*: skipped .*3.ppm")));
   folder.write("data/0/2.ppm", flat_image(99));
-  EXPECT_THAT(run_command(train + Words{"21"}).err, HasSubstr("is of other data"));
+  EXPECT_THAT(run_command(train + Words{"21"}).err,
+              AllOf(HasSubstr("is of other data: the transform, or the files'"), HasSubstr("name a new folder")));
 }
 
 }  // namespace

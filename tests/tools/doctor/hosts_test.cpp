@@ -149,6 +149,8 @@ TEST(Outliers, AmongCopiesGoByTheSameGpuOfOtherHostsOrOfTheKnownGoodOne) {
   EXPECT_THAT(doctor::slow_copies(hosts, good),
               ElementsAre(ElementsAre(1), ElementsAre(1), ElementsAre(0, 1), ElementsAre(1)));
   doctor::name_outliers(hosts, {});
+  EXPECT_THAT(doctor::hosts_text({hosts.front()}), HasSubstr("Only one host was checked"));
+  EXPECT_THAT(doctor::hosts_text(hosts), Not(HasSubstr("Only one host")));
   EXPECT_THAT(doctor::hosts_text(hosts),
               AllOf(testing::ContainsRegex("\nn1 +2 +0 +0 +25 GB/s +- +ok\nn2 .* drain: copies to GPU A reach 25 "
                                            "GB/s, where 50 GB/s is usual\n"),
