@@ -1,11 +1,11 @@
 #include "models/catalog.hpp"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include <ringside/error.hpp>
 #include <ringside/mlp.hpp>
 
+#include "platform/base/json.hpp"
 #include "platform/base/plugin.hpp"
 #include "runtime/session/agreement.hpp"
 #include "runtime/session/rank.hpp"

@@ -1,12 +1,12 @@
 #include "collectives/control/control_plane.hpp"
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 #include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
 
+#include "platform/base/json.hpp"
 #include "platform/base/processes.hpp"
 
 namespace ringside::collectives {

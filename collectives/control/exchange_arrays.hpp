@@ -1,11 +1,10 @@
 #pragma once
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <vector>
 
 #include "collectives/control/control_plane.hpp"
+#include "platform/base/json.hpp"
 
 namespace ringside::collectives {
 

@@ -2,9 +2,8 @@
 
 // A control plane's posts as JSON. Posting can fail where the network has, and that changes nothing.
 
-#include <nlohmann/json.hpp>
-
 #include "collectives/control/control_plane.hpp"
+#include "platform/base/json.hpp"
 
 namespace ringside::collectives {
 

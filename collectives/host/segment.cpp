@@ -2,13 +2,14 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <cstring>
 
 #include <ringside/error.hpp>
+
+#include "platform/base/json.hpp"
 
 namespace ringside::collectives {
 namespace {

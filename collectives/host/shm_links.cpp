@@ -1,12 +1,12 @@
 #include "collectives/host/shm_links.hpp"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include <cstring>
 
 #include "collectives/host/segment.hpp"
 #include "platform/base/host_memory.hpp"
+#include "platform/base/json.hpp"
 
 namespace ringside::collectives {
 namespace {

@@ -1,9 +1,10 @@
 #include "collectives/nccl/nccl_session.hpp"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include <filesystem>
+
+#include "platform/base/json.hpp"
 
 namespace ringside::collectives {
 namespace {

@@ -1,7 +1,6 @@
 #include "collectives/nccl/plugin.hpp"
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 
@@ -9,6 +8,7 @@
 #include "collectives/nccl/settings.hpp"
 #include "collectives/planner/ring_order.hpp"
 #include "platform/base/environment.hpp"
+#include "platform/base/json.hpp"
 #include "platform/base/source.hpp"
 #include "platform/base/text.hpp"
 

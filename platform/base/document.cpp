@@ -1,7 +1,6 @@
 #include "platform/base/document.hpp"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 #include <yaml.h>
 
 #include <algorithm>
@@ -10,6 +9,7 @@
 #include <optional>
 #include <span>
 
+#include "platform/base/json.hpp"
 #include "platform/base/text.hpp"
 
 namespace ringside::base {

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <nlohmann/json.hpp>
-
 #include <filesystem>
 #include <memory>
 
 #include <ringside/loader.hpp>
 
+#include "platform/base/json.hpp"
 #include "python/native/process.hpp"
 
 namespace ringside::python {

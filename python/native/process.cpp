@@ -1,11 +1,11 @@
 #include "python/native/process.hpp"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 #include <unistd.h>
 
 #include <cstdlib>
 
+#include "platform/base/json.hpp"
 #include "platform/base/overrides.hpp"
 #include "platform/device/backend.hpp"
 #include "platform/storage/remote/bucket.hpp"

@@ -18,11 +18,6 @@ using nlohmann::json;
 void overlay(json& defaults, const json& given) {
   if (given.is_null() && defaults.is_number_float()) defaults = NAN;
   if (given.is_null()) return;
-  if (defaults.is_number_unsigned() && given.is_number()) {
-    const double count = given;
-    if (count < 0 || count >= 0x1p63 || count != std::floor(count))
-      throw InputError(fmt::format("{} is not a count", given.dump()));
-  }
   if (!defaults.is_object() || !given.is_object()) {
     defaults = given;
     return;

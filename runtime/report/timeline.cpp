@@ -1,12 +1,11 @@
 #include "runtime/report/timeline.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
 
 #include "collectives/control/exchange_arrays.hpp"
+#include "platform/base/json.hpp"
 #include "platform/base/output_file.hpp"
 #include "platform/device/backend.hpp"
 #include "runtime/report/trace.hpp"

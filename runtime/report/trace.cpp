@@ -1,9 +1,10 @@
 #include "runtime/report/trace.hpp"
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <array>
+
+#include "platform/base/json.hpp"
 
 namespace ringside::report {
 namespace {

@@ -1,9 +1,10 @@
 #include "runtime/session/agreement.hpp"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
+
+#include "platform/base/json.hpp"
 
 namespace ringside::session {
 

@@ -1,11 +1,12 @@
 #include "runtime/session/device_choice.hpp"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include <map>
 
 #include <ringside/error.hpp>
+
+#include "platform/base/json.hpp"
 
 namespace ringside::session {
 

@@ -1,7 +1,6 @@
 #include "runtime/session/ring_choice.hpp"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <map>
@@ -9,6 +8,7 @@
 
 #include "collectives/planner/ring_order.hpp"
 #include "collectives/planner/ring_plan.hpp"
+#include "platform/base/json.hpp"
 #include "platform/topology/fabric/fabric_file.hpp"
 #include "platform/topology/fabric/tiers.hpp"
 

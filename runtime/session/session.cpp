@@ -1,11 +1,11 @@
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include <optional>
 
 #include <ringside/context.hpp>
 
 #include "collectives/control/mpi/plugin.hpp"
+#include "platform/base/json.hpp"
 #include "platform/device/backend.hpp"
 #include "platform/storage/remote/bucket.hpp"
 #include "runtime/launcher/failure.hpp"

@@ -1,10 +1,11 @@
 #include "runtime/session/warnings.hpp"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <map>
+
+#include "platform/base/json.hpp"
 
 namespace ringside::session {
 

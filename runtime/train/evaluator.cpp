@@ -1,11 +1,11 @@
 #include "runtime/train/evaluator.hpp"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include <cmath>
 
 #include "platform/base/bytes.hpp"
+#include "platform/base/json.hpp"
 #include "runtime/train/loader_check.hpp"
 #include "runtime/train/own_batches.hpp"
 

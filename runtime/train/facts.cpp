@@ -1,7 +1,6 @@
 #include "runtime/train/facts.hpp"
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 #include <xxhash.h>
 
 #include <algorithm>
@@ -10,6 +9,7 @@
 #include "pipeline/builtin_dataset.hpp"
 #include "pipeline/loader/sampler.hpp"
 #include "platform/base/data_types.hpp"
+#include "platform/base/json.hpp"
 #include "platform/base/text.hpp"
 #include "runtime/session/agreement.hpp"
 #include "runtime/train/groups.hpp"

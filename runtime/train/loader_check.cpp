@@ -1,9 +1,9 @@
 #include "runtime/train/loader_check.hpp"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include "pipeline/builtin_dataset.hpp"
+#include "platform/base/json.hpp"
 #include "runtime/train/facts.hpp"
 
 namespace ringside::train {

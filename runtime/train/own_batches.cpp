@@ -1,7 +1,6 @@
 #include "runtime/train/own_batches.hpp"
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 
@@ -9,6 +8,7 @@
 
 #include "pipeline/builtin_dataset.hpp"
 #include "platform/base/data_types.hpp"
+#include "platform/base/json.hpp"
 #include "platform/base/random.hpp"
 #include "platform/base/text.hpp"
 

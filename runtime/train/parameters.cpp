@@ -1,10 +1,10 @@
 #include "runtime/train/parameters.hpp"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include <ringside/error.hpp>
 
+#include "platform/base/json.hpp"
 #include "platform/device/backend.hpp"
 #include "platform/device/transfer.hpp"
 

@@ -1,7 +1,6 @@
 #include "runtime/train/reducer.hpp"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -9,6 +8,7 @@
 #include <ringside/error.hpp>
 
 #include "collectives/collective.hpp"
+#include "platform/base/json.hpp"
 #include "runtime/train/facts.hpp"
 
 namespace ringside::train {

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <nlohmann/json.hpp>
-
 #include <deque>
 #include <optional>
 
 #include <ringside/trainer.hpp>
 
+#include "platform/base/json.hpp"
 #include "platform/base/output_file.hpp"
 #include "runtime/report/metrics_log.hpp"
 #include "runtime/report/roofline.hpp"

@@ -1,7 +1,6 @@
 #include "collectives/handshake.hpp"
 
-#include <nlohmann/json.hpp>
-
+#include "platform/base/json.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/thread_ranks.hpp"
 

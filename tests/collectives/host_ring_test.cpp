@@ -1,5 +1,4 @@
-#include <nlohmann/json.hpp>
-
+#include "platform/base/json.hpp"
 #include "runtime/session/rank.hpp"
 #include "tests/support/all_reduce_check.hpp"
 #include "tests/support/thread_ranks.hpp"

@@ -1,5 +1,4 @@
 #include <gmock/gmock.h>
-#include <nlohmann/json.hpp>
 
 #include <future>
 #include <numeric>
@@ -7,6 +6,7 @@
 #include "collectives/control/posts.hpp"
 #include "collectives/control/tcp/channel.hpp"
 #include "collectives/control/tcp/tcp_control_plane.hpp"
+#include "platform/base/json.hpp"
 
 namespace ringside::test {
 namespace {

@@ -1,5 +1,4 @@
-#include <nlohmann/json.hpp>
-
+#include "platform/base/json.hpp"
 #include "platform/base/plugin.hpp"
 #include "runtime/session/rank.hpp"
 #include "tests/contract/contract.hpp"

@@ -1,9 +1,8 @@
-#include <nlohmann/json.hpp>
-
 #include <numeric>
 
 #include <ringside/loader.hpp>
 
+#include "platform/base/json.hpp"
 #include "platform/device/kernels/combine.hpp"
 #include "runtime/train/facts.hpp"
 #include "tests/contract/contract.hpp"

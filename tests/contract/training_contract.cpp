@@ -1,10 +1,9 @@
-#include <nlohmann/json.hpp>
-
 #include <cmath>
 
 #include <ringside/mlp.hpp>
 #include <ringside/trainer.hpp>
 
+#include "platform/base/json.hpp"
 #include "runtime/session/rank.hpp"
 #include "tests/contract/contract.hpp"
 #include "tests/support/datasets.hpp"

@@ -2,7 +2,6 @@
 // RINGSIDE_FUZZ names the target.
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include <cstdlib>
 #include <cstring>
@@ -18,6 +17,7 @@
 #include "pipeline/inventory/patterns.hpp"
 #include "pipeline/inventory/set_names.hpp"
 #include "platform/base/environment.hpp"
+#include "platform/base/json.hpp"
 #include "platform/base/overrides.hpp"
 #include "platform/base/text.hpp"
 #include "platform/base/units.hpp"

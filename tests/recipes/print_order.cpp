@@ -1,10 +1,9 @@
 // print_order SAMPLES GLOBAL_BATCH RANKS STEPS   Prints, as JSON, the samples that each rank gets in each step.
 
-#include <nlohmann/json.hpp>
-
 #include <iostream>
 
 #include "pipeline/loader/sampler.hpp"
+#include "platform/base/json.hpp"
 
 int main(int /*argc*/, char** argv) try {
   const int ranks = std::stoi(argv[3]);

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <nlohmann/json.hpp>
-
 #include <string>
 #include <vector>
+
+#include "platform/base/json.hpp"
 
 namespace ringside::test {
 

@@ -140,7 +140,10 @@ TEST_F(Pages, BadInputIsNamedAndLosesNothing) {
            {with("/version", 2), "has version 2, and this Ringside reads version 1"},
            {with("/shares", nullptr), "is damaged: it has no 'shares'"},
            {with("/ranks", json::array()), "it has no ranks"},
-           {with("/samples", -1), "in 'samples', -1 is not a count"},
+           {with("/samples", -1), "in 'samples', -1 is out of range"},
+           {with("/ranks/0/numa_node", 1e30), "in 'ranks', 1e+30 is out of range"},
+           {with("/slow_rank", 0.5), "in 'slow_rank', 0.5 is out of range, or not a whole number"},
+           {with("/accumulation", 1LL << 32), "in 'accumulation', 4294967296 is out of range"},
            {with("/ranks/0/shares/compute", "most"), "in 'ranks', type must be number"}}) {
     const Result result = report({folder.write("bad.json", text), "--html", page});
     EXPECT_EQ(result.status, 2) << message;

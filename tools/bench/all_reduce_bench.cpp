@@ -1,9 +1,8 @@
 #include "tools/bench/all_reduce_bench.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 
+#include "platform/base/json.hpp"
 #include "platform/device/kernels/combine.hpp"
 
 namespace ringside::bench {

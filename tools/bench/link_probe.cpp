@@ -1,11 +1,11 @@
 #include "tools/bench/link_probe.hpp"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <set>
 
+#include "platform/base/json.hpp"
 #include "platform/topology/fabric/inference.hpp"
 
 namespace ringside::bench {

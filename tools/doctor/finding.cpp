@@ -1,11 +1,11 @@
 #include "tools/doctor/finding.hpp"
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <array>
 
+#include "platform/base/json.hpp"
 #include "platform/base/text.hpp"
 
 namespace ringside::doctor {

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <nlohmann/json.hpp>
-
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "platform/base/json.hpp"
 #include "tools/predict/request.hpp"
 
 namespace ringside::predict {

@@ -1,13 +1,13 @@
 #include "tools/scale/charts.hpp"
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <map>
 
+#include "platform/base/json.hpp"
 #include "platform/base/page.hpp"
 #include "platform/base/text.hpp"
 #include "platform/base/units.hpp"

@@ -1,7 +1,6 @@
 #include "tools/scale/page.hpp"
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <utility>

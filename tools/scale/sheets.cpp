@@ -1,9 +1,9 @@
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <set>
 
+#include "platform/base/json.hpp"
 #include "platform/base/table.hpp"
 #include "platform/base/text.hpp"
 #include "platform/base/units.hpp"

@@ -1,7 +1,6 @@
 #include "collectives/control/tcp/tcp_control_plane.hpp"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include <deque>
 #include <list>
@@ -11,6 +10,7 @@
 #include <set>
 
 #include "collectives/control/tcp/channel.hpp"
+#include "platform/base/json.hpp"
 #include "platform/base/processes.hpp"
 #include "platform/base/text.hpp"
 

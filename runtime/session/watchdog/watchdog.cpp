@@ -1,7 +1,6 @@
 #include "runtime/session/watchdog/watchdog.hpp"
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -9,6 +8,7 @@
 
 #include "collectives/control/posts.hpp"
 #include "pipeline/loader/batch_info.hpp"
+#include "platform/base/json.hpp"
 #include "platform/base/processes.hpp"
 #include "platform/storage/remote/bucket.hpp"
 #include "platform/storage/storage_wait.hpp"

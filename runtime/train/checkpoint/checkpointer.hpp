@@ -1,7 +1,5 @@
 #pragma once
 
-#include <nlohmann/json.hpp>
-
 #include <atomic>
 #include <future>
 #include <optional>
@@ -11,6 +9,7 @@
 #include <ringside/trainer.hpp>
 
 #include "pipeline/loader/batch_info.hpp"
+#include "platform/base/json.hpp"
 #include "platform/device/kernels/update.hpp"
 #include "runtime/session/rank.hpp"
 #include "runtime/session/watchdog/signal_trap.hpp"

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <nlohmann/json.hpp>
-
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -12,6 +10,7 @@
 #include <ringside/device.hpp>
 
 #include "platform/base/descriptor.hpp"
+#include "platform/base/json.hpp"
 
 namespace ringside::train {
 

@@ -1,9 +1,9 @@
 #include "runtime/train/checkpoint/version1.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include <cstdlib>
 #include <string>
+
+#include "platform/base/json.hpp"
 
 namespace ringside::train {
 namespace {

@@ -1,7 +1,6 @@
 #include "runtime/train/weights/loading.hpp"
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <cmath>
 #include <set>
@@ -9,6 +8,7 @@
 #include <ringside/error.hpp>
 
 #include "platform/base/bytes.hpp"
+#include "platform/base/json.hpp"
 #include "platform/base/number_formats.hpp"
 #include "platform/device/transfer.hpp"
 #include "platform/storage/safetensors.hpp"

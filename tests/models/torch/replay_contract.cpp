@@ -1,12 +1,12 @@
 // What replay must do on any number of ranks: with CUDA's graphs on a GPU, and with their stand-in on the CPU. The
 // same training without replay is the oracle.
 
-#include <nlohmann/json.hpp>
 #include <torch/nn/modules/batchnorm.h>
 #include <torch/nn/modules/linear.h>
 
 #include <ringside/torch.hpp>
 
+#include "platform/base/json.hpp"
 #include "runtime/session/rank.hpp"
 #include "tests/contract/contract.hpp"
 #include "tests/models/torch/recorded_graphs.hpp"

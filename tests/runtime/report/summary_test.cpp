@@ -2,14 +2,13 @@
 
 #include "runtime/report/summary.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <cmath>
 
 #include <ringside/mlp.hpp>
 
 #include "pipeline/loader/batch_info.hpp"
+#include "platform/base/json.hpp"
 #include "runtime/report/verdict.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/made_up_time.hpp"

@@ -1,8 +1,7 @@
-#include <nlohmann/json.hpp>
-
 #include <ringside/mlp.hpp>
 #include <ringside/trainer.hpp>
 
+#include "platform/base/json.hpp"
 #include "platform/device/backend.hpp"
 #include "runtime/session/rank.hpp"
 #include "tests/support/datasets.hpp"

@@ -114,6 +114,11 @@ TEST(Weights, SayWhatIsWrongWithAPath) {
   const Weights weights(folder.path() / "model.safetensors");
   EXPECT_THAT(weights.class_names(), ElementsAre("a", "b"));
   EXPECT_EQ(weights.transform(), "resize:16x12,center-crop:8x6,bicubic,grey,normalize:0.5:0.25");
+  for (const std::string side : {"2e24", "8.5", "4294967304"}) {
+    folder.write("config.json", R"({"mean": [0.5], "input_size": [1, 8, )" + side + "]}");
+    EXPECT_THAT(error_of<InputError>([&] { return Weights(folder.path()).transform(); }),
+                HasSubstr("its input_size is"));
+  }
 }
 
 TEST(Weights, GiveWayToACheckpointWhicheverComesFirst) {

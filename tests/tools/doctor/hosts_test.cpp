@@ -1,8 +1,8 @@
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include <functional>
 
+#include "platform/base/json.hpp"
 #include "tests/support/findings.hpp"
 #include "tests/support/machines.hpp"
 #include "tools/doctor/comparison.hpp"

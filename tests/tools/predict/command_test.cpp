@@ -1,6 +1,5 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
-#include <nlohmann/json.hpp>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -11,6 +10,7 @@
 #include <random>
 #include <sstream>
 
+#include "platform/base/json.hpp"
 #include "tests/tools/predict/reports.hpp"
 #include "tools/predict/systems.hpp"
 
