@@ -34,7 +34,7 @@ TEST_F(Install, WorksWithTheBuildTreeAndTheSourcesGone) {
     mkdir /opt/packages && mount --bind "$torch/../../../.." /opt/packages
     torch=/opt/packages/$(realpath --relative-to="$torch/../../../.." "$torch")
     cd "$0" && mount -t tmpfs gone "$1" && mount -t tmpfs gone "$2"
-    export PATH=/opt/moved/bin:$PATH
+    export PATH=/opt/moved/bin:$PATH:/opt/packages/nvidia/cu13/bin
     cmake -S . -B build -G Ninja >/dev/null && cmake --build build >/dev/null
     c++ -std=c++20 main.cpp $(PKG_CONFIG_PATH=/opt/moved/lib/pkgconfig pkg-config --cflags --libs ringside) -o plain
     for program in build/user ./plain "ringside train --data"; do mpirun --oversubscribe -np 2 $program . | grep -c '^Trained    6 steps'; done

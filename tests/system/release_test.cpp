@@ -5,6 +5,7 @@
 
 #include <cmath>
 
+#include "platform/base/environment.hpp"
 #include "platform/base/text.hpp"
 #include "tests/support/checks.hpp"
 #include "tests/support/commands.hpp"
@@ -50,10 +51,8 @@ class Release : public testing::Test {
     return result.out;
   }
 
-  /// The option that repeats one setting of this build.
-  static std::string as_in_this_build(const std::string& name) {
-    return "-D" + name + "=" +
-           output_of({"sh", "-c", R"(sed -n "s/^$0:[A-Z]*=//p" "$1" | tr -d '\n')", name, built("CMakeCache.txt")});
+  static std::string setting_of_this_build(const std::string& name) {
+    return output_of({"sh", "-c", R"(sed -n "s/^$0:[A-Z]*=//p" "$1" | tr -d '\n')", name, built("CMakeCache.txt")});
   }
 
   const std::string stored = source("tests/stored/release-0.1.0/");
@@ -83,8 +82,10 @@ TEST_F(Release, ItsExamplesCompileAgainstTheInstalledPackageAndRun) {
 
 TEST_F(Release, ItsLibTorchExampleCompilesAgainstTheInstalledPackageAndResumes) {
   if (!std::filesystem::exists(built("lib/libringside_torch_models.so"))) GTEST_SKIP() << "this build has no LibTorch";
-  ASSERT_NO_FATAL_FAILURE(
-      build_examples("train_torch", {as_in_this_build("Torch_DIR"), as_in_this_build("CUDAToolkit_ROOT")}));
+  // LibTorch's package looks for nvcc there.
+  const base::ScopedVariable path(
+      "PATH", setting_of_this_build("CUDAToolkit_BIN_DIR") + ':' + base::get_variable("PATH").value_or(""));
+  ASSERT_NO_FATAL_FAILURE(build_examples("train_torch", {"-DTorch_DIR=" + setting_of_this_build("Torch_DIR")}));
   const Scratch data;
   write_pictures(data, "train", 300);
   write_pictures(data, "t10k", 20);
