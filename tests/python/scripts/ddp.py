@@ -135,6 +135,8 @@ if options.no_loader:
 else:
     sampler = torch.utils.data.DistributedSampler(Data(), ranks, rank)
     loader = torch.utils.data.DataLoader(Data(), BATCH, sampler=sampler, num_workers=options.workers)
+if options.workers:
+    time.sleep(0.3)  # In Python 3.11.2, a worker hangs if it is forked just as a thread of Gloo's asks for the GIL.
 for number, (inputs, labels) in enumerate(loader):
     meet_the_planted_fault(number // options.accumulate + 1)
     train_on(inputs, labels, (number + 1) % options.accumulate == 0)
