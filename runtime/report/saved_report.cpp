@@ -18,6 +18,8 @@ using nlohmann::json;
 void overlay(json& defaults, const json& given) {
   if (given.is_null() && defaults.is_number_float()) defaults = NAN;
   if (given.is_null()) return;
+  if (defaults.is_number_unsigned() && given.is_number() && given.get<double>() >= 0x1p63)
+    throw InputError(fmt::format("{} is out of range", given.dump()));
   if (!defaults.is_object() || !given.is_object()) {
     defaults = given;
     return;

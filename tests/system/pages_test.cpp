@@ -141,6 +141,7 @@ TEST_F(Pages, BadInputIsNamedAndLosesNothing) {
            {with("/shares", nullptr), "is damaged: it has no 'shares'"},
            {with("/ranks", json::array()), "it has no ranks"},
            {with("/samples", -1), "in 'samples', -1 is out of range"},
+           {with("/samples", 1ULL << 63), "in 'samples', 9223372036854775808 is out of range"},
            {with("/ranks/0/numa_node", 1e30), "in 'ranks', 1e+30 is out of range"},
            {with("/slow_rank", 0.5), "in 'slow_rank', 0.5 is out of range, or not a whole number"},
            {with("/accumulation", 1LL << 32), "in 'accumulation', 4294967296 is out of range"},
