@@ -90,6 +90,11 @@ def test_the_watchdog_shows_a_stuck_ranks_stack():
     assert re.search(r"rank 1 on \S+ is stuck in step 5, forward.*\n(  .*\n)+  File .* in meet\n", said)
 
 
+def test_a_save_by_one_rank_alone_is_named(tmp_path):
+    said = launch(*launcher("torchrun"), FAILING, "save", cwd=tmp_path, status=1, timeout=60).stderr
+    assert re.search(r"but rank 1 on \S+ in step \d, checkpointing: either some ranks left out a call", said)
+
+
 def test_sigterm_saves_and_exits_with_status_0(tmp_path):
     stopped = launch(*launcher("torchrun"), FAILING, "sigterm", cwd=tmp_path)
     assert stopped.stderr.count("got SIGTERM: saved step 5") == 1 and not stopped.stdout

@@ -44,6 +44,12 @@ def test_an_outage_names_the_object(sets, proxy, fault, command):
     assert "s3://data/hub/data/train-00002-of-00004.parquet" in said.partition("error:")[2] and "skipped" not in said
 
 
+def test_an_outage_while_opening_is_not_blamed_on_the_program(sets, proxy):
+    proxy.fault = lambda request: "hang" if request.key.endswith(".parquet") else None
+    said = run("ringside", "train", "--data=s3://data/hub", "--timeout=2", status=1, timeout=100).stderr
+    assert "s3://data/hub" in said.partition("error:")[2] and "own code" not in said
+
+
 @pytest.mark.parametrize(
     "name, key",
     [("hub", "data/train-00002-of-00004.parquet"), ("photos", "train/Dune/03.jpg"), ("tokens", "train-1.bin")],

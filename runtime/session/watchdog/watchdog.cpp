@@ -26,6 +26,20 @@ constexpr base::Seconds kInquiry = 1500ms;
 constexpr base::Seconds kLeadersTime = 2500ms;
 /// Starting and ending MPI take seconds however short the timeout is.
 constexpr base::Seconds kLifeCycleGrace = 4s;
+constexpr device::Phase kReading{"a read from storage"};
+
+/// When every rank waits for another, none is at fault for being silent, and where they wait is the only clue.
+std::string describe_deadlock(const collectives::ControlPlane& control, const std::map<int, RankStatus>& answers) {
+  const std::string& first = answers.at(0).where;
+  for (const auto& [rank, answer] : answers) {
+    if (answer.where == first) continue;
+    return fmt::format(
+        ". Every rank is waiting, {} in {}, but {} in {}: either some ranks left out a call that all must make, or a "
+        "link has failed",
+        control.describe(0), first, control.describe(rank), answer.where);
+  }
+  return "";
+}
 
 }  // namespace
 
@@ -48,7 +62,7 @@ launcher::Failure diagnose(const collectives::ControlPlane& control, const std::
   if (!silent.empty())
     return {fmt::format("no answer from {}: dead, stopped or cut off. {}", control.describe_each(silent), complaint),
             1};
-  if (stuck.empty()) return {complaint, 1};
+  if (stuck.empty()) return {complaint + describe_deadlock(control, answers), 1};
   const std::vector<int> others(stuck.begin() + 1, stuck.end());
   const RankStatus& first = answers.at(stuck.front());
   return {fmt::format(
@@ -143,7 +157,9 @@ RankStatus Watchdog::status() {
   const bool waiting = gave_up_ || control_->waiting() || (activity_->on_gpu && &phase == &kWaitingForDevice);
   const launcher::Failure failure = failure_.value_or(launcher::Failure{"", 1});
   const bool starved = &phase == &pipeline::kWaitingForInput && time_in_phase() > timeout_;
-  RankStatus own{where(phase), waiting && !starved, failure.message, failure.status};
+  // A dataset is opened in no phase of its own.
+  const bool reading = &phase == &kProgram && !waiting && storage::StorageWait::longest(timeout_ / 2).has_value();
+  RankStatus own{where(reading ? kReading : phase), waiting && !starved, failure.message, failure.status};
   if (read_stack_ && !own.waiting && !failure_) own.stack = read_stack_();
   return own;
 }

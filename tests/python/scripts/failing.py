@@ -10,7 +10,7 @@ import torch
 
 import ringside
 
-ringside.init(timeout=4 if sys.argv[1] == "sleep" else 600)
+ringside.init(timeout=4 if sys.argv[1] in ("sleep", "save") else 600)
 model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(784, 10))
 
 
@@ -25,6 +25,8 @@ def meet(place):
         sys.exit(7)
     if (place, sys.argv[1]) == ("between", "sigterm"):
         os.kill(os.getpid(), signal.SIGTERM)
+    if (place, sys.argv[1]) == ("between", "save"):
+        trainer.save()
 
 
 def losses(images, labels):
@@ -37,7 +39,7 @@ def losses(images, labels):
 loader = ringside.Loader("synthetic", 32)
 trainer = ringside.Trainer(model, losses, ringside.Sgd())
 with contextlib.suppress(*[KeyError] * (sys.argv[1] == "swallowed")):
-    for step in range(trainer.resume(loader, "saved") if sys.argv[1] == "sigterm" else 0, 20):  # noqa: B007
+    for step in range(trainer.resume(loader, "saved") if sys.argv[1] in ("sigterm", "save") else 0, 20):  # noqa: B007
         meet("between")
         trainer.step(*loader.next())
     sys.stdout.write(f"{trainer.report().steps}\n")  # An unbuffered `print` is two writes, which ranks interleave.

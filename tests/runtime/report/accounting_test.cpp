@@ -106,6 +106,10 @@ TEST(Watchdog, BlamesAFailureThenSilenceThenWhoeverIsNotWaiting) {
                 AllOf(HasSubstr("no answer from rank 1 on b:"), HasSubstr("why")));
     EXPECT_THAT(session::diagnose(control, {{0, waiting}, {1, waiting}, {2, {"step 4, forward"}}}, "").message,
                 HasSubstr("rank 2 on c is stuck in step 4, forward"));
+    EXPECT_EQ(session::diagnose(control, {{0, waiting}, {1, waiting}, {2, waiting}}, "why").message, "why");
+    EXPECT_THAT(session::diagnose(control, {{0, waiting}, {1, waiting}, {2, {"step 3, saving", true}}}, "why").message,
+                HasSubstr("why. Every rank is waiting, rank 0 on a in step 4, waiting for the device, but rank 2 on c "
+                          "in step 3, saving"));
   });
 }
 
