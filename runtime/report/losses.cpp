@@ -43,13 +43,15 @@ double lost_to_stops(const RankReport& rank, double stopped) {
   return std::min(stopped + (1 - stopped) * std::min(stopped, rank.shares.straggler), exposed_share(rank));
 }
 
-/// On the CPU, a loader that has no cores of its own takes its time from the model.
+/// On the CPU, a loader that has no cores of its own takes its time from the model. Once the cores are full, its share of
+/// the work says how much, whereas the waits of several threads can add up to more than the whole run.
 double lost_to_input(const RankReport& rank) {
   const double waiting = rank.shares.input + wait_due_to(rank, rank.usage.loader_cpus);
   if (rank.device == "cuda") return waiting;
   constexpr double kSaturated = 0.85;
   const auto cpus = static_cast<double>(topology::CpuSet::parse_list(rank.cpus).value_or(topology::CpuSet{0}).size());
-  return rank.usage.own_cpus >= kSaturated * cpus ? std::max(waiting, rank.usage.loader_cpus / cpus) : waiting;
+  if (rank.usage.own_cpus < kSaturated * cpus) return waiting;
+  return std::max(rank.shares.input, rank.usage.loader_cpus / rank.usage.own_cpus);
 }
 
 /// Steps stand still for a save, and wait for the core that its writer has. A wait within a standstill counts once.

@@ -81,6 +81,11 @@ TEST(Verdict, BlamesWhoeverTookTheCoreAndNotTheWaitsThatFollow) {
                "input: decoding", 10);
 }
 
+TEST(Verdict, PromisesNoMoreThanTheLoadersShareOfFullCores) {
+  const RankReport crowded = rank_with({.input = 0.2, .compute = 0.8}, 0.9, {.own_cpus = 1, .loader_cpus = 0.9});
+  expect_named(judged({crowded}, {.loader = {.decode = 9}}), "input: decoding", 10);
+}
+
 /// The steps' thread runs for 0.4 and waits for 0.2, so a third of the half that it spends on steps is waiting.
 TEST(Verdict, CountsAWaitForTheWritersCoreDuringASaveOnce) {
   const RankUsage usage{.own_cpus = 0.7, .saving_cpus = 0.3, .saving_fraction = 0.5};
