@@ -43,8 +43,8 @@ double lost_to_stops(const RankReport& rank, double stopped) {
   return std::min(stopped + (1 - stopped) * std::min(stopped, rank.shares.straggler), exposed_share(rank));
 }
 
-/// On the CPU, a loader that has no cores of its own takes its time from the model. Once the cores are full, its share of
-/// the work says how much, whereas the waits of several threads can add up to more than the whole run.
+/// On the CPU, a loader that has no cores of its own takes its time from the model. Once the cores are full, its share
+/// of the work says how much, whereas the waits of several threads can add up to more than the whole run.
 double lost_to_input(const RankReport& rank) {
   const double waiting = rank.shares.input + wait_due_to(rank, rank.usage.loader_cpus);
   if (rank.device == "cuda") return waiting;
